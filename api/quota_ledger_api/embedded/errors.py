@@ -1,0 +1,2 @@
+class EmbeddedError(Exception):
+    """A private server cannot be found, started or stopped. The message gives the cause and a remedy."""
