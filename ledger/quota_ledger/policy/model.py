@@ -85,7 +85,7 @@ def conflicts(file: PolicyFile) -> Iterator[str]:
 
 
 def _repeats(items: Iterable[tuple[str, str, Hashable]]) -> Iterator[str]:
-    first_places: dict[Hashable, str] = Field(default={})
+    first_places: dict[Hashable, str] = {}
     for place, text, meaning in items:
         if (first := first_places.setdefault(meaning, place)) != place:
             yield f"{place}: {text!r} is already in {first}"
