@@ -17,12 +17,8 @@ from quota_ledger_api.embedded import EmbeddedError, private_postgres, private_r
 from quota_ledger_api.embedded.postgres import PostgresServer
 from quota_ledger_api.embedded.redis import RedisServer
 
-CONDA_FORGE_PACKAGES = {
-    "caddy": "caddy",
-    "nginx": "nginx",
-    "redis-server": "redis-server",
-    "valkey-server": "valkey-server",
-}
+# conda-forge has neither pgbouncer nor chromium.
+ON_CONDA_FORGE = {"caddy", "nginx", "redis-server", "traefik", "valkey-server", "wrk"}
 
 
 def free_port():
@@ -37,10 +33,10 @@ def program(name):
     if found := programs.on_machine(name):
         return str(found[0])
     remedy = f"Install it (on Debian: apt-get install {name}) and put it on the PATH."
-    if name not in CONDA_FORGE_PACKAGES:
+    if name not in ON_CONDA_FORGE:
         pytest.fail(f"This test needs {name}. {remedy}", pytrace=False)
     try:
-        return str(programs.from_conda_forge(CONDA_FORGE_PACKAGES[name]) / "bin" / name)
+        return str(programs.from_conda_forge(name) / "bin" / name)
     except EmbeddedError as error:
         pytest.fail(f"This test needs {name}. {error}", pytrace=False)
 

@@ -63,7 +63,8 @@ class PostgresServer(Server):
         # PostgreSQL would believe these if another process has since been given the pid in them.
         for stale in (self.pid_file_name, f"{self.socket_name}.lock"):
             (self.data / stale).unlink(missing_ok=True)
-        self.run([self.bin_dir / "pg_ctl", "start", "--silent", "--no-wait"], self.data, lock=True)
+        start = ["start", "--silent", "--no-wait", f"--options=--cluster_name={self.tag}"]
+        self.run([self.bin_dir / "pg_ctl", *start], self.data, lock=True)
 
     def shut_down(self) -> None:
         stop = ["stop", "--silent", "--mode=fast", f"--timeout={PATIENCE_SECONDS}"]

@@ -31,6 +31,7 @@ class RedisServer(Server):
         machine.hand_over(self.data)
         settings = {
             "pidfile": self.pid_file_name,
+            "proc-title-template": f"{{title}} {self.tag}",
             "loglevel": "warning",
             "port": "0",
             "unixsocket": self.socket_name,

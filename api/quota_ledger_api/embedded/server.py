@@ -98,10 +98,15 @@ class Server(ABC):
         log.info("Started a private %s in %s", self.title, self.home)
 
     def stop(self) -> None:
+        self._wait_until("stop", lambda: self._is_gone() or self.is_listening())
         if not self.is_alive():
             return
-        if self.is_listening():
+        try:
             self.shut_down()
+        except EmbeddedError:
+            # A service manager signals all our processes, so the server may have stopped on its own.
+            if self.is_listening():
+                raise
         self._wait_until("stop", self._is_gone)
         log.info("Stopped the private %s", self.title)
 
@@ -126,12 +131,18 @@ class Server(ABC):
     def socket_path(self) -> Path:
         return machine.connectable(self.data / self.socket_name)
 
+    @property
+    def tag(self) -> str:
+        """Marks the titles of this server's processes: in a container, root can read little else of them."""
+        status = self.data.stat()
+        return f"quota-ledger-{status.st_dev:08x}{status.st_ino:016x}"
+
     def _is_gone(self) -> bool:
         """Whether no process is left. Ends those that nobody can reach, such as orphaned backends."""
         if self.is_alive() and not self.is_listening():
             for process in psutil.process_iter():
                 with suppress(psutil.Error):
-                    if process.name() in self.process_names and Path(process.cwd()) == self.data:
+                    if process.name() in self.process_names and self.tag in " ".join(process.cmdline()):
                         process.kill()
         return not self.is_alive()
 

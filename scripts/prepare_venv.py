@@ -1,0 +1,76 @@
+"""Brings .venv up to date with the extras named as arguments. Writes only to stderr.
+
+Any `python3` must be able to run this far enough to find a newer one.
+"""
+
+import fcntl
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+VENV_PYTHON = VENV / "bin" / "python"
+UNFINISHED = VENV / ".installing"
+PYTHONS = (sys.executable, "python3.14", "python3.13", "python3.12", "python3.11")
+IS_NEW_ENOUGH = "import sys; sys.exit(sys.version_info < (3, 11))"
+
+
+def fingerprint():
+    """Changes when the dependencies do, or when the checkout moves and its editable install breaks."""
+    files = [(ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt")]
+    return hashlib.sha256(b"\0".join([bytes(ROOT), *files])).hexdigest()
+
+
+def can_run(python, code):
+    try:
+        return subprocess.run([python, "-c", code], stderr=subprocess.DEVNULL).returncode == 0
+    except OSError:
+        return False
+
+
+def run(command, lock):
+    # The child shares the lock, so that a retry waits for a pip that has outlived us.
+    result = subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=sys.stderr, pass_fds=[lock])
+    if result.returncode != 0:
+        sys.exit(f"Could not set up {VENV}; the cause is above. Put it right and run this again.")
+
+
+def create(lock):
+    python = next((python for python in PYTHONS if can_run(python, IS_NEW_ENOUGH)), None)
+    if python is None:
+        sys.exit("quota-ledger needs Python 3.11 or newer on the PATH.")
+    if VENV_PYTHON.exists():
+        VENV_PYTHON.unlink()  # First, so that a half-removed environment cannot pass for a whole one.
+    run([python, "-m", "venv", "--clear", VENV], lock)
+
+
+def prepare(extras):
+    lock = os.open(__file__, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+
+    wanted = fingerprint()
+    stamps = [VENV / f".installed-{extra}" for extra in extras]
+    # An interrupted pip can leave a package that looks installed and is not, so then we start afresh.
+    intact = VENV_PYTHON.exists() and not UNFINISHED.exists()
+    if intact and all(stamp.exists() and stamp.read_text() == wanted for stamp in stamps):
+        return
+
+    print(f"Installing the dependencies into {VENV} ...", file=sys.stderr)
+    if not (intact and can_run(VENV_PYTHON, f"import pip.__main__; {IS_NEW_ENOUGH}")):
+        create(lock)
+    UNFINISHED.touch()
+    pip_install = [VENV_PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    run([*pip_install, "--constraint", "constraints.txt", "--editable", f".[{','.join(extras)}]"], lock)
+    for stamp in stamps:
+        stamp.write_text(wanted)
+    UNFINISHED.unlink()
+
+
+if __name__ == "__main__":
+    try:
+        prepare(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)
