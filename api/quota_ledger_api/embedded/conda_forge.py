@@ -1,6 +1,7 @@
 """A script: installs the conda-forge package SPEC, and what it needs, into PREFIX."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -24,4 +25,7 @@ if __name__ == "__main__":
     try:
         asyncio.run(install(sys.argv[1], Path(sys.argv[2])))
     except Exception as error:  # Rattler's errors have no common base.
-        sys.exit(str(error))
+        print(error, file=sys.stderr, flush=True)
+        os._exit(1)
+    # Rattler's threads can crash an interpreter that is shutting down, so we leave without that step.
+    os._exit(0)

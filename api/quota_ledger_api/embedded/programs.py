@@ -82,7 +82,8 @@ def _install(spec: str, prefix: Path) -> None:
         [sys.executable, "-P", script, spec, prefix], capture_output=True, text=True, umask=0o022
     )
     if result.returncode != 0:
+        cause = result.stderr.strip() or f"the installer ended with status {result.returncode}"
         raise EmbeddedError(
-            f"Could not install {spec} from conda-forge: {result.stderr.strip()}\n"
+            f"Could not install {spec} from conda-forge: {cause}\n"
             "Check the network and try again, or install it with this machine's package manager."
         )
