@@ -17,8 +17,8 @@ from quota_ledger_api.embedded import EmbeddedError, private_postgres, private_r
 from quota_ledger_api.embedded.postgres import PostgresServer
 from quota_ledger_api.embedded.redis import RedisServer
 
-# conda-forge has neither pgbouncer nor chromium.
 ON_CONDA_FORGE = {"caddy", "nginx", "redis-server", "traefik", "valkey-server", "wrk"}
+NOT_ON_CONDA_FORGE = ("chromium", "pgbouncer")
 
 
 def free_port():
@@ -36,9 +36,11 @@ def program(name):
     if name not in ON_CONDA_FORGE:
         pytest.fail(f"This test needs {name}. {remedy}", pytrace=False)
     try:
-        return str(programs.from_conda_forge(name) / "bin" / name)
+        prefix = programs.from_conda_forge(name)
     except EmbeddedError as error:
         pytest.fail(f"This test needs {name}. {error}", pytrace=False)
+    # sbin first: bin/nginx is a wrapper that breaks on a space in its path.
+    return shutil.which(name, path=f"{prefix}/sbin{os.pathsep}{prefix}/bin")
 
 
 def wait_until(condition, seconds=30):
@@ -66,7 +68,10 @@ def pytest_report_header():
         return "testcontainers" if docker_answers() else "embedded (Docker does not answer)"
 
     postgres, redis = source("QUOTA_LEDGER_TEST_DATABASE_URL"), source("QUOTA_LEDGER_TEST_REDIS_URL")
-    return f"PostgreSQL: {postgres}; Redis: {redis}"
+    lines = [f"PostgreSQL: {postgres}; Redis: {redis}"]
+    if missing := " ".join(name for name in NOT_ON_CONDA_FORGE if not programs.on_machine(name)):
+        lines.append(f"Some tests will fail for want of a program. On Debian: apt-get install {missing}")
+    return lines
 
 
 @contextmanager
