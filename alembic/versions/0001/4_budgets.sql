@@ -1,0 +1,1067 @@
+-- Allowances, grants, overage, caps and concurrency are all rows of this table. No key names a plan,
+-- so a change of plan rewrites nothing, and changing back finds the old row.
+CREATE TABLE quota.counters (
+    account text,
+    id bigserial,
+    resource text NOT NULL,
+    kind quota.counter_kind NOT NULL,
+    per text,
+    grant_id text,
+    member text NOT NULL,  -- empty, except on a member cap
+    starts_at timestamptz NOT NULL,
+    ends_at timestamptz NOT NULL,
+    size bigint,  -- the limit as of the last debit
+    used bigint NOT NULL,
+    held bigint NOT NULL,
+    revoked bigint NOT NULL,  -- how much of a grant may no longer be spent
+    alerted_percent integer NOT NULL,
+    PRIMARY KEY (account, id),
+    UNIQUE (account, resource, member, ends_at, kind, per),
+    CONSTRAINT never_overspent CHECK (used >= 0 AND held >= 0 AND used + held <= size)
+) WITH (fillfactor = 50);  -- with the figures unindexed, an update stays on its page
+
+CREATE TYPE quota.reservation_state AS ENUM ('held', 'committed', 'released', 'expired');
+
+-- In this table and the next, wide fixed-size columns come first, to waste no bytes on alignment, and
+-- the lists are bigint[] literals kept as text, which takes less than half the room of the binary form.
+CREATE TABLE quota.reservations (
+    created_at timestamptz NOT NULL,
+    expires_at timestamptz,
+    reserved bigint NOT NULL,
+    committed bigint NOT NULL,
+    refunded bigint NOT NULL,
+    uncovered bigint NOT NULL,
+    used_so_far bigint,  -- from extend: what an expiry charges
+    fingerprint bigint,  -- of the request; NULL, like resource, if a release came first
+    state quota.reservation_state NOT NULL,
+    account text,
+    id text,
+    resource text,
+    member text,
+    -- {counter, from, to}: which of the reservation's units each counter carries. Cutting all of them
+    -- at the same unit gives back the last spent first, to the period that it came from.
+    parts text NOT NULL,
+    metadata jsonb,
+    PRIMARY KEY (account, id)
+);
+CREATE INDEX reservations_held ON quota.reservations (account, expires_at) WHERE state = 'held';
+-- The predicate keeps a plan made on a near-empty table from using this index to find one id.
+CREATE INDEX reservations_by_time ON quota.reservations (account, created_at) WHERE created_at > '-infinity';
+
+CREATE TYPE quota.entry_kind AS ENUM
+    ('reserve', 'charge', 'commit', 'release', 'expire', 'refund', 'grant', 'revoke', 'adjust', 'checkpoint');
+
+-- The journal. Read it through quota.journal.
+CREATE TABLE quota.entries (
+    at timestamptz,
+    id bigserial,
+    amount bigint NOT NULL,
+    -- What this entry adds to the bill. NULL is zero, and takes no room.
+    from_allowance bigint,
+    from_grants bigint,
+    from_overage bigint,
+    uncovered bigint,
+    kind quota.entry_kind NOT NULL,
+    account text,
+    resource text,
+    member text,
+    reservation text,
+    key text,  -- of a refund, grant or adjustment
+    reason text,
+    api_key text,
+    moves text NOT NULL,  -- {counter, used, held}
+    PRIMARY KEY (account, at, id)
+);
+
+CREATE VIEW quota.journal AS
+SELECT account, at, id, kind, resource, member, reservation, key, amount,
+       coalesce(from_allowance, 0) + coalesce(from_grants, 0) + coalesce(from_overage, 0) AS net,
+       coalesce(from_allowance, 0) AS from_allowance, coalesce(from_grants, 0) AS from_grants,
+       coalesce(from_overage, 0) AS from_overage, coalesce(uncovered, 0) AS uncovered,
+       reason, api_key, moves::bigint[] AS moves
+  FROM quota.entries;
+
+CREATE TABLE quota.grants (
+    account text,
+    id text,
+    counter bigint NOT NULL,
+    fingerprint bigint NOT NULL,
+    reason text,
+    created_at timestamptz NOT NULL,
+    PRIMARY KEY (account, id)
+);
+
+-- The idempotency keys of refunds and adjustments. A reservation's or a grant's key is its id.
+CREATE TABLE quota.keys (
+    account text,
+    kind quota.entry_kind,
+    key text,
+    fingerprint bigint NOT NULL,
+    created_at timestamptz NOT NULL,
+    PRIMARY KEY (account, kind, key)
+);
+
+-- Adds to a counter's move in a list that has one move per counter. Pure.
+CREATE FUNCTION quota.add_move(
+    p_moves bigint[], p_counter bigint, p_used bigint, p_held bigint, p_least_used bigint DEFAULT NULL
+) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    FOR i IN 1 .. cardinality(p_moves) / 3 LOOP
+        CONTINUE WHEN p_moves[i][1] <> p_counter;
+        p_moves[i][2] := greatest(p_moves[i][2] + p_used, p_least_used);
+        p_moves[i][3] := p_moves[i][3] + p_held;
+        RETURN p_moves;
+    END LOOP;
+    RETURN p_moves || ARRAY[[p_counter, greatest(p_used, p_least_used), p_held]];
+END $$;
+
+-- Moves the running allowance's usage, as far as zero or its limit. Never billed.
+-- Retry: safe with the same key. Locks: the caller holds the account.
+CREATE FUNCTION quota.adjust(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entries := quota.new_entry(p_account.account, 'adjust', p_call, p_now);
+    v_fingerprint bigint := p_call ->> 'fingerprint';
+    v_slots quota.counters[] := quota.slots(p_account, v_entry.resource, NULL, p_now);
+    v_earlier bigint;
+BEGIN
+    SELECT fingerprint INTO v_earlier FROM quota.keys WHERE account = p_account.account AND kind = 'adjust' AND key = v_entry.key;
+    IF v_earlier = v_fingerprint THEN
+        RETURN quota.balance_answer(p_account, v_entry.resource, NULL, true, p_now);
+    ELSIF FOUND THEN
+        RETURN quota.conflict(v_entry.key);
+    ELSIF NOT EXISTS (SELECT FROM quota.resources WHERE name = v_entry.resource AND NOT retired) THEN
+        RETURN quota.unknown_resource(v_entry.resource);
+    ELSIF v_slots[1].kind <> 'allowance' THEN
+        RETURN quota.not_in_plan(p_account, v_entry.resource);
+    END IF;
+
+    INSERT INTO quota.keys VALUES (p_account.account, 'adjust', v_entry.key, v_fingerprint, p_now);
+    v_slots := quota.open_slots(v_slots);
+    v_entry.amount := greatest(least((p_call ->> 'used')::bigint, quota.room(v_slots[1])), -v_slots[1].used);
+    v_entry.moves := ARRAY[[v_slots[1].id, v_entry.amount, 0]];
+    PERFORM quota.post(ARRAY[v_entry], v_slots);
+    RETURN quota.balance_answer(p_account, v_entry.resource, NULL, false, p_now);
+END $$;
+
+-- Announces each threshold that an allowance has reached, once in its period.
+CREATE FUNCTION quota.alert(p_allowance quota.counters, p_at timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_percent integer;
+BEGIN
+    FOREACH v_percent IN ARRAY (SELECT alerts FROM quota.resources WHERE name = p_allowance.resource) LOOP
+        CONTINUE WHEN v_percent <= p_allowance.alerted_percent OR p_allowance.used * 100 / p_allowance.size < v_percent;
+        UPDATE quota.counters SET alerted_percent = v_percent WHERE account = p_allowance.account AND id = p_allowance.id;
+        PERFORM quota.emit(p_allowance.account, 'budget.threshold', jsonb_build_object(
+            'resource', p_allowance.resource, 'threshold', v_percent, 'used', p_allowance.used,
+            'limit', p_allowance.size, 'per', p_allowance.per, 'resets_at', nullif(p_allowance.ends_at, 'infinity')), p_at);
+    END LOOP;
+END $$;
+
+-- Recomputes an account's counters, grants and reservations from its journal, and lists the differences.
+-- One statement, so one snapshot: it takes no lock, and calls under way cannot cause a false alarm.
+CREATE FUNCTION quota.audit(p_account text) RETURNS json
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_nestloop = off SET jit = off AS $$
+BEGIN
+    RETURN (
+        WITH journal AS NOT MATERIALIZED (
+            SELECT * FROM quota.journal WHERE account = p_account
+        ), moved AS (
+            SELECT moves[i][1] AS id, sum(moves[i][2]) AS used, sum(moves[i][3]) AS held
+              FROM (SELECT moves, generate_subscripts(moves, 1) AS i FROM (SELECT moves FROM journal OFFSET 0) j) m
+             GROUP BY 1
+        ), granted AS (
+            SELECT key, sum(amount) FILTER (WHERE kind = 'grant') AS size, sum(amount) FILTER (WHERE kind = 'revoke') AS revoked
+              FROM journal WHERE kind IN ('grant', 'revoke') GROUP BY key
+        ), booked AS (
+            SELECT reservation AS id, min(at) AS first_at, min(resource) AS resource,
+                   sum(amount) FILTER (WHERE kind IN ('reserve', 'charge')) AS reserved,
+                   sum(net) AS charged, sum(uncovered) AS uncovered, bool_and(kind = 'reserve')::integer AS is_held
+              FROM journal WHERE reservation IS NOT NULL GROUP BY reservation
+        ), pruned AS (
+            SELECT coalesce(max(pruned_before), '-infinity') AS before FROM quota.accounts WHERE account = p_account
+        ), figures AS (
+            SELECT c.resource, concat_ws(' ', c.kind, coalesce(c.grant_id, 'per ' || c.per), 'of ' || nullif(c.member, ''),
+                                         format('(counter %s)', id)) AS subject,
+                   ARRAY['used', 'held', 'size', 'revoked'] AS fields,
+                   ARRAY[c.used, c.held, CASE WHEN c.kind = 'grant' THEN c.size ELSE 0 END, c.revoked]::numeric[] AS stored,
+                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0), coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
+              FROM (SELECT * FROM quota.counters WHERE account = p_account) c
+              FULL JOIN moved m USING (id) LEFT JOIN granted g ON g.key = c.grant_id
+            UNION ALL
+            SELECT coalesce(r.resource, b.resource), 'reservation ' || id,
+                   ARRAY['reserved', 'charged', 'uncovered', 'is_held'],
+                   ARRAY[r.reserved, r.committed - r.uncovered - r.refunded, r.uncovered, (r.state = 'held')::integer]::numeric[],
+                   ARRAY[b.reserved, b.charged, b.uncovered, b.is_held]
+              FROM (SELECT * FROM quota.reservations WHERE account = p_account AND resource IS NOT NULL) r
+              FULL JOIN booked b USING (id)
+             WHERE coalesce(r.created_at, b.first_at) >= (SELECT before FROM pruned)
+        )
+        SELECT json_agg(difference) FROM (
+            SELECT * FROM (
+                SELECT p_account AS account, resource, subject,
+                       unnest(fields) AS field, unnest(stored) AS stored, unnest(recomputed) AS journal
+                  FROM figures WHERE stored IS DISTINCT FROM recomputed) f
+             WHERE stored IS DISTINCT FROM journal AND (coalesce(stored, journal) <> 0 OR stored + journal IS NOT NULL OR field = 'reserved')
+             ORDER BY subject, field LIMIT 1000) difference);
+END $$;
+
+-- The most that the slots could give: what the payers have together, within the tightest cap.
+-- NULL if unlimited. Pure.
+CREATE FUNCTION quota.available(p_slots quota.counters[]) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    c_max_amount CONSTANT bigint := 9007199254740991;
+    v_slot quota.counters;
+    v_payable bigint := 0;
+    v_permitted bigint;
+BEGIN
+    FOREACH v_slot IN ARRAY p_slots LOOP
+        IF v_slot.kind <= 'overage' THEN
+            v_payable := v_payable + quota.room(v_slot);
+            IF v_payable > c_max_amount THEN v_payable := c_max_amount; END IF;
+        ELSIF v_slot.kind <> 'concurrency' THEN
+            v_permitted := least(v_permitted, quota.room(v_slot));
+        END IF;
+    END LOOP;
+    RETURN least(v_payable, v_permitted);
+END $$;
+
+CREATE FUNCTION quota.balance_answer(
+    p_account quota.accounts, p_resource text, p_member text, p_replayed boolean, p_now timestamptz
+) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_slots quota.counters[] := quota.slots(p_account, p_resource, p_member, p_now);
+BEGIN
+    RETURN json_build_object(
+        'account', p_account.account, 'resource', p_resource, 'plan', p_account.plan,
+        'available', quota.available(v_slots), 'slots', v_slots, 'replayed', p_replayed);
+END $$;
+
+-- Adds units to the entry's bill, under whoever paid them. Pure.
+CREATE FUNCTION quota.bill(p_entry quota.entries, p_payer quota.counter_kind, p_units bigint) RETURNS quota.entries
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF p_payer = 'allowance' THEN
+        p_entry.from_allowance := nullif(coalesce(p_entry.from_allowance, 0) + p_units, 0);
+    ELSIF p_payer = 'grant' THEN
+        p_entry.from_grants := nullif(coalesce(p_entry.from_grants, 0) + p_units, 0);
+    ELSIF p_payer = 'overage' THEN
+        p_entry.from_overage := nullif(coalesce(p_entry.from_overage, 0) + p_units, 0);
+    END IF;
+    RETURN p_entry;
+END $$;
+
+-- Does to an account what time and new policies have done since it was last seen: expires holds and
+-- lapses plans, each dated when it was due, so the outcome is the same whoever gets here first.
+-- A long backlog is worked off in steps; the caller sees that from holds_due_at.
+-- Locks: the caller holds the account.
+CREATE FUNCTION quota.catch_up(p_account quota.accounts, p_policy_version integer, p_now timestamptz)
+RETURNS quota.accounts
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_holds_per_step CONSTANT integer := 100;
+    v_hold quota.reservations;
+    v_cost bigint;
+BEGIN
+    IF p_account.holds_due_at <= p_now THEN
+        FOR v_hold IN
+            SELECT * FROM quota.reservations
+             WHERE account = p_account.account AND state = 'held' AND expires_at BETWEEN p_account.holds_due_at AND p_now
+             ORDER BY expires_at, id COLLATE "C" LIMIT c_holds_per_step
+        LOOP
+            p_account := quota.lapse_plans(p_account, v_hold.expires_at);
+            SELECT greatest(v_hold.used_so_far, CASE WHEN commits_on_expiry THEN v_hold.reserved ELSE 0 END)
+              INTO v_cost FROM quota.resources WHERE name = v_hold.resource;
+            v_hold := quota.close(p_account, v_hold, 'expire', v_cost, '{}', v_hold.expires_at);
+            PERFORM quota.emit(v_hold.account, 'reservation.expired', jsonb_build_object(
+                'id', v_hold.id, 'resource', v_hold.resource, 'member', v_hold.member, 'reserved', v_hold.reserved,
+                'committed', v_hold.committed, 'metadata', coalesce(v_hold.metadata, '{}')), v_hold.expires_at);
+        END LOOP;
+
+        SELECT min(expires_at) INTO p_account.holds_due_at FROM quota.reservations
+         WHERE account = p_account.account AND state = 'held' AND expires_at >= p_account.holds_due_at;
+        UPDATE quota.accounts SET holds_due_at = p_account.holds_due_at WHERE account = p_account.account;
+        IF p_account.holds_due_at <= p_now THEN
+            RETURN p_account;
+        END IF;
+    END IF;
+
+    p_account := quota.lapse_plans(p_account, p_now);
+    IF p_account.policy_version <> p_policy_version THEN
+        p_account := quota.choose_plan(p_account, p_now, 'policy', NULL);
+    END IF;
+    RETURN p_account;
+END $$;
+
+-- Ends a held reservation, or corrects an expired one, at the cost that was reported.
+CREATE FUNCTION quota.close(
+    p_account quota.accounts, p_reservation quota.reservations, p_kind quota.entry_kind, p_cost bigint,
+    p_call jsonb, p_at timestamptz
+) RETURNS quota.reservations
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_closed quota.reservations := p_reservation;
+    v_entry quota.entries := quota.new_entry(p_account.account, p_kind, p_call, p_at);
+BEGIN
+    v_closed.state := CASE p_kind WHEN 'commit' THEN 'committed' WHEN 'release' THEN 'released' ELSE 'expired' END;
+    v_closed.committed := p_cost;
+    v_closed.uncovered := 0;
+    IF p_call ? 'metadata' THEN
+        v_closed.metadata := coalesce(p_reservation.metadata, '{}') || (p_call -> 'metadata');
+    END IF;
+    v_entry.amount := p_cost;
+    RETURN quota.reprice(p_account, p_reservation, v_closed, v_entry);
+END $$;
+
+-- Ends the running billing month at a new anchor that falls inside it. Any other anchor waits for
+-- the month to end, so that moving it back and forth mints nothing.
+CREATE FUNCTION quota.end_billing_month(p_account text, p_anchor timestamptz, p_now timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE quota.counters SET ends_at = p_anchor
+     WHERE account = p_account AND per = 'billing_month'
+       AND starts_at <= p_now AND p_now < ends_at AND starts_at < p_anchor AND p_anchor < ends_at;
+END $$;
+
+-- Gives the account credits of its own, or revokes some of them: `revoked` is the total that may no
+-- longer be spent (omitted: all). What is already spent stays spent.
+-- Retry: safe; the grant's id is its key. Locks: the caller holds the account.
+CREATE FUNCTION quota.grant(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entries := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
+    v_ends_at timestamptz := coalesce(p_call ->> 'expires_at', 'infinity');
+    v_grant quota.grants;
+    v_counter quota.counters;
+    v_replayed boolean;
+BEGIN
+    SELECT * INTO v_grant FROM quota.grants WHERE account = p_account.account AND id = v_entry.key;
+    SELECT * INTO v_counter FROM quota.counters WHERE account = p_account.account AND id = v_grant.counter;
+    v_replayed := FOUND;
+
+    IF v_entry.kind = 'revoke' THEN
+        IF NOT FOUND THEN
+            RETURN quota.refusal('unknown_grant', format('The account has no grant %L.', v_entry.key));
+        END IF;
+        v_entry.resource := v_counter.resource;
+        v_entry.amount := least((p_call ->> 'revoked')::bigint, v_counter.size) - v_counter.revoked;
+        v_replayed := v_entry.amount = 0;
+        UPDATE quota.counters SET revoked = revoked + v_entry.amount WHERE account = p_account.account AND id = v_counter.id
+        RETURNING * INTO v_counter;
+    ELSIF v_grant.fingerprint <> (p_call ->> 'fingerprint')::bigint THEN
+        RETURN quota.conflict(v_grant.id);
+    ELSIF NOT v_replayed THEN
+        IF NOT EXISTS (SELECT FROM quota.resources WHERE name = v_entry.resource AND NOT retired) THEN
+            RETURN quota.unknown_resource(v_entry.resource);
+        ELSIF v_ends_at <= p_now THEN
+            RETURN quota.refusal('invalid_request', 'expires_at: must be in the future');
+        END IF;
+        v_counter := ROW(
+            p_account.account, NULL, v_entry.resource, 'grant', NULL, v_entry.key, '', '-infinity', v_ends_at, v_entry.amount, 0, 0, 0, 0);
+        v_counter := (quota.open_slots(ARRAY[v_counter]))[1];
+        v_grant := ROW(p_account.account, v_entry.key, v_counter.id, p_call ->> 'fingerprint', v_entry.reason, p_now);
+        INSERT INTO quota.grants VALUES (v_grant.*);
+    END IF;
+
+    IF NOT v_replayed THEN
+        PERFORM quota.post(ARRAY[v_entry]);
+    END IF;
+    RETURN json_build_object('grant', v_grant, 'counter', v_counter, 'now', p_now, 'replayed', v_replayed);
+END $$;
+
+-- Whether quota.catch_up has anything to do.
+CREATE FUNCTION quota.is_behind(p_account quota.accounts, p_policy_version integer, p_now timestamptz) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT least(p_account.holds_due_at, p_account.plan_due_at) <= p_now OR p_account.policy_version <> p_policy_version
+$$;
+
+-- The entry that a call will post, with no moves yet. Pure.
+CREATE FUNCTION quota.new_entry(p_account text, p_kind quota.entry_kind, p_call jsonb, p_at timestamptz)
+RETURNS quota.entries
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_entry quota.entries;
+BEGIN
+    v_entry.account := p_account;
+    v_entry.kind := p_kind;
+    v_entry.at := p_at;
+    v_entry.resource := p_call ->> 'resource';
+    v_entry.member := p_call ->> 'member';
+    v_entry.amount := p_call ->> 'amount';
+    v_entry.reservation := p_call ->> 'id';
+    v_entry.key := p_call ->> 'key';
+    v_entry.reason := p_call ->> 'reason';
+    v_entry.api_key := p_call ->> 'api_key';
+    v_entry.moves := '{}';
+    RETURN v_entry;
+END $$;
+
+-- The empty counter that a term would open at p_now. Its period stops short of its neighbours',
+-- so a new time zone or anchor never makes two overlap.
+CREATE FUNCTION quota.new_slot(
+    p_account quota.accounts, p_resource text, p_member text, p_term quota.term, p_now timestamptz
+) RETURNS quota.counters
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_zone text := coalesce(p_account.timezone, (SELECT timezone FROM quota.settings));
+    v_period record := quota.period(p_term.per, v_zone, p_account.billing_anchor, p_now);
+    v_slot quota.counters := ROW(
+        p_account.account, NULL, p_resource, p_term.kind, p_term.per, NULL, p_member, NULL, NULL, p_term.size, 0, 0, 0, 0);
+BEGIN
+    SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_now)),
+           least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_now))
+      INTO v_slot.starts_at, v_slot.ends_at
+      FROM quota.counters
+     WHERE account = p_account.account AND resource = p_resource AND member = p_member
+       AND ends_at > v_period.starts_at AND kind = p_term.kind AND per = p_term.per;
+    RETURN v_slot;
+END $$;
+
+-- Stores the slots that have no counter yet. Periods open here, on first use, so there is no reset job.
+CREATE FUNCTION quota.open_slots(p_slots quota.counters[]) RETURNS quota.counters[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_slot quota.counters;
+BEGIN
+    FOR i IN 1 .. cardinality(p_slots) LOOP
+        CONTINUE WHEN p_slots[i].id IS NOT NULL;
+        v_slot := p_slots[i];
+        INSERT INTO quota.counters
+            (account, resource, kind, per, grant_id, member, starts_at, ends_at, size, used, held, revoked, alerted_percent)
+        VALUES (v_slot.account, v_slot.resource, v_slot.kind, v_slot.per, v_slot.grant_id, v_slot.member,
+                v_slot.starts_at, v_slot.ends_at, v_slot.size, 0, 0, 0, 0)
+        RETURNING id INTO v_slot.id;
+        p_slots[i] := v_slot;
+    END LOOP;
+    RETURN p_slots;
+END $$;
+
+-- Appends one account's entries to the journal and makes their moves: the only writer of `used` and
+-- `held`. Each counter is written once, however many entries move it. A debit must fit the size that
+-- its slot has in p_slots, and stamps that size for the CHECK; other moves leave the size alone.
+-- Locks: the caller holds the account.
+CREATE FUNCTION quota.post(p_entries quota.entries[], p_slots quota.counters[] DEFAULT '{}') RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entries;
+    v_move bigint[];
+    v_totals bigint[] := '{}';
+    v_debits boolean;
+    v_slot quota.counters;
+    v_counter quota.counters;
+BEGIN
+    FOREACH v_entry IN ARRAY p_entries LOOP
+        INSERT INTO quota.entries (
+            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
+            member, reservation, key, reason, api_key, moves)
+        VALUES (
+            v_entry.at, v_entry.amount, v_entry.from_allowance, v_entry.from_grants, v_entry.from_overage,
+            v_entry.uncovered, v_entry.kind, v_entry.account, v_entry.resource,
+            v_entry.member, v_entry.reservation, v_entry.key, v_entry.reason, v_entry.api_key, v_entry.moves);
+        CONTINUE WHEN v_entry.moves = '{}';
+        FOREACH v_move SLICE 1 IN ARRAY v_entry.moves::bigint[] LOOP
+            v_totals := quota.add_move(v_totals, v_move[1], v_move[2], v_move[3]);
+        END LOOP;
+    END LOOP;
+    IF v_totals = '{}' THEN
+        RETURN;
+    END IF;
+
+    FOREACH v_move SLICE 1 IN ARRAY v_totals LOOP
+        v_debits := v_move[2] + v_move[3] > 0;
+        FOREACH v_slot IN ARRAY p_slots LOOP
+            EXIT WHEN v_slot.id = v_move[1];
+        END LOOP;
+        UPDATE quota.counters
+           SET used = used + v_move[2], held = held + v_move[3],
+               size = CASE WHEN v_debits THEN v_slot.size ELSE size END
+         WHERE account = v_entry.account AND id = v_move[1]
+           AND (NOT v_debits OR v_slot.size IS NULL OR used + held + revoked + v_move[2] + v_move[3] <= v_slot.size)
+        RETURNING * INTO v_counter;
+        IF NOT FOUND THEN
+            RAISE 'counter % is missing, or changed under its account''s lock', v_move[1];
+        END IF;
+        IF v_counter.kind = 'allowance' AND v_move[2] > 0 AND v_counter.size > 0 THEN
+            PERFORM quota.alert(v_counter, v_entry.at);
+        END IF;
+    END LOOP;
+END $$;
+
+-- Answers one question about an account, in the same form as quota.run. It takes the lock only if the
+-- account has to catch up first, so readers do not queue behind writers.
+CREATE FUNCTION quota.read(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql SET timezone = 'UTC' AS $$
+DECLARE
+    v_call jsonb := p_calls -> 0;
+    v_op text := v_call ->> 'op';
+    v_settled boolean;
+    v_settings quota.settings;
+    v_now timestamptz;
+    v_account quota.accounts;
+    v_reservation quota.reservations;
+    v_name text;
+    v_items json[] := '{}';
+BEGIN
+    SELECT * INTO v_settings FROM quota.settings;
+    v_now := coalesce(v_settings.frozen_at, clock_timestamp());
+    SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
+    IF NOT FOUND THEN
+        IF v_op = 'account' OR v_op <> 'tier' AND v_settings.default_plan IS NULL THEN
+            RETURN json_build_array(quota.unknown_account(p_account));
+        END IF;
+        v_account := quota.new_account(p_account, v_settings, v_now);
+    ELSIF quota.is_behind(v_account, v_settings.policy_version, v_now) THEN
+        IF quota.run(p_account, '[]', p_wait_ms) IS NULL THEN
+            RETURN NULL;
+        END IF;
+        SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
+    END IF;
+
+    CASE v_op
+        WHEN 'account' THEN
+            RETURN json_build_array(v_account);
+        WHEN 'tier' THEN
+            -- A plan may be cached only if no writer was at work, or has been since it was read.
+            v_settled := pg_try_advisory_xact_lock_shared(quota.lock_key(p_account));
+            v_settled := v_settled AND NOT EXISTS (
+                SELECT FROM quota.accounts
+                 WHERE account = p_account AND (plan, plan_due_at) IS DISTINCT FROM (v_account.plan, v_account.plan_due_at));
+            RETURN json_build_array(json_build_object(
+                'plan', v_account.plan, 'settled', v_settled, 'seconds_left', extract(epoch FROM v_account.plan_due_at - v_now)));
+        WHEN 'balances' THEN
+            FOR v_name IN
+                SELECT name FROM quota.resources WHERE NOT retired AND name = coalesce(v_call ->> 'resource', name) ORDER BY name
+            LOOP
+                v_items := v_items || quota.balance_answer(v_account, v_name, v_call ->> 'member', false, v_now);
+            END LOOP;
+            IF v_call ? 'resource' AND NOT FOUND THEN
+                RETURN json_build_array(quota.unknown_resource(v_call ->> 'resource'));
+            END IF;
+        WHEN 'reservations' THEN
+            FOR v_name IN SELECT jsonb_array_elements_text(v_call -> 'ids') LOOP
+                SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account AND id = v_name;
+                v_items := v_items || CASE
+                    WHEN FOUND THEN quota.reservation_answer(v_account, v_reservation, false, v_now)
+                    ELSE quota.unknown_reservation(v_name) END;
+            END LOOP;
+    END CASE;
+    RETURN json_build_array(v_items);
+END $$;
+
+-- Gives back part of what a reservation is charged or, with no amount, all of it in any state.
+-- Retry: safe with the same key. Locks: the caller holds the account.
+CREATE FUNCTION quota.refund(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entries := quota.new_entry(p_account.account, 'refund', p_call, p_now);
+    v_fingerprint bigint := p_call ->> 'fingerprint';
+    v_reservation quota.reservations;
+    v_refunded quota.reservations;
+    v_charged bigint;
+    v_earlier bigint;
+BEGIN
+    SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_entry.reservation;
+    IF NOT FOUND THEN
+        RETURN quota.unknown_reservation(v_entry.reservation);
+    END IF;
+    SELECT fingerprint INTO v_earlier FROM quota.keys WHERE account = p_account.account AND kind = 'refund' AND key = v_entry.key;
+    IF v_earlier = v_fingerprint THEN
+        RETURN quota.reservation_answer(p_account, v_reservation, true, p_now);
+    ELSIF FOUND THEN
+        RETURN quota.conflict(v_entry.key);
+    END IF;
+
+    v_charged := v_reservation.committed - v_reservation.uncovered - v_reservation.refunded;
+    IF v_reservation.state <> 'committed' AND v_entry.amount IS NOT NULL THEN
+        RETURN quota.refusal('not_committed', format(
+            'Reservation %L is %s, so it can only be refunded whole: leave out the amount.', v_reservation.id, v_reservation.state));
+    ELSIF v_entry.amount > v_charged THEN
+        RETURN quota.refusal('refund_exceeds_charge', format(
+            'amount: %s is more than the %s that reservation %L is still charged', v_entry.amount, v_charged, v_reservation.id));
+    END IF;
+
+    INSERT INTO quota.keys VALUES (p_account.account, 'refund', v_entry.key, v_fingerprint, p_now);
+    v_entry.amount := coalesce(v_entry.amount, v_charged);
+    IF v_reservation.state IN ('held', 'expired') THEN
+        v_reservation := quota.close(p_account, v_reservation, 'release', 0, p_call, p_now);
+    ELSIF v_entry.amount > 0 THEN
+        v_refunded := v_reservation;
+        v_refunded.refunded := v_reservation.refunded + v_entry.amount;
+        v_reservation := quota.reprice(p_account, v_reservation, v_refunded, v_entry);
+    END IF;
+    RETURN quota.reservation_answer(p_account, v_reservation, false, p_now);
+END $$;
+
+-- The refusals that more than one call can give.
+
+CREATE FUNCTION quota.conflict(p_key text) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT quota.refusal('idempotency_conflict', format('The key %L was already used for a different request.', p_key))
+$$;
+
+CREATE FUNCTION quota.closed(p_reservation quota.reservations) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT quota.refusal('reservation_closed', format('Reservation %L is already %s.', p_reservation.id, CASE
+        WHEN p_reservation.refunded > 0 THEN format('committed at %s, with %s refunded', p_reservation.committed, p_reservation.refunded)
+        WHEN p_reservation.state = 'committed' THEN format('committed at %s', p_reservation.committed)
+        ELSE p_reservation.state::text END))
+$$;
+
+CREATE FUNCTION quota.not_in_plan(p_account quota.accounts, p_resource text) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT quota.refusal('not_in_plan', format(
+        'Account %L (%s) has no budget for %s.', p_account.account, coalesce('plan ' || p_account.plan, 'no plan'), p_resource))
+$$;
+
+CREATE FUNCTION quota.unknown_account(p_account text) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT quota.refusal('unknown_account', format('There is no account %L.', p_account))
+$$;
+
+CREATE FUNCTION quota.unknown_resource(p_resource text) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT quota.refusal('unknown_resource', format('resource: the policy has no resource %L', p_resource))
+$$;
+
+CREATE FUNCTION quota.unknown_reservation(p_id text) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT quota.refusal('unknown_reservation', format('The account has no reservation %L.', p_id))
+$$;
+
+-- Why a new reserve or charge may not pass, or NULL if it may. Pure.
+CREATE FUNCTION quota.refuse_debit(
+    p_account quota.accounts, p_resource quota.resources, p_slots quota.counters[], p_entry quota.entries
+) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_concurrency quota.counters := p_slots[cardinality(p_slots)];
+BEGIN
+    IF p_resource.name IS NULL THEN
+        RETURN quota.unknown_resource(p_entry.resource);
+    ELSIF p_entry.amount > p_resource.max_amount THEN
+        RETURN quota.refusal('amount_too_large', format(
+            'amount: %s is over the ceiling of %s %s for one reservation', p_entry.amount, p_resource.max_amount, p_resource.name));
+    ELSIF p_account.suspended THEN
+        RETURN quota.refusal('account_suspended', format('Account %L is suspended.', p_account.account));
+    ELSIF p_slots[1].kind > 'overage' THEN
+        RETURN quota.not_in_plan(p_account, p_resource.name);
+    ELSIF p_entry.amount > quota.available(p_slots) THEN
+        RETURN json_build_object(
+            'refused', 'budget_exhausted', 'plan', p_account.plan, 'plan_expires_at', p_account.plan_expires_at,
+            'slots', p_slots, 'now', p_entry.at, 'available', quota.available(p_slots));
+    ELSIF p_entry.kind = 'reserve' AND quota.room(v_concurrency) = 0 THEN
+        RETURN json_build_object('refused', 'concurrency_exceeded', 'plan', p_account.plan, 'slots', ARRAY[v_concurrency]);
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Moves the counters from what reservation p_old holds or is charged to what p_new should be charged,
+-- and stores p_new. Commit, release, expiry and refund all come to this.
+-- What is kept stays where it came from, and the rest goes back there. Only an excess touches the
+-- present: as far as it fits, with the remainder recorded as uncovered.
+-- Locks: the caller holds the account.
+CREATE FUNCTION quota.reprice(
+    p_account quota.accounts, p_old quota.reservations, p_new quota.reservations, p_entry quota.entries
+) RETURNS quota.reservations
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_was_held boolean := p_old.state = 'held';
+    v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
+    v_cost bigint := p_new.committed - p_new.uncovered - p_new.refunded;
+    v_old_parts bigint[] := p_old.parts;
+    v_parts bigint[] := '{}';
+    v_moves bigint[] := '{}';
+    v_counter quota.counters;
+    v_had bigint;
+    v_kept bigint;
+    v_slots quota.counters[] := '{}';
+    v_fits bigint;
+    v_split record;
+BEGIN
+    FOR i IN 1 .. cardinality(v_old_parts) / 3 LOOP
+        SELECT * INTO STRICT v_counter FROM quota.counters WHERE account = p_old.account AND id = v_old_parts[i][1];
+        v_had := v_old_parts[i][3] - v_old_parts[i][2];
+        v_kept := CASE WHEN v_counter.kind = 'concurrency' THEN 0 ELSE least(v_had, greatest(v_cost - v_old_parts[i][2], 0)) END;
+        IF v_kept > 0 THEN
+            v_parts := v_parts || ARRAY[[v_counter.id, v_old_parts[i][2], v_old_parts[i][2] + v_kept]];
+        END IF;
+        IF v_was_held THEN
+            v_moves := quota.add_move(v_moves, v_counter.id, v_kept, -v_had);
+            p_entry := quota.bill(p_entry, v_counter.kind, v_kept);
+        ELSIF v_kept < v_had THEN
+            -- An adjustment may have taken these units off the counter already; the bill still drops.
+            v_moves := quota.add_move(v_moves, v_counter.id, v_kept - v_had, 0, -v_counter.used);
+            p_entry := quota.bill(p_entry, v_counter.kind, v_kept - v_had);
+        END IF;
+    END LOOP;
+    p_entry.moves := v_moves;
+
+    IF v_cost > v_covered THEN
+        v_slots := quota.slots(p_account, p_old.resource, p_old.member, p_entry.at);
+        v_fits := least(v_cost - v_covered, quota.available(v_slots));
+        p_new.uncovered := v_cost - v_covered - v_fits;
+        IF v_fits > 0 THEN
+            v_slots := quota.open_slots(v_slots);
+            v_split := quota.split(v_slots, p_entry, v_covered, v_covered + v_fits);
+            p_entry := v_split.entry;
+            v_parts := v_parts || v_split.parts;
+        END IF;
+    END IF;
+
+    p_entry.resource := p_old.resource;
+    p_entry.member := p_old.member;
+    p_entry.reservation := p_old.id;
+    p_entry.uncovered := nullif(p_new.uncovered - p_old.uncovered, 0);
+    PERFORM quota.post(ARRAY[p_entry], v_slots);
+
+    p_new.parts := v_parts;
+    UPDATE quota.reservations
+       SET state = p_new.state, committed = p_new.committed, refunded = p_new.refunded,
+           uncovered = p_new.uncovered, parts = p_new.parts, metadata = p_new.metadata
+     WHERE account = p_old.account AND id = p_old.id;
+    RETURN p_new;
+END $$;
+
+-- A reservation as callers see it, with what its budget has left.
+CREATE FUNCTION quota.reservation_answer(
+    p_account quota.accounts, p_reservation quota.reservations, p_replayed boolean, p_now timestamptz,
+    p_slots quota.counters[] DEFAULT NULL
+) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF p_slots IS NULL THEN
+        p_slots := quota.slots(p_account, p_reservation.resource, p_reservation.member, p_now);
+    END IF;
+    -- An array, because this is the answer to nearly every call, and names double its cost.
+    RETURN json_build_array(
+        p_reservation.id, p_reservation.member, p_reservation.resource, p_reservation.state, p_reservation.reserved,
+        p_reservation.committed, p_reservation.refunded, p_reservation.uncovered, quota.available(p_slots),
+        p_reservation.created_at, p_reservation.expires_at, coalesce(p_reservation.metadata, '{}'), p_replayed,
+        p_account.plan, p_slots[1].size, nullif(p_slots[1].ends_at, 'infinity'));
+END $$;
+
+-- Answers the reserves and charges from index p_first of p_calls on, for as long as they share a
+-- resource and member. They are decided in order against slots in memory and posted together, so a
+-- hot counter is read and written once per batch. A lone call is a batch of one.
+-- Retry: safe; the id is the key, and is claimed with the debit. Locks: the caller holds the account.
+CREATE FUNCTION quota.reserve(p_account quota.accounts, p_calls jsonb, p_first integer, p_now timestamptz)
+RETURNS json[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_name text := p_calls -> p_first ->> 'resource';
+    v_member text := p_calls -> p_first ->> 'member';
+    v_slots quota.counters[] := quota.slots(p_account, v_name, v_member, p_now);
+    v_resource quota.resources;
+    v_call jsonb;
+    v_entry quota.entries;
+    v_entries quota.entries[] := '{}';
+    v_reservation quota.reservations;
+    v_split record;
+    v_due_at timestamptz;
+    v_answer json;
+    v_answers json[] := '{}';
+BEGIN
+    SELECT * INTO v_resource FROM quota.resources WHERE name = v_name AND NOT retired;
+    FOR i IN p_first .. jsonb_array_length(p_calls) - 1 LOOP
+        v_call := p_calls -> i;
+        EXIT WHEN v_call ->> 'op' NOT IN ('reserve', 'charge')
+            OR v_call ->> 'resource' <> v_name OR v_call ->> 'member' IS DISTINCT FROM v_member;
+        v_entry := quota.new_entry(p_account.account, (v_call ->> 'op')::quota.entry_kind, v_call, p_now);
+
+        SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_entry.reservation;
+        IF NOT FOUND THEN
+            v_answer := quota.refuse_debit(p_account, v_resource, v_slots, v_entry);
+        ELSIF v_reservation.fingerprint <> (v_call ->> 'fingerprint')::bigint THEN
+            v_answer := quota.conflict(v_reservation.id);
+        ELSIF v_reservation.state IN ('released', 'expired')
+            OR v_reservation.refunded > 0 AND v_reservation.refunded = v_reservation.committed - v_reservation.uncovered THEN
+            v_answer := quota.closed(v_reservation);  -- success would say that the work is paid for
+        ELSE
+            v_answer := quota.reservation_answer(p_account, v_reservation, true, p_now, v_slots);
+        END IF;
+
+        IF v_answer IS NULL THEN
+            IF cardinality(v_entries) = 0 THEN
+                v_slots := quota.open_slots(v_slots);
+            END IF;
+            v_split := quota.split(v_slots, v_entry, 0, v_entry.amount);
+            v_slots := v_split.slots;
+            v_entries := v_entries || v_split.entry;
+
+            v_reservation := ROW(
+                p_now, NULL, v_entry.amount, v_entry.amount, 0, 0, NULL, v_call ->> 'fingerprint', 'committed',
+                p_account.account, v_entry.reservation, v_name, v_member, v_split.parts, v_call -> 'metadata');
+            IF v_entry.kind = 'reserve' THEN
+                v_reservation.state := 'held';
+                v_reservation.committed := 0;
+                v_reservation.expires_at :=
+                    p_now + coalesce((v_call ->> 'hold_seconds')::integer, v_resource.hold_seconds) * interval '1 second';
+                v_due_at := least(v_due_at, v_reservation.expires_at);
+            END IF;
+            INSERT INTO quota.reservations VALUES (v_reservation.*);
+            v_answer := quota.reservation_answer(p_account, v_reservation, false, p_now, v_slots);
+        END IF;
+        v_answers := v_answers || v_answer;
+    END LOOP;
+
+    PERFORM quota.post(v_entries, v_slots);
+    IF v_due_at < coalesce(p_account.holds_due_at, 'infinity') THEN
+        PERFORM quota.watch_hold(p_account.account, v_due_at);
+    END IF;
+    RETURN v_answers;
+END $$;
+
+-- How much more fits in a slot; NULL if unlimited. A downgrade can leave a slot over its size.
+CREATE FUNCTION quota.room(p_slot quota.counters) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN p_slot.size IS NOT NULL THEN greatest(p_slot.size - p_slot.revoked - p_slot.used - p_slot.held, 0) END
+$$;
+
+-- Every change to an account comes through here: takes its lock, then answers its calls in order.
+-- Returns NULL, with no call made, if the lock was not free within p_wait_ms or if overdue holds remain
+-- after one step of expiring them. Either way the caller tries again.
+--
+-- Plans are made once per connection, perhaps while the tables are empty, so they are held to indexes.
+CREATE FUNCTION quota.run(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    v_settings quota.settings;
+    v_now timestamptz;
+    v_account quota.accounts;
+    v_opens boolean;
+    v_call jsonb;
+    v_op text;
+    v_step json[];
+    v_answers json[] := '{}';
+BEGIN
+    -- Any stricter level would go on reading from a snapshot older than the lock.
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE invalid_transaction_state USING MESSAGE = format(
+            'the ledger needs a READ COMMITTED transaction, not %s', upper(current_setting('transaction_isolation')));
+    END IF;
+    IF NOT quota.lock(p_account, p_wait_ms) THEN
+        RETURN NULL;
+    END IF;
+    -- What is acknowledged must be on disk, whatever the server's default.
+    IF current_setting('synchronous_commit') = 'off' THEN
+        PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+
+    SELECT * INTO v_settings FROM quota.settings;
+    v_now := coalesce(v_settings.frozen_at, clock_timestamp());
+    SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
+    IF quota.is_behind(v_account, v_settings.policy_version, v_now) THEN
+        v_account := quota.catch_up(v_account, v_settings.policy_version, v_now);
+        IF v_account.holds_due_at <= v_now THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+
+    WHILE cardinality(v_answers) < jsonb_array_length(p_calls) LOOP
+        v_call := p_calls -> cardinality(v_answers);
+        v_op := v_call ->> 'op';
+        v_opens := v_account.account IS NULL;
+        IF v_opens THEN
+            IF v_op = 'catch_up' OR v_op <> 'set_account' AND v_settings.default_plan IS NULL THEN
+                v_answers := v_answers || quota.unknown_account(p_account);
+                CONTINUE;
+            END IF;
+            v_account := quota.new_account(p_account, v_settings, v_now);
+            INSERT INTO quota.accounts VALUES (v_account.*);
+        END IF;
+
+        CASE v_op
+            WHEN 'reserve', 'charge' THEN v_step := quota.reserve(v_account, p_calls, cardinality(v_answers), v_now);
+            WHEN 'commit', 'release', 'extend' THEN v_step := ARRAY[quota.settle(v_account, v_call, v_now)];
+            WHEN 'refund' THEN v_step := ARRAY[quota.refund(v_account, v_call, v_now)];
+            WHEN 'grant', 'revoke' THEN v_step := ARRAY[quota.grant(v_account, v_call, v_now)];
+            WHEN 'adjust' THEN v_step := ARRAY[quota.adjust(v_account, v_call, v_now)];
+            WHEN 'catch_up' THEN v_step := ARRAY[to_json(v_now)];
+            WHEN 'set_account' THEN
+                v_step := ARRAY[quota.set_account(v_account, v_call, v_now)];
+                SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
+        END CASE;
+        v_answers := v_answers || v_step;
+
+        IF v_opens THEN
+            -- A refusal changes nothing, so it opens no account either.
+            IF NOT EXISTS (SELECT FROM unnest(v_step) answer WHERE answer -> 'refused' IS NULL) THEN
+                DELETE FROM quota.accounts WHERE account = p_account;
+                v_account := NULL;
+            END IF;
+        END IF;
+    END LOOP;
+    RETURN to_json(v_answers);
+END $$;
+
+-- Runs several accounts' calls, given as [[account, calls], ...], in one transaction and so one flush to disk.
+-- It waits for no lock: a busy account's answer is null. Under Citus the accounts live on different
+-- nodes, and the whole answer is NULL, which tells the client to send each by itself.
+CREATE FUNCTION quota.run_batch(p_batch jsonb) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_answers json[] := '{}';
+BEGIN
+    IF (SELECT distributed FROM quota.settings) THEN
+        RETURN NULL;
+    END IF;
+    FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
+        v_answers := v_answers || quota.run(p_batch -> i ->> 0, p_batch -> i -> 1, 0);
+    END LOOP;
+    RETURN to_json(v_answers);
+END $$;
+
+-- Commits, releases or extends a reservation. Neither plan nor suspension can refuse these.
+-- Retry: safe; a repeat answers with the reservation as it stands. Locks: the caller holds the account.
+CREATE FUNCTION quota.settle(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_op text := p_call ->> 'op';
+    v_id text := p_call ->> 'id';
+    v_reservation quota.reservations;
+    v_cost bigint;
+    v_replayed boolean := false;
+BEGIN
+    SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
+    v_cost := CASE v_op WHEN 'commit' THEN coalesce((p_call ->> 'amount')::bigint, v_reservation.reserved) ELSE 0 END;
+
+    IF NOT FOUND AND v_op = 'release' THEN
+        -- The reserve may still be on its way. With the id taken, it cannot land.
+        INSERT INTO quota.reservations (account, id, state, created_at, reserved, committed, refunded, uncovered, parts)
+        VALUES (p_account.account, v_id, 'released', p_now, 0, 0, 0, 0, '{}')
+        RETURNING * INTO v_reservation;
+    ELSIF NOT FOUND THEN
+        RETURN quota.unknown_reservation(v_id);
+    ELSIF v_op = 'extend' AND v_reservation.state = 'held' THEN
+        v_reservation.expires_at := p_now + (p_call ->> 'hold_seconds')::integer * interval '1 second';
+        v_reservation.used_so_far := coalesce((p_call ->> 'used')::bigint, v_reservation.used_so_far);
+        UPDATE quota.reservations SET expires_at = v_reservation.expires_at, used_so_far = v_reservation.used_so_far
+         WHERE account = p_account.account AND id = v_id;
+        PERFORM quota.watch_hold(p_account.account, v_reservation.expires_at);
+    ELSIF v_op <> 'extend' AND v_reservation.state IN ('held', 'expired') THEN
+        v_reservation := quota.close(p_account, v_reservation, v_op::quota.entry_kind, v_cost, p_call, p_now);
+    ELSIF v_op = 'commit' AND v_reservation.state = 'committed' AND v_reservation.committed = v_cost
+       OR v_op = 'release' AND v_reservation.state = 'released' THEN
+        v_replayed := true;
+    ELSE
+        RETURN quota.closed(v_reservation);
+    END IF;
+    RETURN quota.reservation_answer(p_account, v_reservation, v_replayed, p_now);
+END $$;
+
+-- The counters that apply at p_now, each with the size that the plan gives it now: the allowance,
+-- grants by expiry, overage, caps, and last of all concurrency. One not yet opened has no id.
+CREATE FUNCTION quota.slots(p_account quota.accounts, p_resource text, p_member text, p_now timestamptz)
+RETURNS quota.counters[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_running quota.counters[] := ARRAY(
+        SELECT c FROM quota.counters c
+         WHERE account = p_account.account AND resource = p_resource AND member IN ('', p_member)
+           AND ends_at > p_now AND starts_at <= p_now
+         ORDER BY ends_at, id);
+    v_term quota.term;
+    v_member text;
+    v_slot quota.counters;
+    v_slots quota.counters[] := '{}';
+BEGIN
+    <<terms>>
+    FOREACH v_term IN ARRAY quota.terms(p_account, p_resource) LOOP
+        v_member := CASE WHEN v_term.kind = 'member_cap' THEN coalesce(p_member, '') ELSE '' END;
+        FOREACH v_slot IN ARRAY v_running LOOP
+            CONTINUE WHEN v_slot.kind <> v_term.kind;
+            IF v_slot.kind = 'grant' AND v_slot.revoked < v_slot.size THEN
+                v_slots := v_slots || v_slot;
+            ELSIF v_slot.per = v_term.per AND v_slot.member = v_member THEN
+                v_slot.size := v_term.size;
+                v_slots := v_slots || v_slot;
+                CONTINUE terms;
+            END IF;
+        END LOOP;
+        IF v_term.kind <> 'grant' THEN
+            v_slots := v_slots || quota.new_slot(p_account, p_resource, v_member, v_term, p_now);
+        END IF;
+    END LOOP;
+    RETURN v_slots;
+END $$;
+
+-- Spreads a reservation's units p_from to p_to over open slots that have room for them: payers take
+-- turns, and each cap carries them all. A `reserve` entry holds them; any other uses them.
+-- Pure: returns the slots as they would stand, the entry with its moves and bill, and the new parts.
+CREATE FUNCTION quota.split(
+    INOUT slots quota.counters[], INOUT entry quota.entries, p_from bigint, p_to bigint, OUT parts bigint[]
+)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_holds boolean := entry.kind = 'reserve';
+    v_paid_to bigint := p_from;
+    v_moves bigint[] := entry.moves;
+    v_slot quota.counters;
+    v_from bigint;
+    v_units bigint;
+BEGIN
+    parts := '{}';
+    FOR i IN 1 .. cardinality(slots) LOOP
+        v_slot := slots[i];
+        IF v_slot.kind <= 'overage' THEN
+            v_from := v_paid_to;
+            v_units := least(p_to - v_paid_to, quota.room(v_slot));
+            v_paid_to := v_paid_to + v_units;
+        ELSE
+            v_from := p_from;
+            v_units := CASE WHEN v_slot.kind = 'concurrency' THEN v_holds::integer ELSE p_to - p_from END;
+        END IF;
+        CONTINUE WHEN v_units = 0;
+
+        parts := parts || ARRAY[[v_slot.id, v_from, v_from + v_units]];
+        IF v_holds THEN
+            v_slot.held := v_slot.held + v_units;
+            v_moves := quota.add_move(v_moves, v_slot.id, 0, v_units);
+        ELSE
+            v_slot.used := v_slot.used + v_units;
+            v_moves := quota.add_move(v_moves, v_slot.id, v_units, 0);
+            entry := quota.bill(entry, v_slot.kind, v_units);
+        END IF;
+        slots[i] := v_slot;
+    END LOOP;
+    entry.moves := v_moves;
+END $$;
+
+-- What the account's plan and overrides say about a resource, in the order of spending.
+CREATE FUNCTION quota.terms(p_account quota.accounts, p_resource text) RETURNS quota.term[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_budget quota.budgets;
+    v_terms quota.term[] := ARRAY[('grant', NULL, NULL)::quota.term];
+BEGIN
+    SELECT * INTO v_budget FROM quota.budgets WHERE plan = p_account.plan AND resource = p_resource;
+    IF p_account.overrides ? p_resource THEN
+        IF NOT FOUND THEN
+            v_budget := ROW(p_account.plan, p_resource, 0, 'month', 0, NULL, '{}');
+        END IF;
+        v_budget := jsonb_populate_record(v_budget, p_account.overrides -> p_resource);
+    END IF;
+
+    IF v_budget.per IS NOT NULL THEN
+        v_terms := ('allowance', v_budget.per, v_budget.allowance)::quota.term || v_terms;
+    END IF;
+    IF v_budget.overage > 0 THEN
+        v_terms := v_terms || ('overage', v_budget.per, v_budget.overage)::quota.term;
+    END IF;
+    -- Holds are counted even when unlimited, so that a limit set later knows about them.
+    RETURN v_terms || v_budget.caps || ('concurrency', 'lifetime', v_budget.concurrency)::quota.term;
+END $$;
+
+-- Makes sure that the account is looked at again when a hold expires.
+CREATE FUNCTION quota.watch_hold(p_account text, p_expires_at timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE quota.accounts SET holds_due_at = p_expires_at
+     WHERE account = p_account AND (holds_due_at IS NULL OR holds_due_at > p_expires_at);
+END $$;

@@ -1,0 +1,66 @@
+-- Moves the counters from what reservation p_old holds or is charged to what p_new should be charged,
+-- and stores p_new. Commit, release, expiry and refund all come to this.
+-- What is kept stays where it came from, and the rest goes back there. Only an excess touches the
+-- present: as far as it fits, with the remainder recorded as uncovered.
+-- Locks: the caller holds the account.
+CREATE FUNCTION quota.reprice(
+    p_account quota.accounts, p_old quota.reservations, p_new quota.reservations, p_entry quota.entries
+) RETURNS quota.reservations
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_was_held boolean := p_old.state = 'held';
+    v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
+    v_cost bigint := p_new.committed - p_new.uncovered - p_new.refunded;
+    v_old_parts bigint[] := p_old.parts;
+    v_parts bigint[] := '{}';
+    v_moves bigint[] := '{}';
+    v_counter quota.counters;
+    v_had bigint;
+    v_kept bigint;
+    v_slots quota.counters[] := '{}';
+    v_fits bigint;
+    v_split record;
+BEGIN
+    FOR i IN 1 .. cardinality(v_old_parts) / 3 LOOP
+        SELECT * INTO STRICT v_counter FROM quota.counters WHERE account = p_old.account AND id = v_old_parts[i][1];
+        v_had := v_old_parts[i][3] - v_old_parts[i][2];
+        v_kept := CASE WHEN v_counter.kind = 'concurrency' THEN 0 ELSE least(v_had, greatest(v_cost - v_old_parts[i][2], 0)) END;
+        IF v_kept > 0 THEN
+            v_parts := v_parts || ARRAY[[v_counter.id, v_old_parts[i][2], v_old_parts[i][2] + v_kept]];
+        END IF;
+        IF v_was_held THEN
+            v_moves := quota.add_move(v_moves, v_counter.id, v_kept, -v_had);
+            p_entry := quota.bill(p_entry, v_counter.kind, v_kept);
+        ELSIF v_kept < v_had THEN
+            -- An adjustment may have taken these units off the counter already; the bill still drops.
+            v_moves := quota.add_move(v_moves, v_counter.id, v_kept - v_had, 0, -v_counter.used);
+            p_entry := quota.bill(p_entry, v_counter.kind, v_kept - v_had);
+        END IF;
+    END LOOP;
+    p_entry.moves := v_moves;
+
+    IF v_cost > v_covered THEN
+        v_slots := quota.slots(p_account, p_old.resource, p_old.member, p_entry.at);
+        v_fits := least(v_cost - v_covered, quota.available(v_slots));
+        p_new.uncovered := v_cost - v_covered - v_fits;
+        IF v_fits > 0 THEN
+            v_slots := quota.open_slots(v_slots);
+            v_split := quota.split(v_slots, p_entry, v_covered, v_covered + v_fits);
+            p_entry := v_split.entry;
+            v_parts := v_parts || v_split.parts;
+        END IF;
+    END IF;
+
+    p_entry.resource := p_old.resource;
+    p_entry.member := p_old.member;
+    p_entry.reservation := p_old.id;
+    p_entry.uncovered := nullif(p_new.uncovered - p_old.uncovered, 0);
+    PERFORM quota.post(ARRAY[p_entry], v_slots);
+
+    p_new.parts := v_parts;
+    UPDATE quota.reservations
+       SET state = p_new.state, committed = p_new.committed, refunded = p_new.refunded,
+           uncovered = p_new.uncovered, parts = p_new.parts, metadata = p_new.metadata
+     WHERE account = p_old.account AND id = p_old.id;
+    RETURN p_new;
+END $$;

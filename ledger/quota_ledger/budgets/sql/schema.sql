@@ -1,0 +1,102 @@
+-- Allowances, grants, overage, caps and concurrency are all rows of this table. No key names a plan,
+-- so a change of plan rewrites nothing, and changing back finds the old row.
+CREATE TABLE quota.counters (
+    account text,
+    id bigserial,
+    resource text NOT NULL,
+    kind quota.counter_kind NOT NULL,
+    per text,
+    grant_id text,
+    member text NOT NULL,  -- empty, except on a member cap
+    starts_at timestamptz NOT NULL,
+    ends_at timestamptz NOT NULL,
+    size bigint,  -- the limit as of the last debit
+    used bigint NOT NULL,
+    held bigint NOT NULL,
+    revoked bigint NOT NULL,  -- how much of a grant may no longer be spent
+    alerted_percent integer NOT NULL,
+    PRIMARY KEY (account, id),
+    UNIQUE (account, resource, member, ends_at, kind, per),
+    CONSTRAINT never_overspent CHECK (used >= 0 AND held >= 0 AND used + held <= size)
+) WITH (fillfactor = 50);  -- with the figures unindexed, an update stays on its page
+
+CREATE TYPE quota.reservation_state AS ENUM ('held', 'committed', 'released', 'expired');
+
+-- In this table and the next, wide fixed-size columns come first, to waste no bytes on alignment, and
+-- the lists are bigint[] literals kept as text, which takes less than half the room of the binary form.
+CREATE TABLE quota.reservations (
+    created_at timestamptz NOT NULL,
+    expires_at timestamptz,
+    reserved bigint NOT NULL,
+    committed bigint NOT NULL,
+    refunded bigint NOT NULL,
+    uncovered bigint NOT NULL,
+    used_so_far bigint,  -- from extend: what an expiry charges
+    fingerprint bigint,  -- of the request; NULL, like resource, if a release came first
+    state quota.reservation_state NOT NULL,
+    account text,
+    id text,
+    resource text,
+    member text,
+    -- {counter, from, to}: which of the reservation's units each counter carries. Cutting all of them
+    -- at the same unit gives back the last spent first, to the period that it came from.
+    parts text NOT NULL,
+    metadata jsonb,
+    PRIMARY KEY (account, id)
+);
+CREATE INDEX reservations_held ON quota.reservations (account, expires_at) WHERE state = 'held';
+-- The predicate keeps a plan made on a near-empty table from using this index to find one id.
+CREATE INDEX reservations_by_time ON quota.reservations (account, created_at) WHERE created_at > '-infinity';
+
+CREATE TYPE quota.entry_kind AS ENUM
+    ('reserve', 'charge', 'commit', 'release', 'expire', 'refund', 'grant', 'revoke', 'adjust', 'checkpoint');
+
+-- The journal. Read it through quota.journal.
+CREATE TABLE quota.entries (
+    at timestamptz,
+    id bigserial,
+    amount bigint NOT NULL,
+    -- What this entry adds to the bill. NULL is zero, and takes no room.
+    from_allowance bigint,
+    from_grants bigint,
+    from_overage bigint,
+    uncovered bigint,
+    kind quota.entry_kind NOT NULL,
+    account text,
+    resource text,
+    member text,
+    reservation text,
+    key text,  -- of a refund, grant or adjustment
+    reason text,
+    api_key text,
+    moves text NOT NULL,  -- {counter, used, held}
+    PRIMARY KEY (account, at, id)
+);
+
+CREATE VIEW quota.journal AS
+SELECT account, at, id, kind, resource, member, reservation, key, amount,
+       coalesce(from_allowance, 0) + coalesce(from_grants, 0) + coalesce(from_overage, 0) AS net,
+       coalesce(from_allowance, 0) AS from_allowance, coalesce(from_grants, 0) AS from_grants,
+       coalesce(from_overage, 0) AS from_overage, coalesce(uncovered, 0) AS uncovered,
+       reason, api_key, moves::bigint[] AS moves
+  FROM quota.entries;
+
+CREATE TABLE quota.grants (
+    account text,
+    id text,
+    counter bigint NOT NULL,
+    fingerprint bigint NOT NULL,
+    reason text,
+    created_at timestamptz NOT NULL,
+    PRIMARY KEY (account, id)
+);
+
+-- The idempotency keys of refunds and adjustments. A reservation's or a grant's key is its id.
+CREATE TABLE quota.keys (
+    account text,
+    kind quota.entry_kind,
+    key text,
+    fingerprint bigint NOT NULL,
+    created_at timestamptz NOT NULL,
+    PRIMARY KEY (account, kind, key)
+);
