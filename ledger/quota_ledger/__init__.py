@@ -1,1 +1,69 @@
-"""Budgets that are never overspent, never charged twice and never stuck, behind rate limits."""
+"""Budgets that are never overspent, never charged twice and never stuck, behind rate limits.
+
+The names here are the public interface. Everything in the submodules may change, unless the docs name it.
+"""
+
+from quota_ledger.accounts.models import Account
+from quota_ledger.budgets.models import Balance, Grant, Reservation
+from quota_ledger.client import AsyncLedger, Hold, Ledger
+from quota_ledger.errors import (
+    AccountSuspended,
+    AmountTooLarge,
+    Banned,
+    BudgetExhausted,
+    CapacityExceeded,
+    ConcurrencyExceeded,
+    IdempotencyConflict,
+    InvalidRequest,
+    NotCommitted,
+    NotInPlan,
+    QuotaError,
+    RateLimited,
+    RefundExceedsCharge,
+    ReservationClosed,
+    Unauthorized,
+    Unavailable,
+    UnknownAccount,
+    UnknownGrant,
+    UnknownOperation,
+    UnknownPlan,
+    UnknownReservation,
+    UnknownResource,
+)
+from quota_ledger.policy import Policy, PolicyError, load_policy, parse_policy
+
+__all__ = [
+    "Account",
+    "AccountSuspended",
+    "AmountTooLarge",
+    "AsyncLedger",
+    "Balance",
+    "Banned",
+    "BudgetExhausted",
+    "CapacityExceeded",
+    "ConcurrencyExceeded",
+    "Grant",
+    "Hold",
+    "IdempotencyConflict",
+    "InvalidRequest",
+    "Ledger",
+    "NotCommitted",
+    "NotInPlan",
+    "Policy",
+    "PolicyError",
+    "QuotaError",
+    "RateLimited",
+    "RefundExceedsCharge",
+    "Reservation",
+    "ReservationClosed",
+    "Unauthorized",
+    "Unavailable",
+    "UnknownAccount",
+    "UnknownGrant",
+    "UnknownOperation",
+    "UnknownPlan",
+    "UnknownReservation",
+    "UnknownResource",
+    "load_policy",
+    "parse_policy",
+]

@@ -111,6 +111,13 @@ Reason = Annotated[str, Field(strict=True, max_length=MAX_REASON_CHARACTERS), Af
 Metadata = Annotated[dict[str, JsonValue], AfterValidator(_check_metadata)]
 Time = Annotated[AwareDatetime, BeforeValidator(_refuse_numbers), AfterValidator(_to_utc)]
 Timezone = Annotated[str, Field(strict=True), AfterValidator(_check_timezone)]
+UtcTime = Annotated[datetime, AfterValidator(lambda moment: moment.astimezone(UTC))]
+
+
+class Output(BaseModel):
+    """Something that we answer with."""
+
+    model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
 
 
 class Input(BaseModel):
@@ -138,3 +145,13 @@ def validated(model: type[Model], /, **fields: object) -> Model:
         return model.model_validate(fields)
     except ValidationError as error:
         raise invalid_request(error.errors()) from None
+
+
+def checked_id(field: str, value: object) -> str:
+    """`value` if it is a valid id; else `InvalidRequest`, naming `field`."""
+    if not isinstance(value, str):
+        raise InvalidRequest(f"{field}: must be a string")
+    try:
+        return check_id(value)
+    except ValueError as error:
+        raise InvalidRequest(f"{field}: {error}") from None

@@ -1,0 +1,1 @@
+"""Accounts: who pays, on which plan, and why."""

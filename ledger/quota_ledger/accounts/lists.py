@@ -1,0 +1,46 @@
+"""Lists of accounts, and of one account's plans over time."""
+
+from pydantic import Field, TypeAdapter
+
+from quota_ledger.accounts.calls import parse_account
+from quota_ledger.accounts.models import Account, PlanChange
+from quota_ledger.db.calls import Query
+from quota_ledger.db.pages import Page, Paging, where
+from quota_ledger.values import Amount, Id
+
+_BY_ID = TypeAdapter(tuple[Id])
+_BY_NUMBER = TypeAdapter(tuple[Amount])
+
+
+class AccountFilter(Paging):
+    plan: Id | None = None
+    suspended: bool | None = None
+    stripe_customer: Id | None = None
+    search: Id | None = Field(None, description="Part of the account's id, in any letter case.")
+
+
+def list_accounts(wanted: AccountFilter) -> Query[Page[Account]]:
+    (after,) = wanted.after(_BY_ID) or (None,)
+    conditions = {
+        "account > :after": after,
+        "plan = :plan": wanted.plan,
+        "suspended = :suspended": wanted.suspended,
+        "stripe_customer = :stripe_customer": wanted.stripe_customer,
+        "strpos(lower(account), lower(:search)) > 0": wanted.search,
+    }
+    return Query(
+        f"SELECT * FROM quota.accounts WHERE {where(conditions)} ORDER BY account LIMIT :limit + 1",
+        {**dict(wanted), "after": after},
+        lambda rows: wanted.page(rows, ["account"], parse_account),
+    )
+
+
+def list_plan_changes(account: str, paging: Paging) -> Query[Page[PlanChange]]:
+    """Oldest first."""
+    (after,) = paging.after(_BY_NUMBER) or (0,)
+    return Query(
+        "SELECT * FROM quota.plan_changes WHERE account = :account AND id > :after "
+        "ORDER BY id LIMIT :limit + 1",
+        {"account": account, "after": after, "limit": paging.limit},
+        lambda rows: paging.page(rows, ["id"], lambda row: PlanChange.model_validate(dict(row))),
+    )

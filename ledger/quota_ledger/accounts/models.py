@@ -1,0 +1,46 @@
+"""An account, and the changes that can be made to one."""
+
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
+
+from quota_ledger.policy import BudgetOverride
+from quota_ledger.values import Flag, Id, Input, Output, Time, Timezone, UtcTime
+
+
+class AccountChanges(Input):
+    """A field that is left out stays as it is; null clears it."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"plan": "pro", "timezone": "America/Sao_Paulo"}]}
+    )
+
+    plan: Id | None = None
+    plan_expires_at: Time | None = None
+    timezone: Timezone | None = None
+    billing_anchor: Time | None = None
+    stripe_customer: Id | None = None
+    suspended: Flag | None = None
+    overrides: Annotated[dict[Id, BudgetOverride | None], Field(max_length=100)] | None = Field(
+        None, description="By resource, any keys of a budget. Replaces all of the account's overrides."
+    )
+
+
+class Account(Output):
+    account: str
+    plan: str | None = Field(description="The plan in force, from whichever source.")
+    plan_expires_at: UtcTime | None
+    timezone: str | None = Field(description="Null follows the policy's.")
+    billing_anchor: UtcTime
+    stripe_customer: str | None
+    suspended: bool
+    overrides: dict[str, dict[str, Any]]
+    created_at: UtcTime
+
+
+class PlanChange(Output):
+    at: UtcTime
+    previous_plan: str | None
+    plan: str | None
+    cause: str = Field(description="`direct`, `expiry`, `policy`, or the payment event behind it.")
+    api_key: str | None

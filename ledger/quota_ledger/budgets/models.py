@@ -1,0 +1,116 @@
+"""What the calls answer with."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from quota_ledger.policy import Per
+from quota_ledger.values import Output, UtcTime
+
+State = Literal["held", "committed", "released", "expired"]
+EntryKind = Literal[
+    "reserve", "charge", "commit", "release", "expire", "refund", "grant", "revoke", "adjust", "checkpoint"
+]
+
+
+class Repeatable(Output):
+    replayed: bool = Field(False, exclude=True)
+    """An earlier call had done this already, and this one changed nothing."""
+
+
+class Reservation(Repeatable):
+    """One piece of work. It is charged `committed - uncovered - refunded`."""
+
+    id: str = Field(examples=["job-7"])
+    account: str = Field(examples=["acme"])
+    member: str | None = Field(examples=[None])
+    resource: str | None = Field(
+        description="Null if it was released before it arrived.", examples=["tokens"]
+    )
+    state: State = Field(examples=["committed"])
+    reserved: int = Field(examples=[4000])
+    committed: int = Field(description="The cost that was reported.", examples=[1200])
+    refunded: int
+    uncovered: int = Field(description="The part of the cost that no budget had room for.")
+    available: int | None = Field(
+        description="What the budget could give now; null if unlimited.", examples=[98800]
+    )
+    created_at: UtcTime
+    expires_at: UtcTime | None = Field(description="Null if it was never held.")
+    metadata: dict[str, Any]
+
+
+class PeriodUsage(Output):
+    """Null is unlimited in the figures, and never in the times."""
+
+    per: Per
+    limit: int | None = Field(examples=[100000])
+    used: int = Field(examples=[1200])
+    held: int
+    remaining: int | None = Field(examples=[98800])
+    starts_at: UtcTime | None
+    resets_at: UtcTime | None
+
+
+class CapUsage(PeriodUsage):
+    by: Literal["account", "member"]
+
+
+class GrantUsage(Output):
+    id: str = Field(examples=["welcome"])
+    amount: int = Field(examples=[50000])
+    used: int
+    held: int
+    revoked: int = Field(description="The unspent units that were taken back.")
+    remaining: int = Field(examples=[50000])
+    expires_at: UtcTime | None
+
+
+class Grant(GrantUsage, Repeatable):
+    account: str = Field(examples=["acme"])
+    resource: str = Field(examples=["tokens"])
+    reason: str | None
+    created_at: UtcTime
+
+
+class Balance(Repeatable):
+    account: str = Field(examples=["acme"])
+    resource: str = Field(examples=["tokens"])
+    plan: str | None = Field(examples=["pro"])
+    available: int | None = Field(
+        description="What the budget could give now; null if unlimited.", examples=[98800]
+    )
+    held_reservations: int
+    concurrency: int | None = Field(description="The most reservations that may be held at once.")
+    allowance: PeriodUsage | None
+    caps: list[CapUsage]
+    grants: list[GrantUsage]
+    overage: PeriodUsage | None
+
+
+class Move(Output):
+    counter: int
+    used: int
+    held: int
+
+
+class Entry(Output):
+    """One line of the journal."""
+
+    id: int
+    at: UtcTime
+    account: str
+    kind: EntryKind
+    resource: str
+    member: str | None
+    reservation: str | None
+    key: str | None = Field(description="Of a refund, a grant or an adjustment.")
+    amount: int = Field(description="What was reserved, reported as the cost, refunded, granted or adjusted.")
+    net: int = Field(description="What this adds to the bill: the sum of the three `from_` figures.")
+    from_allowance: int
+    from_grants: int
+    from_overage: int
+    uncovered: int
+    reason: str | None
+    api_key: str | None
+    moves: list[Move]

@@ -1,0 +1,1 @@
+"""PostgreSQL plumbing: connections, deadlines, migrations, and the shapes of a call."""

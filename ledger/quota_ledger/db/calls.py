@@ -1,0 +1,79 @@
+"""A request to the database as a value. Building one and reading its answer are pure, so the sync
+and async clients share them and differ only in how they wait."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from pydantic_core import to_json
+from sqlalchemy import Connection
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+from sqlalchemy.orm import Session
+
+from quota_ledger.errors import BY_CODE
+
+T = TypeVar("T")
+Row = Mapping[str, Any]
+CallersConnection = Connection | Session | AsyncConnection | AsyncSession | None
+
+LOCK_WAIT_MS = 200  # one attempt; far below deadlock_timeout, and repeated until the call's deadline
+
+acting_api_key: ContextVar[str | None] = ContextVar("acting_api_key", default=None)
+"""The id that the journal records for calls built in this context."""
+
+
+@dataclass(slots=True)
+class Query(Generic[T]):
+    """One statement that is safe to repeat, and how to read its rows."""
+
+    sql: str
+    parameters: Mapping[str, Any]
+    parse: Callable[[Sequence[Row]], T]
+    connection: CallersConnection = None
+
+
+@dataclass(slots=True)
+class Call(Generic[T]):
+    """One call on one account, for `quota.run` or, if it only `reads`, for `quota.read`."""
+
+    account: str
+    body: dict[str, Any]
+    parse: Callable[[Any], T]
+    connection: CallersConnection = None
+    reads: bool = False
+    changes_plan: bool = False
+
+    def __post_init__(self) -> None:
+        if api_key := acting_api_key.get():
+            self.body["api_key"] = api_key
+
+
+def accepted(answer: Any) -> Any:
+    """The answer itself, unless it is a refusal, which is raised."""
+    if isinstance(answer, dict) and "refused" in answer:
+        raise BY_CODE[answer["refused"]](answer["detail"])
+    return answer
+
+
+def only_value(rows: Sequence[Row]) -> Any:
+    (value,) = rows[0].values()
+    return value
+
+
+# Citus sends a function to the account's node only when it is called bare, as here.
+_RUN = "SELECT quota.run(:account, CAST(:calls AS jsonb), CAST(:wait_ms AS integer))"
+_READ = _RUN.replace("quota.run", "quota.read")
+
+
+def attempt(calls: Sequence[Call[Any]], wait_ms: int) -> Query[list[Any] | None]:
+    """Runs calls that share an account. Gives their answers, or None if the account was busy."""
+    bodies = to_json([call.body for call in calls]).decode()
+    parameters = {"account": calls[0].account, "calls": bodies, "wait_ms": wait_ms}
+    return Query(_READ if calls[0].reads else _RUN, parameters, only_value)
+
+
+def attempt_batch(groups: Sequence[Sequence[Call[Any]]]) -> Query[list[list[Any] | None] | None]:
+    """`attempt` for several accounts at once, waiting for none. None if the ledger is sharded."""
+    batch = to_json([(calls[0].account, [call.body for call in calls]) for calls in groups]).decode()
+    return Query("SELECT quota.run_batch(CAST(:batch AS jsonb))", {"batch": batch}, only_value)

@@ -1,0 +1,1 @@
+"""Messages for other systems, written in the transaction that caused them."""
