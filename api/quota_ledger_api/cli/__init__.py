@@ -1,0 +1,1 @@
+"""The commands. Each reads its flags, calls the library, and prints."""

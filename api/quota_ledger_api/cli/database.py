@@ -1,0 +1,25 @@
+"""`migrate` and `distribute`."""
+
+import typer
+
+from quota_ledger import AsyncLedger
+from quota_ledger.db.citus import distribute_tables
+from quota_ledger.db.revision import REVISION
+from quota_ledger_api.cli.common import DataDir, located, out, run_on, with_ledger
+
+commands = typer.Typer()
+
+
+@commands.command()
+def migrate(data_dir: DataDir = None) -> None:
+    """Create or upgrade the schema. Safe to run from several machines at once."""
+    with located(data_dir, create=True) as settings:
+        run_on(settings, AsyncLedger.migrate)
+    out.print(f"The schema is ready for revision {REVISION}.")
+
+
+@commands.command()
+def distribute(data_dir: DataDir = None) -> None:
+    """Shard the ledger by account over a Citus cluster. Safe to repeat."""
+    sharded = with_ledger(data_dir, lambda ledger: distribute_tables(ledger.database))
+    out.print(f"Sharded by account: {', '.join(sharded)}.")

@@ -1,0 +1,76 @@
+"""`policy check`, `apply` and `show`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from quota_ledger import AsyncLedger, Policy, load_policy
+from quota_ledger.errors import InvalidRequest
+from quota_ledger.policy import policy_changes
+from quota_ledger.policy.versions import policy_in_force, policy_source
+from quota_ledger_api.cli.common import AsJson, DataDir, out, print_json, with_ledger
+
+commands = typer.Typer()
+policy = typer.Typer(no_args_is_help=True, help="Check, apply and show the policy.")
+commands.add_typer(policy, name="policy")
+
+PolicyFile = Annotated[Path, typer.Argument(metavar="FILE", help="The policy, as TOML.")]
+
+
+async def apply_with_diff(ledger: AsyncLedger, new: Policy, *, dry_run: bool = False) -> None:
+    old = await ledger.run(policy_in_force())
+    if old.version and old.source == new.source:
+        out.print(f"No change: version {old.version} is in force.")
+        return
+    for line in policy_changes(old if old.version else None, new) or ["Only comments or layout changed."]:
+        out.print(line, style={"+": "green", "-": "red"}.get(line[0]))
+    out.print("Not applied." if dry_run else f"Version {await ledger.apply_policy(new)} is in force.")
+
+
+@policy.command()
+def check(file: PolicyFile = Path("quota.toml"), data_dir: DataDir = None, as_json: AsJson = False) -> None:
+    """Find every fault in a policy file. Needs no ledger."""
+    checked = load_policy(file)
+    counts = {
+        table: len(getattr(checked, table))
+        for table in ("resources", "plans", "packs", "operations", "rate_limits")
+    }
+    if as_json:
+        print_json({"ok": True, **counts})
+    else:
+        out.print(f"{file} is valid. " + ", ".join(f"{table}: {count}" for table, count in counts.items()))
+
+
+@policy.command()
+def apply(
+    file: PolicyFile = Path("quota.toml"),
+    data_dir: DataDir = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+) -> None:
+    """Show what changes, then put the policy in force on every instance, with no restart."""
+    new = load_policy(file)
+    with_ledger(data_dir, lambda ledger: apply_with_diff(ledger, new, dry_run=dry_run), create=not dry_run)
+
+
+@policy.command()
+def show(
+    data_dir: DataDir = None,
+    version: Annotated[int | None, typer.Option(min=1, max=2**31, help="An earlier version.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the policy in force, as it was written."""
+
+    async def fetch(ledger: AsyncLedger) -> tuple[int, str | None]:
+        wanted = version or (await ledger.run(policy_in_force())).version
+        return wanted, await ledger.run(policy_source(wanted))
+
+    number, source = with_ledger(data_dir, fetch)
+    if source is None:
+        raise InvalidRequest(
+            f"--version: there is no version {version}" if version else "No policy has been applied."
+        )
+    if as_json:
+        print_json({"version": number, "source": source})
+    else:
+        print(source, end="")

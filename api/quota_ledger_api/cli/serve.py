@@ -1,0 +1,147 @@
+"""`serve`: from nothing to a running service."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import uvicorn
+from fastapi import FastAPI
+from pydantic import SecretStr
+from uvicorn.supervisors import Multiprocess
+
+from quota_ledger import AsyncLedger, Policy, load_policy
+from quota_ledger.db import clock
+from quota_ledger.errors import InvalidRequest
+from quota_ledger.policy.versions import policy_in_force
+from quota_ledger_api import embedded
+from quota_ledger_api.api_keys import Scope, create_key, list_keys
+from quota_ledger_api.app import create_app
+from quota_ledger_api.cli.common import DataDir, located, out, read_settings, run_on
+from quota_ledger_api.cli.policy import apply_with_diff
+from quota_ledger_api.logs import configure_logging
+from quota_ledger_api.settings import Settings, revealed
+
+commands = typer.Typer()
+log = logging.getLogger("quota_ledger.serve")
+
+STARTER_POLICY = Path(__file__).parents[1] / "starter.toml"
+
+
+@commands.command()
+def serve(
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A policy to apply first.")] = None,
+    data_dir: DataDir = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8400,
+    workers: Annotated[int, typer.Option(min=1, help="How many processes serve.")] = 1,
+    test_clock: Annotated[bool, typer.Option("--test-clock", help="Allow PUT /v1/test-clock.")] = False,
+) -> None:
+    """Run the service. With no configuration, it starts a private PostgreSQL and Redis."""
+    configure_logging()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again after a clean stop
+    wanted = load_policy(policy) if policy else None
+    given = read_settings()
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(host, port))
+        settings = stack.enter_context(located(data_dir, create=True))
+        if given.database_url is None and given.redis_url is None:
+            folder = data_dir or embedded.default_data_dir()
+            settings.redis_url = SecretStr(stack.enter_context(embedded.private_redis(folder)))
+        elif given.redis_url is None:
+            log.warning("QUOTA_LEDGER_REDIS_URL is not set, so rate limits are kept in process, not shared")
+        settings.test_clock = test_clock
+
+        in_force, new_key = run_on(settings, lambda ledger: _prepare(ledger, settings, wanted))
+        _print_welcome(listener, settings, in_force, new_key)
+        _run_workers(listener, settings, workers)
+
+
+def create_worker() -> FastAPI:
+    configure_logging()
+    return create_app()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InvalidRequest(
+            f"Cannot listen on {host} port {port}: {error.strerror}. Try --port or --host."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+async def _prepare(
+    ledger: AsyncLedger, settings: Settings, wanted: Policy | None
+) -> tuple[Policy, str | None]:
+    await ledger.migrate()
+    if not settings.test_clock and await ledger.frozen_time():
+        log.warning("the test clock was holding time still, and now runs again")
+        await ledger.run(clock.freeze(None))
+    if wanted:
+        await apply_with_diff(ledger, wanted)
+    elif not (await ledger.run(policy_in_force())).version:
+        await ledger.apply_policy(STARTER_POLICY)
+
+    new_key = None
+    if settings.admin_key is None and not await list_keys(ledger.database):
+        new_key = (await create_key(ledger.database, "first start", Scope.ADMIN)).key
+    return await ledger.run(policy_in_force()), new_key
+
+
+def _print_welcome(listener: socket.socket, settings: Settings, policy: Policy, new_key: str | None) -> None:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    out.print(f"\nquota-ledger is serving on {address}", style="bold")
+    out.print(
+        f"Policy version {policy.version}. The API is described at /docs, and the console is at /console."
+    )
+    if new_key:
+        out.print(f"Admin key, shown only this once: {new_key}")
+    elif settings.admin_key is None:
+        out.print("For another key, run: quota-ledger api-keys create --scope admin")
+
+    key = new_key or ("$QUOTA_LEDGER_ADMIN_KEY" if settings.admin_key else "$KEY")
+    budgets = policy.plans[policy.default_plan].budgets if policy.default_plan else {}
+    request = f"{address}/v1/accounts"
+    if resource := next((name for name, budget in budgets.items() if budget.allowance), None):
+        request += (
+            '/acme/charges -H "Idempotency-Key: first" -H "Content-Type: application/json" '
+            f"""-d '{{"resource": "{resource}", "amount": 1}}'"""
+        )
+    out.print(f'\n  curl -H "Authorization: Bearer {key}" {request}\n')
+
+
+def _run_workers(listener: socket.socket, settings: Settings, workers: int) -> None:
+    # Workers are fresh processes, which read their settings from the environment.
+    os.environ.setdefault("QUOTA_LEDGER_INSTANCES", str(workers))
+    os.environ.update(
+        QUOTA_LEDGER_DATABASE_URL=revealed(settings.database_url) or "",
+        QUOTA_LEDGER_REDIS_URL=revealed(settings.redis_url) or "",
+        QUOTA_LEDGER_TEST_CLOCK=str(settings.test_clock),
+    )
+    config = uvicorn.Config(
+        f"{__name__}:{create_worker.__name__}",
+        factory=True,
+        workers=workers,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,  # the policy's trusted_proxies decides whom to believe
+        timeout_keep_alive=75,  # longer than proxies keep theirs, so that they close first
+        timeout_graceful_shutdown=10,
+        timeout_worker_healthcheck=60,
+    )
+    if workers == 1:
+        uvicorn.Server(config).run(sockets=[listener])
+    else:
+        Multiprocess(config, sockets=[listener]).run()

@@ -1,0 +1,64 @@
+"""Every error as `application/problem+json`, on the wire and in the OpenAPI document."""
+
+from itertools import groupby
+from typing import Any
+
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from quota_ledger.errors import InternalError, InvalidRequest, MethodNotAllowed, NotFound, QuotaError
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(BaseModel):
+    """RFC 9457. Switch on `code`; `detail` is for people."""
+
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+    blocked_by: str = Field("", description="A rule's name, or allowance, cap, member_cap or concurrency.")
+    retry_after: int = Field(0, description="As in `Retry-After`: left out where no wait is sure.")
+
+
+def problem_response(error: QuotaError) -> Response:
+    challenge = {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
+    return Response(to_json(error.problem()), error.status, {**error.headers, **challenge}, MEDIA_TYPE)
+
+
+async def handle_error(request: Request, error: Exception) -> Response:
+    """For what is raised outside an `ApiRoute`: by the router, or by a fault."""
+    if isinstance(error, QuotaError):
+        return problem_response(error)
+    if not isinstance(error, HTTPException):
+        return problem_response(InternalError("Something went wrong on our side. Retry with the same key."))
+    if error.status_code == 404:
+        return problem_response(NotFound("There is no such route. An id may not be empty or contain '/'."))
+    if error.status_code != 405:
+        return problem_response(InvalidRequest(error.detail))
+    response = problem_response(MethodNotAllowed(f"This route does not take {request.method}."))
+    path = request.scope["route"].path
+    methods = {method for route in request.app.routes if route.path == path for method in route.methods}
+    response.headers["Allow"] = ", ".join(sorted(methods))
+    return response
+
+
+def documented(*errors: type[QuotaError]) -> dict[int | str, dict[str, Any]]:
+    """OpenAPI responses for these errors, with an example of each code."""
+    responses: dict[int | str, dict[str, Any]] = {}
+    for status, group in groupby(
+        sorted(dict.fromkeys(errors), key=lambda kind: kind.status), lambda kind: kind.status
+    ):
+        examples = {kind.code: {"value": kind(kind.__doc__ or "").problem()} for kind in group}
+        responses[status] = {
+            "description": ", ".join(f"`{code}`" for code in examples),
+            "content": {
+                MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}, "examples": examples}
+            },
+        }
+    return responses

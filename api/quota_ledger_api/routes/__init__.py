@@ -1,0 +1,1 @@
+"""The REST routes. Each is a thin call into the library."""

@@ -1,0 +1,46 @@
+"""Health checks, and the test clock."""
+
+from typing import Literal
+
+from fastapi import APIRouter
+
+from quota_ledger.db import clock
+from quota_ledger.db.revision import REVISION_QUERY, check_revision
+from quota_ledger.errors import InvalidRequest, Unavailable
+from quota_ledger.values import Input, Output, Time
+from quota_ledger_api.http.problems import documented
+from quota_ledger_api.http.routing import Administering, Open, api_router, may_raise
+
+router = api_router("Service")
+test_clock_router = api_router("Service")
+
+
+class Health(Output):
+    status: Literal["ok"] = "ok"
+
+
+class TestClock(Input):
+    now: Time | None
+
+
+async def healthz() -> Health:
+    """The process is alive. It answers even when it is shedding load."""
+    return Health()
+
+
+liveness_router = APIRouter(tags=["Service"])
+liveness_router.get("/healthz", operation_id="healthz")(healthz)
+
+
+@router.get("/readyz", responses=documented(InvalidRequest, Unavailable))
+async def readyz(service: Open) -> Health:
+    """PostgreSQL answers, with a schema that this release can serve. Redis does not count."""
+    check_revision(*(await service.database.rows(REVISION_QUERY))[0].values())
+    return Health()
+
+
+@test_clock_router.put("/v1/test-clock", responses=may_raise())
+async def set_test_clock(service: Administering, body: TestClock) -> TestClock:
+    """Hold time still for budgets, holds and rate limits, on every instance. Null lets it run again."""
+    await service.ledger.run(clock.freeze(body.now))
+    return body
