@@ -1,0 +1,150 @@
+"""What the benchmarks share: throw-away servers, our service as a process, and wrk."""
+
+import asyncio
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from quota_ledger import AsyncLedger, Ledger, parse_policy
+from quota_ledger.budgets.audit import audit
+from quota_ledger_api import embedded
+
+HERE = Path(__file__).parent
+KEY = secrets.token_hex(16)
+
+# Large enough never to refuse, but finite, so that every call checks both limits.
+POLICY = """
+default_plan = "pro"
+[resources.tokens]
+hold_for = "1h"
+[plans.pro.budgets.tokens]
+allowance = 1_000_000_000_000
+per = "month"
+caps = [{ limit = 500_000_000_000, per = "day" }]
+"""
+
+
+class Measure(NamedTuple):
+    per_second: float
+    p50_ms: float
+    p99_ms: float
+
+
+@contextmanager
+def throw_away_folder():
+    with tempfile.TemporaryDirectory(prefix="quota-ledger-benchmark-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def fresh_ledger(policy=POLICY):
+    """Yields the URL and data folder of a new private PostgreSQL, with fsync and synchronous_commit on."""
+    with throw_away_folder() as folder, embedded.private_postgres(folder) as url:
+        with Ledger(url) as ledger:
+            ledger.migrate()
+            ledger.apply_policy(parse_policy(policy))
+        yield url, folder
+
+
+def on_ledger(url, work):
+    async def run():
+        async with AsyncLedger(url, timeout=300) as ledger:
+            return await work(ledger)
+
+    return asyncio.run(run())
+
+
+def require_clean_audit(url):
+    if differences := on_ledger(url, lambda ledger: audit(ledger.database)).differences:
+        sys.exit(f"The audit is not clean: {differences[:3]}")
+
+
+async def in_tasks(count, work, tasks=256):
+    """Awaits `work(0)` to `work(count - 1)`, `tasks` at a time."""
+    numbers = iter(range(count))
+
+    async def take_turns():
+        for number in numbers:
+            await work(number)
+
+    await asyncio.gather(*(take_turns() for _ in range(tasks)))
+
+
+@contextmanager
+def listening(arguments, **environment):
+    """Runs `python -m ARGUMENTS --port N`, and yields its address and process once it listens."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("QUOTA_LEDGER_")}
+    with tempfile.TemporaryFile("w+") as log:
+        command = [sys.executable, "-m", *map(str, arguments), "--port", str(port)]
+        process = subprocess.Popen(command, env=inherited | environment, cwd=HERE, stdout=log, stderr=log)
+        try:
+            while not _answers(port):
+                if process.poll() is not None:
+                    log.seek(0)
+                    sys.exit(log.read())
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}", process
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def _answers(port):
+    try:
+        with socket.create_connection(("127.0.0.1", port)) as connection:
+            connection.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+            return bool(connection.recv(1))
+    except OSError:
+        return False
+
+
+def our_service(database_url, workers=1):
+    arguments = ["quota_ledger_api", "serve", "--workers", workers]
+    return listening(arguments, QUOTA_LEDGER_DATABASE_URL=database_url, QUOTA_LEDGER_ADMIN_KEY=KEY)
+
+
+def uvicorn_app(factory, workers=1, **environment):
+    arguments = [
+        "uvicorn",
+        "--factory",
+        factory,
+        "--workers",
+        workers,
+        "--no-access-log",
+        "--no-proxy-headers",
+    ]
+    return listening([*arguments, "--no-server-header"], **environment)
+
+
+def wrk_report(address, work, *, accounts, connections, seconds):
+    """`work` is "reserve" or "lookup": see requests.lua."""
+    command = [
+        "wrk",
+        "-t1",
+        f"-c{connections}",
+        f"-d{seconds}s",
+        "--timeout",
+        "30s",
+        "-s",
+        HERE / "requests.lua",
+    ]
+    arguments = [work, str(accounts), KEY, str(secrets.randbits(31))]
+    output = subprocess.run([*command, address, "--", *arguments], capture_output=True, text=True, check=True)
+    return json.loads(output.stdout.splitlines()[-1])
+
+
+def wrk(address, work, **load):
+    report = wrk_report(address, work, **load)
+    if report["failures"] or not report["requests"]:
+        sys.exit(f"The run does not count, because not every answer was a success: {report}")
+    return Measure(report["requests"] / report["seconds"], report["p50_us"] / 1000, report["p99_us"] / 1000)
