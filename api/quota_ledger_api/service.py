@@ -1,7 +1,8 @@
 """What one worker process shares between its routes and its background jobs."""
 
-from quota_ledger import AsyncLedger
+from quota_ledger import AsyncLedger, Gate
 from quota_ledger.errors import InvalidRequest
+from quota_ledger.middleware.identify import Chain, chain, jwt_token
 from quota_ledger_api.api_keys import Keyring
 from quota_ledger_api.settings import Settings, revealed
 
@@ -18,13 +19,30 @@ def connect(settings: Settings) -> AsyncLedger:
     )
 
 
+def jwt_identifier(settings: Settings) -> Chain:
+    """Who an end user's JWT names, for forward-auth. With no key, nobody."""
+    if settings.jwt_key is None:
+        return chain()
+    algorithms = (settings.jwt_algorithms or "HS256").replace(",", " ").split()
+    try:
+        return chain(
+            jwt_token(settings.jwt_key.get_secret_value(), algorithms=algorithms, member_claim="member")
+        )
+    except InvalidRequest as error:
+        raise InvalidRequest(f"QUOTA_LEDGER_JWT_KEY and QUOTA_LEDGER_JWT_ALGORITHMS: {error}") from None
+
+
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.ledger = connect(settings)
         self.database = self.ledger.database
         self.keyring = Keyring(self.database, revealed(settings.admin_key))
+        clock = self.ledger.frozen_time if settings.test_clock else None
+        self.gate = Gate(self.ledger, instances=settings.instances, clock=clock)
+        self.identify_by_jwt = jwt_identifier(settings)
         self.in_flight = 0
 
     async def close(self) -> None:
+        await self.gate.close()
         await self.ledger.close()

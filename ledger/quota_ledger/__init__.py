@@ -30,6 +30,8 @@ from quota_ledger.errors import (
     UnknownReservation,
     UnknownResource,
 )
+from quota_ledger.gate import Decision, Gate, Identity
+from quota_ledger.middleware import QuotaMiddleware
 from quota_ledger.policy import Policy, PolicyError, load_policy, parse_policy
 
 __all__ = [
@@ -42,9 +44,12 @@ __all__ = [
     "BudgetExhausted",
     "CapacityExceeded",
     "ConcurrencyExceeded",
+    "Decision",
+    "Gate",
     "Grant",
     "Hold",
     "IdempotencyConflict",
+    "Identity",
     "InvalidRequest",
     "Ledger",
     "NotCommitted",
@@ -52,6 +57,7 @@ __all__ = [
     "Policy",
     "PolicyError",
     "QuotaError",
+    "QuotaMiddleware",
     "RateLimited",
     "RefundExceedsCharge",
     "Reservation",

@@ -1,3 +1,213 @@
-from quota_ledger_api.http.routing import api_router
+"""The gate, for applications in any language and for gateways."""
 
-router = api_router("Gate")
+import logging
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
+
+from pydantic import AfterValidator, Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from quota_ledger import errors
+from quota_ledger.budgets.models import Reservation
+from quota_ledger.gate import Decision, Identity
+from quota_ledger.middleware.asgi import forwarded_for, is_preflight
+from quota_ledger.policy.addresses import parse_address
+from quota_ledger.values import Amount, Flag, Id, Input, Metadata, Output, did_you_mean
+from quota_ledger_api.api_keys import Scope
+from quota_ledger_api.http.problems import problem_response
+from quota_ledger_api.http.routing import (
+    Open,
+    Spending,
+    api_router,
+    authorize,
+    header_id,
+    idempotency_key,
+    may_raise,
+)
+from quota_ledger_api.service import Service
+
+MAX_PATH_CHARACTERS = 8192
+
+router = api_router("Gate", "/v1")
+logger = logging.getLogger("quota_ledger.gate")
+
+_REFUSALS = may_raise(
+    *(errors.RateLimited, errors.Banned, errors.CapacityExceeded),
+    *(errors.BudgetExhausted, errors.ConcurrencyExceeded, errors.NotInPlan, errors.AccountSuspended),
+    *(errors.UnknownAccount, errors.UnknownOperation, errors.AmountTooLarge),
+    *(errors.IdempotencyConflict, errors.ReservationClosed),
+)
+
+
+def _parameter(name: str, place: str, description: str, *, required: bool = False) -> dict[str, Any]:
+    schema = {"type": "string"}
+    return {"name": name, "in": place, "description": description, "required": required, "schema": schema}
+
+
+def _check_address(text: str) -> str:
+    if parse_address(text) is None:
+        raise ValueError("must be an IPv4 or IPv6 address")
+    return text
+
+
+def _decoded_path(name: str, target: str) -> str:
+    if not target.startswith("/") or len(target) > MAX_PATH_CHARACTERS:
+        raise errors.InvalidRequest(
+            f"{name}: must start with '/' and be at most {MAX_PATH_CHARACTERS} characters"
+        )
+    return unquote(target.partition("?")[0].partition("#")[0])
+
+
+class AdmitRequest(Input):
+    operation: Id | None = Field(None, description="Or give `method` and `path`.", examples=["lookup"])
+    method: Annotated[str, Field(pattern="^[A-Za-z-]{1,20}$")] | None = None
+    path: str | None = Field(None, description="As it came: percent-encoded, with or without its query.")
+    ip: Annotated[str, AfterValidator(_check_address)] = Field(examples=["203.0.113.7"])
+    account: Id | None = Field(None, description="Left out, the caller is anonymous.", examples=["acme"])
+    member: Id | None = None
+    subject: str | None = Field(None, description="Any text to count by, such as a login name.")
+    amount: Amount | None = Field(None, description="Replaces the operation's `cost`.")
+    skip_rate_limits: Flag | Annotated[list[Id], Field(max_length=100)] = False
+    metadata: Metadata | None = None
+
+
+class Admission(Output):
+    allowed: Literal[True]
+    plan: str | None = Field(
+        description='"anonymous" with no account; null on an exempt route.', examples=["free"]
+    )
+    reservation: Reservation | None = Field(description="If it is `held`, commit or release it.")
+
+
+@router.post(
+    "/admit",
+    response_model=Admission,
+    responses=_REFUSALS,
+    openapi_extra={"parameters": [_parameter("Idempotency-Key", "header", "A repeat is debited once.")]},
+)
+async def admit(service: Spending, request: Request, body: AdmitRequest) -> Response:
+    """Check the rate limits, then debit the budget. Pass the answer's limit headers on to your client."""
+    if isinstance(body.skip_rate_limits, list):
+        rules = (await service.ledger.policy()).rate_limits
+        for name in set(body.skip_rate_limits) - rules.keys():
+            raise errors.InvalidRequest(
+                f"skip_rate_limits: no rule is named {name!r}{did_you_mean(name, rules)}"
+            )
+    decision = await service.gate.admit(
+        body.operation,
+        method=body.method,
+        path=body.path and _decoded_path("path", body.path),
+        ip=body.ip,
+        identity=Identity(
+            body.account, body.member, body.subject, body.skip_rate_limits, body.metadata or {}
+        ),
+        amount=body.amount,
+        key=idempotency_key(request),
+    )
+    if decision.refusal:
+        return _refusal(decision)
+    headers = decision.headers
+    if decision.reservation and decision.reservation.replayed:
+        headers["Idempotent-Replayed"] = "true"
+    answer = Admission(allowed=True, plan=decision.plan, reservation=decision.reservation)
+    return Response(answer.model_dump_json(), headers=headers, media_type="application/json")
+
+
+@router.get(
+    "/forward-auth",
+    response_class=Response,
+    responses=_REFUSALS,
+    openapi_extra={
+        "parameters": [
+            _parameter("gateway", "query", "`nginx` refuses with 403, `X-Quota-Status` and `X-Quota-Code`."),
+            _parameter("X-Quota-Key", "header", "An API key that may spend.", required=True),
+            _parameter("X-Forwarded-Method", "header", "The client's method.", required=True),
+            _parameter("X-Forwarded-Uri", "header", "The client's path and query.", required=True),
+            _parameter("X-Forwarded-For", "header", "Believed if the gateway is in `trusted_proxies`."),
+            _parameter("X-Quota-Account", "header", "Who pays, unless a valid JWT says so."),
+            _parameter("X-Quota-Member", "header", "Goes with `X-Quota-Account`."),
+            _parameter("X-Quota-Request-Id", "header", "A repeat is debited once."),
+        ]
+    },
+)
+async def forward_auth(service: Open, request: Request) -> Response:
+    """`admit` for nginx, Caddy and Traefik. A gateway reports no outcome, so the cost is charged at once."""
+    try:
+        await authorize(service, request.headers.get("x-quota-key"), Scope.SPEND)
+        decision = await _admit_forwarded(service, request)
+    except errors.Unauthorized:
+        raise
+    except errors.QuotaError as error:
+        decision = Decision(refusal=error)
+    if decision.refusal is None:
+        return Response(headers={**decision.headers, "Cache-Control": "no-store"})
+    # Other parameters are ignored: Caddy may pass the client's query on.
+    if request.query_params.get("gateway") != "nginx":
+        return _refusal(decision)
+    # nginx turns any other status into a 500.
+    response = problem_response(errors.Forbidden(decision.refusal.detail))
+    response.headers.update(
+        {**decision.headers, "X-Quota-Status": str(decision.refusal.status), "X-Quota-Code": decision.outcome}
+    )
+    return response
+
+
+@router.delete(
+    "/rate-limits/{rule}/{value:path}",
+    status_code=204,
+    responses=may_raise(),
+    openapi_extra={
+        "parameters": [
+            _parameter("value", "path", "An address, account, `account/member` or subject.", required=True)
+        ]
+    },
+)
+async def clear_rate_limit(service: Spending, request: Request, rule: str) -> Response:
+    """Clear a rule's counter, cooldown and ban for one caller: after a good login, or by support."""
+    await service.gate.clear(rule, request.path_params["value"])
+    return Response(status_code=204)
+
+
+def _refusal(decision: Decision) -> Response:
+    assert decision.refusal
+    response = problem_response(decision.refusal)
+    response.headers.update(decision.headers)
+    return response
+
+
+async def _admit_forwarded(service: Service, request: Request) -> Decision:
+    method, target = request.headers.get("x-forwarded-method"), request.headers.get("x-forwarded-uri")
+    if not (method and target):
+        raise errors.InvalidRequest("X-Forwarded-Method and X-Forwarded-Uri: the gateway must send both")
+    if is_preflight(method, request):
+        return Decision(exempt=True)
+
+    async def identify() -> Identity:
+        if (found := await service.identify_by_jwt(request)).account:
+            return found
+        return Identity(header_id(request, "X-Quota-Account"), header_id(request, "X-Quota-Member"))
+
+    peer, hops = request.client.host if request.client else None, forwarded_for(request.scope)
+    decision = await service.gate.admit(
+        method=method,
+        path=_decoded_path("X-Forwarded-Uri", target.encode("latin-1").decode(errors="replace")),
+        ip=peer,
+        forwarded_for=hops,
+        identity=identify,
+        key=header_id(request, "X-Quota-Request-Id"),
+        hold=False,
+    )
+    if decision.address == peer and peer and not (hops and hops.endswith(peer)):
+        _warn_of_a_shared_address(peer)
+    return decision
+
+
+@lru_cache(maxsize=64)
+def _warn_of_a_shared_address(gateway: str) -> None:
+    logger.warning(
+        "Clients of the gateway at %s are counted under its own address. "
+        "List it in the policy's gate.trusted_proxies, and have it send X-Forwarded-For.",
+        gateway,
+    )

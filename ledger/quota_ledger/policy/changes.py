@@ -38,7 +38,8 @@ def _keys(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Every dotted key with its value as text; a table's own value is empty."""
     for name, value in table.items():
         if isinstance(value, dict):
-            if prefix and name != "budgets":
+            is_plans_budgets = name == "budgets" and prefix.startswith("plans.") and prefix.count(".") == 2
+            if prefix and not is_plans_budgets:
                 yield prefix + name, ""
             yield from _keys(value, f"{prefix}{name}.")
         else:

@@ -1,0 +1,96 @@
+"""What the gate decided about one request, and the headers that tell the caller."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from quota_ledger.budgets.models import Reservation
+from quota_ledger.errors import QuotaError
+from quota_ledger.gate.explain import whole_seconds
+from quota_ledger.gate.identity import Identity
+from quota_ledger.rate_limits import NEVER, Verdict
+
+
+class Gauge(NamedTuple):
+    """The figures of the `X-RateLimit-*` headers."""
+
+    limit: int
+    remaining: int
+    resets_at: int | None
+    """In Unix seconds; None if it never resets."""
+
+    @classmethod
+    def of(cls, verdict: Verdict, now: int) -> "Gauge":
+        resets_at = now + verdict.wait if verdict.outcome and verdict.wait < NEVER else verdict.resets_at
+        return cls(verdict.rule.capacity, verdict.remaining, whole_seconds(resets_at))
+
+
+@dataclass(slots=True)
+class Decision:
+    operation: str | None = None
+    """None if the request belongs to no operation."""
+    address: str | None = None
+    """The client's address, or its /64."""
+    identity: Identity | None = None
+    """None if the request was decided before anyone asked."""
+    plan: str | None = None
+    """The account's plan, or "anonymous"."""
+    exempt: bool = False
+    reservation: Reservation | None = None
+    """The debit, if the caller has an account and the operation a resource."""
+    refusal: QuotaError | None = None
+    seconds: float = 0.0
+    """How long deciding took."""
+
+    _verdicts: list[Verdict] = field(default_factory=list, repr=False)
+    _gauge: Gauge | None = field(default=None, repr=False)
+    _now: int = field(default=0, repr=False)
+
+    @property
+    def allowed(self) -> bool:
+        return self.refusal is None
+
+    @property
+    def outcome(self) -> str:
+        """`allowed`, `exempt`, or the refusal's code."""
+        return self.refusal.code if self.refusal else "exempt" if self.exempt else "allowed"
+
+    @property
+    def blocked_by(self) -> str | None:
+        return self.refusal.blocked_by if self.refusal else None
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """To be sent with the answer, whether or not the request was allowed."""
+        headers = {}
+        longest = None
+        policies, states = [], []
+        for verdict in self._verdicts:
+            rule = verdict.rule
+            if rule.dry_run or rule.ban_only:
+                continue
+            if longest is None or rule.window > longest.rule.window:
+                longest = verdict
+            left = verdict.remaining
+            seconds = whole_seconds(
+                verdict.wait if 0 < verdict.wait < NEVER else verdict.resets_at - self._now
+            )
+            policies.append(f'"{rule.name}";q={rule.limit};w={rule.window // 1000}')
+            # Drafts up to -11 call the two figures r and t, and -12 calls them a and w.
+            states.append(f'"{rule.name}";r={left};t={seconds};a={left};w={seconds}')
+
+        gauge = self._gauge or (Gauge.of(longest, self._now) if longest else None)
+        if gauge:
+            headers["X-RateLimit-Limit"] = str(gauge.limit)
+            headers["X-RateLimit-Remaining"] = str(gauge.remaining)
+            if gauge.resets_at is not None:
+                headers["X-RateLimit-Reset"] = str(gauge.resets_at)
+        if self.plan:
+            headers["X-RateLimit-Plan"] = self.plan
+        if policies:
+            headers["RateLimit-Policy"] = ", ".join(policies)
+            headers["RateLimit"] = ", ".join(states)
+        if self.refusal:
+            headers |= self.refusal.headers
+            if self.refusal.blocked_by:
+                headers["X-RateLimit-Blocked-By"] = self.refusal.blocked_by
+        return headers

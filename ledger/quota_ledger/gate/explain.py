@@ -1,0 +1,55 @@
+"""From the rules' verdicts to the refusal that a caller reads."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from quota_ledger.errors import Banned, CapacityExceeded, QuotaError, RateLimited
+from quota_ledger.policy.fields import format_duration
+from quota_ledger.rate_limits import NEVER, Outcome, Verdict
+
+_SCOPES = {
+    "ip": "for each address",
+    "account": "for each account",
+    "member": "for each member",
+    "subject": "for each subject",
+    "global": "across all callers",
+}
+
+
+def whole_seconds(milliseconds: int) -> int:
+    return -(-milliseconds // 1000)
+
+
+def blocking(verdicts: Sequence[Verdict]) -> Verdict | None:
+    """The refusal to report: a ban, else the caller's own limit that lasts longest, else a global one."""
+    refusing = [verdict for verdict in verdicts if verdict.outcome and not verdict.rule.dry_run]
+    if not refusing:
+        return None
+    return max(
+        refusing, key=lambda each: (each.outcome is Outcome.BANNED, each.rule.by != "global", each.wait)
+    )
+
+
+def sure_wait(verdicts: Sequence[Verdict], at_least: int = 1) -> int | None:
+    """Seconds until every rule would pass the same request, including those that it has just filled."""
+    wait = max((verdict.wait for verdict in verdicts if not verdict.rule.dry_run), default=0)
+    return None if wait >= NEVER else max(at_least, whole_seconds(wait))
+
+
+def error_type(verdict: Verdict) -> type[QuotaError]:
+    if verdict.outcome is Outcome.BANNED:
+        return Banned
+    return CapacityExceeded if verdict.rule.by == "global" else RateLimited
+
+
+def refusal(verdict: Verdict, retry_after: int | None) -> QuotaError:
+    rule, window = verdict.rule, verdict.rule.terms.window
+    unit = "units" if rule.counts == "cost" else rule.counts
+    per = format_duration(window) if isinstance(window, timedelta) else window
+    cause = f"The rate limit {rule.name!r} allows {rule.limit} {unit} per {per} {_SCOPES[rule.by]}"
+    if verdict.outcome >= Outcome.LIMITED_AND_BANNED:
+        cause += ", and too many refusals have led to a ban"
+    remedy = (
+        f"Retry in {retry_after} s." if retry_after else "This request costs more than that; ask for less."
+    )
+    return error_type(verdict)(f"{cause}. {remedy}", blocked_by=rule.name, retry_after=retry_after)

@@ -1,0 +1,65 @@
+"""Who is calling."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from quota_ledger.errors import InvalidRequest
+from quota_ledger.values import MAX_ID_BYTES, Input, Metadata, check_id, validated
+
+Skip = bool | Collection[str]
+
+
+class _Checked(Input):
+    metadata: Metadata
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """With no `account`, the caller is anonymous: it meets rate limits, and never the ledger.
+
+    Raises:
+        InvalidRequest: an id or the metadata is malformed.
+    """
+
+    account: str | None = None
+    member: str | None = None
+    subject: str | None = None
+    """Any text that `by = "subject"` rules count, such as a login name or an API key's id."""
+    skip_rate_limits: Skip = False
+    """True for all rules, or the names of some. The budget still counts."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """Stored with the caller's reservations and refusals."""
+
+    def __post_init__(self) -> None:
+        for name, value in ("account", self.account), ("member", self.member), ("subject", self.subject):
+            if value is None:
+                continue
+            if not isinstance(value, str):
+                raise InvalidRequest(f"{name}: must be a string, not {type(value).__name__}")
+            try:
+                if name != "subject":
+                    check_id(value)
+            except ValueError as error:
+                raise InvalidRequest(f"{name}: {error}") from None
+        if self.skip_rate_limits:
+            either_skip(self.skip_rate_limits, False)
+        if self.metadata:
+            validated(_Checked, metadata=dict(self.metadata))
+
+
+def subject_key(subject: str) -> str:
+    """A subject is whatever a stranger typed, so a long or unprintable one is counted by its hash."""
+    if len(subject) <= MAX_ID_BYTES and subject.isprintable():
+        return subject
+    return "sha256:" + hashlib.sha256(subject.encode(errors="surrogatepass")).hexdigest()
+
+
+def either_skip(first: Skip, second: Skip) -> bool | frozenset[str]:
+    """Both together, in a form that can key a cache."""
+    if not (first or second):
+        return False
+    if isinstance(first, str) or isinstance(second, str):
+        raise InvalidRequest("skip_rate_limits: must be true, or a list of rule names")
+    return True if first is True or second is True else frozenset((*(first or ()), *(second or ())))

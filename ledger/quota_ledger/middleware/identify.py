@@ -1,0 +1,163 @@
+"""Pieces of `identify`. Each answers None for a caller that it does not recognise, so that they chain."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from inspect import isawaitable
+
+import jwt
+from starlette.requests import Request
+
+from quota_ledger.errors import InvalidRequest
+from quota_ledger.gate.identity import Identity, Skip, either_skip
+from quota_ledger.policy.routes import Router
+
+MIN_SECRET_CHARACTERS = 32
+
+Found = Identity | Awaitable[Identity | None] | None
+Identify = Callable[[Request], Found]
+
+_NOBODY = Identity()
+
+
+def route_path(request: Request) -> str:
+    """The decoded path as the application's routes spell it, without the prefix that it is served under."""
+    path: str = request.scope["path"]
+    prefix = request.scope.get("root_path")
+    return path.removeprefix(prefix) if prefix and path.startswith(prefix + "/") else path
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    pieces: tuple[Identify, ...] = ()
+    bypasses: tuple[Callable[[Request], Skip], ...] = ()
+
+    def skips(self, request: Request) -> Skip:
+        """Needs no look-up, so it can be asked before a `before_identity` rule."""
+        skip: Skip = False
+        for bypass in self.bypasses:
+            skip = either_skip(skip, bypass(request))
+        return skip
+
+    async def __call__(self, request: Request) -> Identity:
+        identity = _NOBODY
+        for piece in self.pieces:
+            found = piece(request)
+            if found is not None and not isinstance(found, Identity) and isawaitable(found):
+                found = await found
+            if isinstance(found, Identity):
+                identity = found
+                break
+            if found is not None:
+                raise TypeError(f"identify must return an Identity or None, not {type(found).__name__}")
+        if self.bypasses and (skip := self.skips(request)):
+            return replace(identity, skip_rate_limits=either_skip(identity.skip_rate_limits, skip))
+        return identity
+
+
+def chain(*pieces: Identify) -> Chain:
+    """Ask each piece in turn. The first identity wins; if there is none, the caller is anonymous."""
+    chains = [piece if isinstance(piece, Chain) else Chain((piece,)) for piece in pieces]
+    return Chain(
+        tuple(piece for each in chains for piece in each.pieces),
+        tuple(bypass for each in chains for bypass in each.bypasses),
+    )
+
+
+def api_key(lookup: Callable[[str], Found], *, header: str = "X-API-Key") -> Identify:
+    """Hand the key in `header` to your own `lookup`, which answers None for a key that it does not know."""
+
+    def identify(request: Request) -> Found:
+        key = _bearer(request) if header.lower() == "authorization" else request.headers.get(header)
+        return lookup(key) if key else None
+
+    return identify
+
+
+def jwt_token(
+    key: str | bytes,
+    *,
+    algorithms: Sequence[str],
+    cookie: str | None = None,
+    account_claim: str = "sub",
+    member_claim: str | None = None,
+    audience: str | None = None,
+    issuer: str | None = None,
+) -> Identify:
+    """Verify a JWT from `Authorization: Bearer`, else from `cookie`. One that fails identifies nobody.
+
+    Raises:
+        InvalidRequest: the key does not suit the algorithms.
+    """
+    if isinstance(algorithms, str) or not algorithms or "none" in map(str.lower, algorithms):
+        raise InvalidRequest('algorithms: must list the signature algorithms to accept, such as ["RS256"]')
+    if not key:
+        raise InvalidRequest("key: must not be empty")
+    for name in algorithms:
+        try:
+            prepared = jwt.get_algorithm_by_name(name).prepare_key(key)  # parsed once, not for each token
+        except NotImplementedError:
+            raise InvalidRequest(f"algorithms: {name!r} is not a JWT algorithm") from None
+        except (jwt.PyJWTError, ValueError):
+            raise InvalidRequest(f"key: is not a key for {name}") from None
+
+    def verified(token: str) -> Identity | None:
+        try:
+            claims = jwt.decode(
+                token,
+                prepared,
+                list(algorithms),
+                options={"verify_aud": audience is not None, "verify_sub": False},
+                audience=audience,
+                issuer=issuer,
+            )
+        except jwt.PyJWTError:
+            return None
+        account, member, subject = (
+            _text(claims.get(name or "")) for name in (account_claim, member_claim, "sub")
+        )
+        return Identity(account, member, subject) if account else None
+
+    def identify(request: Request) -> Identity | None:
+        for token in _bearer(request), cookie and request.cookies.get(cookie):
+            if token and (identity := verified(token)):
+                return identity
+        return None
+
+    return identify
+
+
+def internal_secret(
+    secret: str, *, skip: Collection[str], routes: Collection[str], header: str = "X-Internal-Secret"
+) -> Chain:
+    """Let your own servers skip the rules in `skip` on `routes`. The rest of the chain says who pays.
+
+    Raises:
+        InvalidRequest: the secret is short, or a route is malformed.
+    """
+    if len(secret) < MIN_SECRET_CHARACTERS:
+        raise InvalidRequest(f"secret: must be at least {MIN_SECRET_CHARACTERS} characters")
+    if isinstance(skip, str) or isinstance(routes, str):
+        raise InvalidRequest("skip and routes: must be lists")
+    try:
+        router = Router({}, exempt=routes)
+    except ValueError as error:
+        raise InvalidRequest(f"routes: {error}") from None
+    expected, names = secret.encode(), frozenset(skip)
+
+    def bypass(request: Request) -> Skip:
+        given = request.headers.get(header, "").encode("latin-1")
+        if hmac.compare_digest(given, expected) and router.match(request.method, route_path(request)).exempt:
+            return names
+        return False
+
+    return Chain(bypasses=(bypass,))
+
+
+def _bearer(request: Request) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def _text(claim: object) -> str | None:
+    return str(claim) if type(claim) in (str, int) and claim != "" else None

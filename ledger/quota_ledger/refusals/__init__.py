@@ -1,0 +1,1 @@
+"""The refusal log: `log` writes it, and `queries` reads and prunes it."""

@@ -1,0 +1,169 @@
+"""The statements of the refusal log. Every figure counts refusals, not rows."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal, NamedTuple
+from uuid import UUID
+
+from pydantic import AfterValidator, Field, TypeAdapter
+from pydantic_core import to_json
+
+from quota_ledger.db.calls import Query, only_value
+from quota_ledger.db.pages import Page, Paging, where
+from quota_ledger.policy.addresses import address_key
+from quota_ledger.values import Output, Time, UtcTime, check_text
+
+MAX_ROWS = 2_000_000
+ROWS_PER_PRUNE = 50_000
+NOISIEST_SAMPLE_ROWS = 50_000
+
+_KEY = TypeAdapter(tuple[Time, UUID])
+
+Text = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(check_text)]
+Column = Literal["account", "address", "code", "operation", "path", "plan", "rule"]
+
+
+class Refusal(Output):
+    """Refusals that were alike within a minute. Under a flood, the path and then the caller are null."""
+
+    at: UtcTime
+    last_at: UtcTime
+    count: int = Field(examples=[3])
+    code: str = Field(examples=["rate_limited"])
+    rule: str | None = Field(description="The refusal's `blocked_by`.", examples=["burst-free"])
+    dry_run: bool = Field(description="The rule would have refused, but did not.")
+    account: str | None = Field(examples=["acme"])
+    member: str | None = Field(examples=[None])
+    plan: str | None = Field(examples=["free"])
+    operation: str | None = Field(examples=["lookup"])
+    method: str | None = Field(examples=["GET"])
+    path: str | None = Field(examples=["/api/search"])
+    address: str | None = Field(examples=["203.0.113.7"])
+    metadata: dict[str, Any]
+
+
+class RefusalFilter(Paging):
+    account: Text | None = None
+    address: Annotated[Text, AfterValidator(lambda text: address_key(text) or text)] | None = Field(
+        None, description="An IPv6 address stands for its /64."
+    )
+    operation: Text | None = None
+    path: Text | None = Field(None, description="Exact, or a prefix that ends in `*`.")
+    plan: Text | None = None
+    rule: Text | None = None
+    code: Text | None = None
+    dry_run: bool | None = None
+    from_: Time | None = Field(None, alias="from", description="Included.")
+    to: Time | None = Field(None, description="Excluded.")
+
+    def select(self, columns: str, limit: int) -> tuple[str, dict[str, Any]]:
+        """The newest rows that match."""
+        after = self.after(_KEY)
+        prefix = self.path[:-1] if self.path and self.path.endswith("*") else None
+        equal = ("account", "address", "operation", "plan", "rule", "code")
+        conditions = {
+            **{f"{name} = :{name}": getattr(self, name) for name in equal},
+            "path = :path" if prefix is None else "path ^@ :prefix": self.path,
+            "dry_run" if self.dry_run else "NOT dry_run": self.dry_run,
+            "at >= :from_": self.from_,
+            "at < :to": self.to,
+            "at <= :after_at AND (at, id) < (:after_at, :after_id)": after,
+        }
+        after_at, after_id = after or (None, None)
+        return (
+            f"SELECT {columns} FROM quota.refusals WHERE {where(conditions)}"
+            f" ORDER BY at DESC, id DESC LIMIT {limit}",
+            {**dict(self), "prefix": prefix, "after_at": after_at, "after_id": after_id},
+        )
+
+
+class Total(NamedTuple):
+    at: datetime
+    code: str
+    rule: str | None
+    plan: str | None
+    dry_run: bool
+    refusals: int
+
+
+def list_refusals(wanted: RefusalFilter) -> Query[Page[Refusal]]:
+    def parse(row: Mapping[str, Any]) -> Refusal:
+        return Refusal.model_validate({**row, "metadata": row["metadata"] or {}})
+
+    return Query(*wanted.select("*", wanted.limit + 1), lambda rows: wanted.page(rows, ["at", "id"], parse))
+
+
+def noisiest(column: Column, wanted: RefusalFilter, top: int = 10) -> Query[list[tuple[str, int]]]:
+    """The values that were refused most, among the newest `NOISIEST_SAMPLE_ROWS` rows that match."""
+    sample, parameters = wanted.select(f"{column} AS value, count", NOISIEST_SAMPLE_ROWS)
+    return Query(
+        f"SELECT value, sum(count) AS refusals FROM ({sample}) AS sample WHERE value IS NOT NULL"
+        " GROUP BY value ORDER BY refusals DESC, value LIMIT :top",
+        {**parameters, "top": top},
+        lambda rows: [(row["value"], int(row["refusals"])) for row in rows],
+    )
+
+
+def totals(start: datetime, end: datetime, step: timedelta) -> Query[list[Total]]:
+    """Refusals by cause in each `step` from `start`. Exact where all three are whole five minutes."""
+    return Query(
+        """
+        SELECT date_bin(:step, at, :start) AS at, code, rule, plan, dry_run,
+               CAST(sum(count) AS bigint) AS refusals
+          FROM quota.refusal_totals WHERE at >= :start AND at < :end
+         GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2, 3, 4, 5
+        """,
+        {"start": start, "end": end, "step": step},
+        lambda rows: [Total(**row) for row in rows],
+    )
+
+
+def save(rows: Sequence[Mapping[str, Any]]) -> Query[None]:
+    """Each row brings its whole count so far, and the totals get only the growth: a repeat adds nothing."""
+    return Query(
+        """
+        WITH incoming AS (
+            SELECT * FROM jsonb_populate_recordset(CAST(NULL AS quota.refusals), CAST(:rows AS jsonb))
+        ), saved AS (
+            INSERT INTO quota.refusals AS stored SELECT * FROM incoming
+                ON CONFLICT (at, id) DO UPDATE SET count = excluded.count, last_at = excluded.last_at
+             WHERE stored.count < excluded.count
+            RETURNING at, id, count, dry_run, code, rule, plan
+        )
+        INSERT INTO quota.refusal_totals AS total (at, dry_run, code, rule, plan, count)
+        SELECT date_bin('5 minutes', at, 'epoch'), dry_run, code, rule, plan,
+               sum(count - coalesce(earlier, 0))
+          FROM saved  -- one statement does not see its own writes
+          LEFT JOIN LATERAL (
+              SELECT count AS earlier FROM quota.refusals WHERE at = saved.at AND id = saved.id LIMIT 1
+          ) AS stored ON true
+         GROUP BY 1, 2, 3, 4, 5
+         ORDER BY 1, 2, 3, 4, 5  -- writers lock in one order
+            ON CONFLICT (at, dry_run, code, rule, plan) DO UPDATE SET count = total.count + excluded.count
+        """,
+        {"rows": to_json(rows).decode()},
+        lambda _: None,
+    )
+
+
+def prune(retention: timedelta, max_rows: int = MAX_ROWS) -> Query[int]:
+    """Deletes up to `ROWS_PER_PRUNE` rows that are too old or too many, and says how many."""
+    return Query(
+        """
+        WITH old_totals AS (
+            DELETE FROM quota.refusal_totals
+             WHERE at < (SELECT quota.now() - :retention - interval '5 minutes')
+        ), pruned AS (
+            DELETE FROM quota.refusals WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM quota.refusals
+                 WHERE at < (SELECT greatest(
+                           quota.now() - :retention,
+                           (SELECT at FROM quota.refusals ORDER BY at DESC OFFSET :max_rows - 1 LIMIT 1)))
+                 ORDER BY at LIMIT :batch FOR UPDATE SKIP LOCKED))
+            RETURNING 1
+        )
+        SELECT count(*) FROM pruned
+        """,
+        {"retention": retention, "max_rows": max_rows, "batch": ROWS_PER_PRUNE},
+        only_value,
+    )

@@ -1,0 +1,70 @@
+"""Gates on the test's database and an emptied Redis, following the test clock."""
+
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import httpx
+import pytest
+import redis
+
+from quota_ledger import AsyncLedger, Gate, parse_policy
+
+IP = "203.0.113.7"
+PLANS = """
+default_plan = "free"
+[resources.requests]
+[plans.free]
+budgets.requests = { allowance = 3, per = "day" }
+[plans.pro]
+budgets.requests = { allowance = 1000, per = "day" }
+[plans.unlimited]
+budgets.requests = { allowance = "unlimited", per = "day" }
+[operations.lookup]
+routes = ["/lookup/*"]
+resource = "requests"
+[operations.ping]
+routes = ["/ping"]
+"""
+
+
+def rule(name, limit, window="60s", *more):
+    return "\n".join([f"[rate_limits.{name}]", f"limit = {limit}", f'window = "{window}"', *more, ""])
+
+
+def emptied(redis_url):
+    with redis.Redis.from_url(redis_url) as client:
+        client.flushdb()
+    return redis_url
+
+
+@asynccontextmanager
+async def gate_maker(database_url, default_redis_url):
+    """Yields `make(policy)`, which gives a gate with its `.ledger`. Each call is one more instance."""
+    async with AsyncExitStack() as stack:
+
+        async def make(policy=None, *, redis_url=default_redis_url, **options):
+            ledger = await stack.enter_async_context(
+                AsyncLedger(database_url, redis_url=redis_url, timeout=20)
+            )
+            if policy:
+                await ledger.apply_policy(parse_policy(policy))
+            gate = Gate(ledger, **{"clock": ledger.frozen_time, **options})
+            gate.ledger = ledger
+            stack.push_async_callback(gate.close)
+            return gate
+
+        yield make
+
+
+async def outcomes(gate, times, operation="ping", ip=IP, **request):
+    return [(await gate.admit(operation, ip=ip, **request)).outcome for _ in range(times)]
+
+
+def client_of(app, peer=IP):
+    transport = httpx.ASGITransport(app, client=(peer, 5000), raise_app_exceptions=False)
+    return httpx.AsyncClient(transport=transport, base_url="http://app.test")
+
+
+@pytest.fixture
+async def make_gate(database_url, redis_url, clock):
+    async with gate_maker(database_url, emptied(redis_url)) as make:
+        yield make
