@@ -42,6 +42,7 @@ CREATE TABLE quota.reservations (
     -- at the same unit gives back the last spent first, to the period that it came from.
     parts text NOT NULL,
     metadata jsonb,
+    changed_at timestamptz,  -- of its latest entry, if it has more than one; retention counts from here
     PRIMARY KEY (account, id)
 );
 CREATE INDEX reservations_held ON quota.reservations (account, expires_at) WHERE state = 'held';
@@ -721,7 +722,7 @@ BEGIN
     p_new.parts := v_parts;
     UPDATE quota.reservations
        SET state = p_new.state, committed = p_new.committed, refunded = p_new.refunded,
-           uncovered = p_new.uncovered, parts = p_new.parts, metadata = p_new.metadata
+           uncovered = p_new.uncovered, parts = p_new.parts, metadata = p_new.metadata, changed_at = p_entry.at
      WHERE account = p_old.account AND id = p_old.id;
     RETURN p_new;
 END $$;
@@ -794,7 +795,7 @@ BEGIN
 
             v_reservation := ROW(
                 p_now, NULL, v_entry.amount, v_entry.amount, 0, 0, NULL, v_call ->> 'fingerprint', 'committed',
-                p_account.account, v_entry.reservation, v_name, v_member, v_split.parts, v_call -> 'metadata');
+                p_account.account, v_entry.reservation, v_name, v_member, v_split.parts, v_call -> 'metadata', NULL);
             IF v_entry.kind = 'reserve' THEN
                 v_reservation.state := 'held';
                 v_reservation.committed := 0;

@@ -60,7 +60,7 @@ BEGIN
     p_new.parts := v_parts;
     UPDATE quota.reservations
        SET state = p_new.state, committed = p_new.committed, refunded = p_new.refunded,
-           uncovered = p_new.uncovered, parts = p_new.parts, metadata = p_new.metadata
+           uncovered = p_new.uncovered, parts = p_new.parts, metadata = p_new.metadata, changed_at = p_entry.at
      WHERE account = p_old.account AND id = p_old.id;
     RETURN p_new;
 END $$;

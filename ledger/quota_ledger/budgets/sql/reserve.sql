@@ -48,7 +48,7 @@ BEGIN
 
             v_reservation := ROW(
                 p_now, NULL, v_entry.amount, v_entry.amount, 0, 0, NULL, v_call ->> 'fingerprint', 'committed',
-                p_account.account, v_entry.reservation, v_name, v_member, v_split.parts, v_call -> 'metadata');
+                p_account.account, v_entry.reservation, v_name, v_member, v_split.parts, v_call -> 'metadata', NULL);
             IF v_entry.kind = 'reserve' THEN
                 v_reservation.state := 'held';
                 v_reservation.committed := 0;

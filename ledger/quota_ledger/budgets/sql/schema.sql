@@ -42,6 +42,7 @@ CREATE TABLE quota.reservations (
     -- at the same unit gives back the last spent first, to the period that it came from.
     parts text NOT NULL,
     metadata jsonb,
+    changed_at timestamptz,  -- of its latest entry, if it has more than one; retention counts from here
     PRIMARY KEY (account, id)
 );
 CREATE INDEX reservations_held ON quota.reservations (account, expires_at) WHERE state = 'held';
