@@ -1,0 +1,14 @@
+-- What the console needs beside the ledger's own tables.
+
+-- Finds the running allowances among all the past ones. `id > 0` keeps the ledger's own plans off it.
+CREATE INDEX counters_allowances ON quota.counters (ends_at) WHERE kind = 'allowance' AND id > 0;
+
+-- Expired holds and uncovered usage are rare, so this stays small.
+CREATE INDEX entries_of_trouble ON quota.entries (at) WHERE kind = 'expire' OR uncovered <> 0;
+
+-- Who is signed in. The cookie is a random token, and only hashes are stored.
+CREATE TABLE quota.console_sessions (
+    token_sha256 bytea PRIMARY KEY,
+    key_sha256 bytea NOT NULL,
+    expires_at timestamptz NOT NULL
+);
