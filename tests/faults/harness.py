@@ -1,0 +1,118 @@
+"""One round: traffic under faults, then the books, then the verdict."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from random import Random
+
+import aiohttp
+
+from tests.faults.checker import Violation, check
+from tests.faults.clients import SHORT_HOLD_SECONDS, Clients, draw_limits
+from tests.faults.cluster import cluster
+from tests.faults.faults import KINDS, Faults
+from tests.faults.record import Books, Record
+from tests.faults.sabotage import sabotage
+from tests.support.ledgers import differences
+from tests.support.services import AS_ADMIN
+
+ATTEMPT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Round:
+    calls: int
+    faults: int
+    seed: int
+    clients: int = 128
+    kinds: tuple[str, ...] = KINDS
+    longest_seconds: float = 6.0  # past the servers' timeout of 4
+    sabotage: tuple[str, ...] = ()
+
+
+@dataclass
+class Outcome:
+    record: Record
+    books: dict[str, Books]
+    violations: list[Violation]
+    audit_differences: list
+    servers_log: str
+    traffic_seconds: float
+
+
+async def run(round, record=None):
+    """Pass a `record` to watch it fill."""
+    record = record or Record()
+    async with cluster() as under_test, _session() as session:
+        record.policies.append(await under_test.apply_policy(draw_limits(Random(round.seed))))
+        for name in round.sabotage:
+            sabotage(under_test.postgres.url, name)
+        await under_test.start_servers()
+
+        started = time.monotonic()
+        clients = Clients(session, under_test.servers, record, round.seed)
+        async with asyncio.TaskGroup() as working:
+            for _ in range(round.clients):
+                working.create_task(clients.work())
+            await _inflict(round, Faults(under_test, clients, record, round.longest_seconds), record)
+            await _reach(record, round.calls)
+            clients.stopping = True
+        seconds = time.monotonic() - started
+
+        await asyncio.sleep(SHORT_HOLD_SECONDS)  # the last abandoned holds fall due
+        books = await _read_books(session, under_test.servers, {job.account for job in record.jobs})
+        audited, log = differences(under_test.postgres.url), under_test.log.read_text()
+    return Outcome(record, books, check(record, books), audited, log, seconds)
+
+
+def _session():
+    return aiohttp.ClientSession(
+        headers={**AS_ADMIN, "Content-Type": "application/json"},
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(total=ATTEMPT_SECONDS),
+    )
+
+
+async def _inflict(round, faults, record):
+    """Deals the kinds like cards, so that each comes equally often, at random points of the traffic."""
+    random = Random(round.seed)
+    deck = []
+    async with asyncio.TaskGroup() as under_way:
+        for number in range(round.faults):
+            deck = deck or random.sample(round.kinds, len(round.kinds))
+            await _reach(record, round.calls * (number + random.uniform(0.1, 1)) / round.faults)
+            under_way.create_task(faults.inflict(deck.pop(), Random(random.random())))
+
+
+async def _reach(record, calls):
+    while record.calls < calls:  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+
+
+async def _read_books(session, servers, accounts):
+    async def get(url, **query):
+        async with session.get(url, params=query, timeout=aiohttp.ClientTimeout(total=120)) as response:
+            return await response.json()
+
+    async def every_item(url, **query):
+        items = []
+        while (page := await get(url, limit=1000, **query)).get("code") != "unknown_account":
+            items += page["items"]
+            if (cursor := page["next_cursor"]) is None:
+                break
+            query["cursor"] = cursor
+        return items
+
+    async def read_from(server):
+        while unread:
+            url = f"{server.url}/v1/accounts/{(account := unread.pop())}"
+            books[account] = Books(
+                await every_item(f"{url}/entries"),
+                await get(f"{url}/balances/tokens"),
+                await every_item(f"{url}/reservations", state="held"),
+            )
+
+    books, unread = {}, sorted(accounts)
+    await asyncio.gather(*map(read_from, servers))
+    return books

@@ -1,0 +1,92 @@
+"""A short round of the fault harness, and proof that its checker can fail."""
+
+import subprocess
+import sys
+from copy import deepcopy
+from pathlib import Path
+
+import pytest
+import uvloop
+
+from tests.faults.checker import check
+from tests.faults.faults import KINDS
+from tests.faults.harness import Round, run
+
+QUICK = {"seed": 1, "clients": 64, "longest_seconds": 1}
+
+
+@pytest.fixture(scope="module")
+def outcome():
+    return uvloop.run(run(Round(calls=3000, faults=len(KINDS), **QUICK)))
+
+
+def rules(violations):
+    return {violation.rule for violation in violations}
+
+
+def test_the_guarantees_hold_under_every_kind_of_fault(outcome):
+    assert outcome.violations == []
+    assert outcome.audit_differences == []
+    assert "Traceback" not in outcome.servers_log
+
+
+def test_the_round_put_the_guarantees_to_the_test(outcome):
+    record = outcome.record
+
+    assert record.faults.keys() == set(KINDS)
+    assert record.attempts.keys() >= {"no answer", "budget_exhausted"}
+    assert record.landed_unseen > 0
+    assert any(entry["kind"] == "expire" for books in outcome.books.values() for entry in books.entries)
+
+
+def test_the_checker_fails_when_keys_are_forgotten_and_when_commits_are_asynchronous():
+    kinds, sabotage = ("drop_replies", "crash_postgres"), ("idempotency", "durability")
+
+    outcome = uvloop.run(run(Round(calls=1200, faults=6, kinds=kinds, sabotage=sabotage, **QUICK)))
+
+    # One round serves both, since neither sabotage can cause what is asked of the other.
+    assert "twice" in rules(outcome.violations)
+    assert any(rule == "lost" and "'reserve'" in detail for rule, _, detail in outcome.violations)
+
+
+@pytest.mark.parametrize("limit", ["allowance", "cap", "member_cap", "concurrency"])
+def test_the_checker_notices_each_limit_being_passed(outcome, limit):
+    record = deepcopy(outcome.record)
+    record.policies = [each._replace(limits=each.limits._replace(**{limit: 1})) for each in record.policies]
+
+    assert rules(check(record, outcome.books)) == {"overspent"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "tamper", "rule"),
+    [
+        pytest.param("refund", lambda entry: [], "lost", id="a refund is missing"),
+        pytest.param("commit", lambda entry: [entry, entry], "twice", id="a commit is repeated"),
+        pytest.param("expire", lambda entry: [], "stuck", id="a hold never ends"),
+        pytest.param("charge", lambda entry: [entry, entry | {"reservation": "x"}], "unasked", id="a stray"),
+        pytest.param("commit", lambda entry: [entry | {"net": -1}], "wrong_figure", id="a wrong bill"),
+    ],
+)
+def test_the_checker_notices_one_wrong_entry(outcome, kind, tamper, rule):
+    settled = {job.id for job in outcome.record.jobs if job.calls[-1].op in ("release", "commit")}
+    account, index, entry = next(
+        (account, index, entry)
+        for account, books in outcome.books.items()
+        for index, entry in enumerate(books.entries)
+        if entry["kind"] == kind and (kind != "expire" or entry["reservation"] not in settled)
+    )
+    books = outcome.books | {account: deepcopy(outcome.books[account])}
+    books[account].entries[index : index + 1] = tamper(entry)
+
+    assert rule in rules(check(outcome.record, books))
+
+
+def test_the_checker_shares_no_code_with_the_product():
+    script = "import sys, tests.faults.checker; print(*sys.modules)"
+
+    modules = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=Path(__file__).parents[2], text=True
+    )
+
+    assert "tests.faults.checker" in modules
+    assert "quota_ledger" not in modules
