@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.support.servers", "tests.support.ledgers", "tests.support.services"]
+pytest_plugins = ["tests.support.servers", "tests.support.ledgers", "tests.support.services", "tests.support.gates"]

@@ -102,21 +102,6 @@ CREATE TABLE quota.keys (
     PRIMARY KEY (account, kind, key)
 );
 
--- Adds to a counter's move in a list that has one move per counter. Pure.
-CREATE FUNCTION quota.add_move(
-    p_moves bigint[], p_counter bigint, p_used bigint, p_held bigint, p_least_used bigint DEFAULT NULL
-) RETURNS bigint[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    FOR i IN 1 .. cardinality(p_moves) / 3 LOOP
-        CONTINUE WHEN p_moves[i][1] <> p_counter;
-        p_moves[i][2] := greatest(p_moves[i][2] + p_used, p_least_used);
-        p_moves[i][3] := p_moves[i][3] + p_held;
-        RETURN p_moves;
-    END LOOP;
-    RETURN p_moves || ARRAY[[p_counter, greatest(p_used, p_least_used), p_held]];
-END $$;
-
 -- Moves the running allowance's usage, as far as zero or its limit. Never billed.
 -- Retry: safe with the same key. Locks: the caller holds the account.
 CREATE FUNCTION quota.adjust(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
@@ -450,7 +435,13 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_entry quota.entries;
     v_move bigint[];
-    v_totals bigint[] := '{}';
+    v_ids bigint[] := '{}';  -- the counters that move, and at the same positions their totals
+    v_all_used bigint[];
+    v_all_held bigint[];
+    v_at integer;
+    v_id bigint;
+    v_used bigint;
+    v_held bigint;
     v_debits boolean;
     v_slot quota.counters;
     v_counter quota.counters;
@@ -465,28 +456,31 @@ BEGIN
             v_entry.member, v_entry.reservation, v_entry.key, v_entry.reason, v_entry.api_key, v_entry.moves);
         CONTINUE WHEN v_entry.moves = '{}';
         FOREACH v_move SLICE 1 IN ARRAY v_entry.moves::bigint[] LOOP
-            v_totals := quota.add_move(v_totals, v_move[1], v_move[2], v_move[3]);
+            v_at := coalesce(array_position(v_ids, v_move[1]), cardinality(v_ids) + 1);
+            v_ids[v_at] := v_move[1];
+            v_all_used[v_at] := coalesce(v_all_used[v_at], 0) + v_move[2];
+            v_all_held[v_at] := coalesce(v_all_held[v_at], 0) + v_move[3];
         END LOOP;
     END LOOP;
-    IF v_totals = '{}' THEN
-        RETURN;
-    END IF;
 
-    FOREACH v_move SLICE 1 IN ARRAY v_totals LOOP
-        v_debits := v_move[2] + v_move[3] > 0;
+    FOR i IN 1 .. cardinality(v_ids) LOOP
+        v_id := v_ids[i];
+        v_used := v_all_used[i];
+        v_held := v_all_held[i];
+        v_debits := v_used + v_held > 0;
         FOREACH v_slot IN ARRAY p_slots LOOP
-            EXIT WHEN v_slot.id = v_move[1];
+            EXIT WHEN v_slot.id = v_id;
         END LOOP;
         UPDATE quota.counters
-           SET used = used + v_move[2], held = held + v_move[3],
+           SET used = used + v_used, held = held + v_held,
                size = CASE WHEN v_debits THEN v_slot.size ELSE size END
-         WHERE account = v_entry.account AND id = v_move[1]
-           AND (NOT v_debits OR v_slot.size IS NULL OR used + held + revoked + v_move[2] + v_move[3] <= v_slot.size)
+         WHERE account = v_entry.account AND id = v_id
+           AND (NOT v_debits OR v_slot.size IS NULL OR used + held + revoked + v_used + v_held <= v_slot.size)
         RETURNING * INTO v_counter;
         IF NOT FOUND THEN
-            RAISE 'counter % is missing, or changed under its account''s lock', v_move[1];
+            RAISE 'counter % is missing, or changed under its account''s lock', v_id;
         END IF;
-        IF v_counter.kind = 'allowance' AND v_move[2] > 0 AND v_counter.size > 0 THEN
+        IF v_counter.kind = 'allowance' AND v_used > 0 AND v_counter.size > 0 THEN
             PERFORM quota.alert(v_counter, v_entry.at);
         END IF;
     END LOOP;
@@ -527,7 +521,7 @@ BEGIN
             RETURN json_build_array(v_account);
         WHEN 'tier' THEN
             -- A plan may be cached only if no writer was at work, or has been since it was read.
-            v_settled := pg_try_advisory_xact_lock_shared(quota.lock_key(p_account));
+            v_settled := quota.lock(p_account, 'shared', 0, v_settings.distributed);
             v_settled := v_settled AND NOT EXISTS (
                 SELECT FROM quota.accounts
                  WHERE account = p_account AND (plan, plan_due_at) IS DISTINCT FROM (v_account.plan, v_account.plan_due_at));
@@ -691,11 +685,14 @@ BEGIN
             v_parts := v_parts || ARRAY[[v_counter.id, v_old_parts[i][2], v_old_parts[i][2] + v_kept]];
         END IF;
         IF v_was_held THEN
-            v_moves := quota.add_move(v_moves, v_counter.id, v_kept, -v_had);
+            v_moves := v_moves || ARRAY[[v_counter.id, v_kept, -v_had]];
             p_entry := quota.bill(p_entry, v_counter.kind, v_kept);
         ELSIF v_kept < v_had THEN
             -- An adjustment may have taken these units off the counter already; the bill still drops.
-            v_moves := quota.add_move(v_moves, v_counter.id, v_kept - v_had, 0, -v_counter.used);
+            FOR j IN 1 .. cardinality(v_moves) / 3 LOOP
+                v_counter.used := v_counter.used + CASE WHEN v_moves[j][1] = v_counter.id THEN v_moves[j][2] ELSE 0 END;
+            END LOOP;
+            v_moves := v_moves || ARRAY[[v_counter.id, greatest(v_kept - v_had, -v_counter.used), 0]];
             p_entry := quota.bill(p_entry, v_counter.kind, v_kept - v_had);
         END IF;
     END LOOP;
@@ -791,7 +788,8 @@ BEGIN
             END IF;
             v_split := quota.split(v_slots, v_entry, 0, v_entry.amount);
             v_slots := v_split.slots;
-            v_entries := v_entries || v_split.entry;
+            v_entry := v_split.entry;
+            v_entries := v_entries || v_entry;
 
             v_reservation := ROW(
                 p_now, NULL, v_entry.amount, v_entry.amount, 0, 0, NULL, v_call ->> 'fingerprint', 'committed',
@@ -846,7 +844,11 @@ BEGIN
         RAISE invalid_transaction_state USING MESSAGE = format(
             'the ledger needs a READ COMMITTED transaction, not %s', upper(current_setting('transaction_isolation')));
     END IF;
-    IF NOT quota.lock(p_account, p_wait_ms) THEN
+    SELECT * INTO v_settings FROM quota.settings;
+    IF v_settings.distributed THEN
+        PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
+    END IF;
+    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, v_settings.distributed) THEN
         RETURN NULL;
     END IF;
     -- What is acknowledged must be on disk, whatever the server's default.
@@ -854,7 +856,6 @@ BEGIN
         PERFORM set_config('synchronous_commit', 'on', true);
     END IF;
 
-    SELECT * INTO v_settings FROM quota.settings;
     v_now := coalesce(v_settings.frozen_at, clock_timestamp());
     SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
     IF quota.is_behind(v_account, v_settings.policy_version, v_now) THEN
@@ -1023,10 +1024,10 @@ BEGIN
         parts := parts || ARRAY[[v_slot.id, v_from, v_from + v_units]];
         IF v_holds THEN
             v_slot.held := v_slot.held + v_units;
-            v_moves := quota.add_move(v_moves, v_slot.id, 0, v_units);
+            v_moves := v_moves || ARRAY[[v_slot.id, 0, v_units]];
         ELSE
             v_slot.used := v_slot.used + v_units;
-            v_moves := quota.add_move(v_moves, v_slot.id, v_units, 0);
+            v_moves := v_moves || ARRAY[[v_slot.id, v_units, 0]];
             entry := quota.bill(entry, v_slot.kind, v_units);
         END IF;
         slots[i] := v_slot;

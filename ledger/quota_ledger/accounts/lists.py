@@ -6,10 +6,10 @@ from quota_ledger.accounts.calls import parse_account
 from quota_ledger.accounts.models import Account, PlanChange
 from quota_ledger.db.calls import Query
 from quota_ledger.db.pages import Page, Paging, where
-from quota_ledger.values import Amount, Id
+from quota_ledger.values import Id, Time
 
 _BY_ID = TypeAdapter(tuple[Id])
-_BY_NUMBER = TypeAdapter(tuple[Amount])
+_BY_TIME = TypeAdapter(tuple[Time, int])
 
 
 class AccountFilter(Paging):
@@ -37,10 +37,10 @@ def list_accounts(wanted: AccountFilter) -> Query[Page[Account]]:
 
 def list_plan_changes(account: str, paging: Paging) -> Query[Page[PlanChange]]:
     """Oldest first."""
-    (after,) = paging.after(_BY_NUMBER) or (0,)
+    at, id = paging.after(_BY_TIME) or (None, None)
+    conditions = {"account = :account": account, "(at, id) > (:at, :id)": at}
     return Query(
-        "SELECT * FROM quota.plan_changes WHERE account = :account AND id > :after "
-        "ORDER BY id LIMIT :limit + 1",
-        {"account": account, "after": after, "limit": paging.limit},
-        lambda rows: paging.page(rows, ["id"], lambda row: PlanChange.model_validate(dict(row))),
+        f"SELECT * FROM quota.plan_changes WHERE {where(conditions)} ORDER BY at, id LIMIT :limit + 1",
+        {"account": account, "at": at, "id": id, "limit": paging.limit},
+        lambda rows: paging.page(rows, ["at", "id"], lambda row: PlanChange.model_validate(dict(row))),
     )

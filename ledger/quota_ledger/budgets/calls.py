@@ -290,7 +290,7 @@ def _balances_body(member: str | None) -> dict[str, Any]:
 
 
 def _body(op: str, request: Input) -> dict[str, Any]:
-    return {"op": op, **{name: value for name, value in vars(request).items() if value not in (None, {})}}
+    return {name: value for name, value in vars(request).items() if value or value == 0} | {"op": op}
 
 
 def _keyed(body: dict[str, Any], **key: str) -> dict[str, Any]:

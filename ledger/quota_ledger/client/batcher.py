@@ -13,6 +13,7 @@ from quota_ledger.errors import Unavailable
 T = TypeVar("T")
 
 MAX_BATCH = 256
+MIN_SPLIT = 16  # below this, a second flush to disk costs more than the overlap saves
 MAX_QUEUED = 20_000
 MAX_QUEUED_PER_ACCOUNT = 10_000
 PAUSE_SECONDS = 0.025  # for a busy account, when no connection can be spared to wait on its lock
@@ -83,7 +84,8 @@ class Batcher:
     async def _drain(self) -> None:
         while self._queues:
             groups: list[list[_Waiter]] = []
-            room = MAX_BATCH
+            # Half at a time: PostgreSQL works on one half while this process answers the other.
+            room = min(max(self._unanswered // 2, MIN_SPLIT), MAX_BATCH)
             while self._queues and room:
                 account = next(iter(self._queues))
                 queue = self._queues.pop(account)
@@ -136,15 +138,10 @@ class Batcher:
             return await self._recover(groups, wait_ms, error)
 
         self.on_batch(sum(map(len, groups)))
-        busy = []
-        for group, group_answers in zip(groups, answers, strict=True):
-            if group_answers is None:
-                busy.append(group)
-                continue
-            for waiter, answer in zip(group, group_answers, strict=True):
-                if not waiter.answer.done():
-                    waiter.answer.set_result(answer)
-        return busy
+        outcomes = list(zip(groups, answers, strict=True))
+        # A turn later, so that the next batch is on its way before the callers wake.
+        asyncio.get_running_loop().call_soon(_deliver, outcomes)
+        return [group for group, group_answers in outcomes if group_answers is None]
 
     async def _send_apart(self, groups: list[list[_Waiter]]) -> list[list[_Waiter]]:
         results = await asyncio.gather(*(self._send([group], wait_ms=0) for group in groups))
@@ -172,6 +169,13 @@ def _take(queue: list[_Waiter], most: int) -> list[_Waiter]:
     taken = [waiter for waiter in queue[:most] if not waiter.answer.done()]
     del queue[:most]
     return taken
+
+
+def _deliver(outcomes: list[tuple[list[_Waiter], list[Any] | None]]) -> None:
+    for group, answers in outcomes:
+        for waiter, answer in zip(group, answers or (), strict=False):
+            if not waiter.answer.done():
+                waiter.answer.set_result(answer)
 
 
 def _time_out(answer: asyncio.Future[Any]) -> None:

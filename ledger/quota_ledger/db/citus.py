@@ -51,9 +51,7 @@ async def distribute_tables(database: Database) -> list[str]:
                     beside=beside,
                 )
         for signature, name in (await connection.execute(text(_FUNCTIONS))).all():
-            # Advisory locks are per node, so a call must reach its own from inside a transaction too.
-            delegated = ", '$1', colocate_with := 'quota.accounts', force_delegation := true"
-            options = delegated if name in _DELEGATED_FUNCTIONS else ""
+            options = ", '$1', colocate_with := 'quota.accounts'" if name in _DELEGATED_FUNCTIONS else ""
             await call(f"create_distributed_function(:signature{options})", signature=signature)
         await connection.execute(text("UPDATE quota.settings SET distributed = true"))
     return tables

@@ -7,7 +7,13 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_entry quota.entries;
     v_move bigint[];
-    v_totals bigint[] := '{}';
+    v_ids bigint[] := '{}';  -- the counters that move, and at the same positions their totals
+    v_all_used bigint[];
+    v_all_held bigint[];
+    v_at integer;
+    v_id bigint;
+    v_used bigint;
+    v_held bigint;
     v_debits boolean;
     v_slot quota.counters;
     v_counter quota.counters;
@@ -22,28 +28,31 @@ BEGIN
             v_entry.member, v_entry.reservation, v_entry.key, v_entry.reason, v_entry.api_key, v_entry.moves);
         CONTINUE WHEN v_entry.moves = '{}';
         FOREACH v_move SLICE 1 IN ARRAY v_entry.moves::bigint[] LOOP
-            v_totals := quota.add_move(v_totals, v_move[1], v_move[2], v_move[3]);
+            v_at := coalesce(array_position(v_ids, v_move[1]), cardinality(v_ids) + 1);
+            v_ids[v_at] := v_move[1];
+            v_all_used[v_at] := coalesce(v_all_used[v_at], 0) + v_move[2];
+            v_all_held[v_at] := coalesce(v_all_held[v_at], 0) + v_move[3];
         END LOOP;
     END LOOP;
-    IF v_totals = '{}' THEN
-        RETURN;
-    END IF;
 
-    FOREACH v_move SLICE 1 IN ARRAY v_totals LOOP
-        v_debits := v_move[2] + v_move[3] > 0;
+    FOR i IN 1 .. cardinality(v_ids) LOOP
+        v_id := v_ids[i];
+        v_used := v_all_used[i];
+        v_held := v_all_held[i];
+        v_debits := v_used + v_held > 0;
         FOREACH v_slot IN ARRAY p_slots LOOP
-            EXIT WHEN v_slot.id = v_move[1];
+            EXIT WHEN v_slot.id = v_id;
         END LOOP;
         UPDATE quota.counters
-           SET used = used + v_move[2], held = held + v_move[3],
+           SET used = used + v_used, held = held + v_held,
                size = CASE WHEN v_debits THEN v_slot.size ELSE size END
-         WHERE account = v_entry.account AND id = v_move[1]
-           AND (NOT v_debits OR v_slot.size IS NULL OR used + held + revoked + v_move[2] + v_move[3] <= v_slot.size)
+         WHERE account = v_entry.account AND id = v_id
+           AND (NOT v_debits OR v_slot.size IS NULL OR used + held + revoked + v_used + v_held <= v_slot.size)
         RETURNING * INTO v_counter;
         IF NOT FOUND THEN
-            RAISE 'counter % is missing, or changed under its account''s lock', v_move[1];
+            RAISE 'counter % is missing, or changed under its account''s lock', v_id;
         END IF;
-        IF v_counter.kind = 'allowance' AND v_move[2] > 0 AND v_counter.size > 0 THEN
+        IF v_counter.kind = 'allowance' AND v_used > 0 AND v_counter.size > 0 THEN
             PERFORM quota.alert(v_counter, v_entry.at);
         END IF;
     END LOOP;

@@ -33,7 +33,7 @@ BEGIN
             RETURN json_build_array(v_account);
         WHEN 'tier' THEN
             -- A plan may be cached only if no writer was at work, or has been since it was read.
-            v_settled := pg_try_advisory_xact_lock_shared(quota.lock_key(p_account));
+            v_settled := quota.lock(p_account, 'shared', 0, v_settings.distributed);
             v_settled := v_settled AND NOT EXISTS (
                 SELECT FROM quota.accounts
                  WHERE account = p_account AND (plan, plan_due_at) IS DISTINCT FROM (v_account.plan, v_account.plan_due_at));

@@ -29,11 +29,14 @@ BEGIN
             v_parts := v_parts || ARRAY[[v_counter.id, v_old_parts[i][2], v_old_parts[i][2] + v_kept]];
         END IF;
         IF v_was_held THEN
-            v_moves := quota.add_move(v_moves, v_counter.id, v_kept, -v_had);
+            v_moves := v_moves || ARRAY[[v_counter.id, v_kept, -v_had]];
             p_entry := quota.bill(p_entry, v_counter.kind, v_kept);
         ELSIF v_kept < v_had THEN
             -- An adjustment may have taken these units off the counter already; the bill still drops.
-            v_moves := quota.add_move(v_moves, v_counter.id, v_kept - v_had, 0, -v_counter.used);
+            FOR j IN 1 .. cardinality(v_moves) / 3 LOOP
+                v_counter.used := v_counter.used + CASE WHEN v_moves[j][1] = v_counter.id THEN v_moves[j][2] ELSE 0 END;
+            END LOOP;
+            v_moves := v_moves || ARRAY[[v_counter.id, greatest(v_kept - v_had, -v_counter.used), 0]];
             p_entry := quota.bill(p_entry, v_counter.kind, v_kept - v_had);
         END IF;
     END LOOP;

@@ -44,7 +44,8 @@ BEGIN
             END IF;
             v_split := quota.split(v_slots, v_entry, 0, v_entry.amount);
             v_slots := v_split.slots;
-            v_entries := v_entries || v_split.entry;
+            v_entry := v_split.entry;
+            v_entries := v_entries || v_entry;
 
             v_reservation := ROW(
                 p_now, NULL, v_entry.amount, v_entry.amount, 0, 0, NULL, v_call ->> 'fingerprint', 'committed',

@@ -22,7 +22,11 @@ BEGIN
         RAISE invalid_transaction_state USING MESSAGE = format(
             'the ledger needs a READ COMMITTED transaction, not %s', upper(current_setting('transaction_isolation')));
     END IF;
-    IF NOT quota.lock(p_account, p_wait_ms) THEN
+    SELECT * INTO v_settings FROM quota.settings;
+    IF v_settings.distributed THEN
+        PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
+    END IF;
+    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, v_settings.distributed) THEN
         RETURN NULL;
     END IF;
     -- What is acknowledged must be on disk, whatever the server's default.
@@ -30,7 +34,6 @@ BEGIN
         PERFORM set_config('synchronous_commit', 'on', true);
     END IF;
 
-    SELECT * INTO v_settings FROM quota.settings;
     v_now := coalesce(v_settings.frozen_at, clock_timestamp());
     SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
     IF quota.is_behind(v_account, v_settings.policy_version, v_now) THEN

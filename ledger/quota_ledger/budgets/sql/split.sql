@@ -29,10 +29,10 @@ BEGIN
         parts := parts || ARRAY[[v_slot.id, v_from, v_from + v_units]];
         IF v_holds THEN
             v_slot.held := v_slot.held + v_units;
-            v_moves := quota.add_move(v_moves, v_slot.id, 0, v_units);
+            v_moves := v_moves || ARRAY[[v_slot.id, 0, v_units]];
         ELSE
             v_slot.used := v_slot.used + v_units;
-            v_moves := quota.add_move(v_moves, v_slot.id, v_units, 0);
+            v_moves := v_moves || ARRAY[[v_slot.id, v_units, 0]];
             entry := quota.bill(entry, v_slot.kind, v_units);
         END IF;
         slots[i] := v_slot;
