@@ -1,0 +1,133 @@
+"""Every route against every kind of key. A route that is not listed here fails."""
+
+import asyncio
+import re
+
+import pytest
+
+from quota_ledger_api.api_keys import Scope, create_key, revoke_key
+from quota_ledger_api.app import create_app
+from quota_ledger_api.settings import Settings
+from tests.support.services import in_process
+
+REVOKED_WITHIN_SECONDS = 2  # as the docs promise
+EVERYTHING_ON = {
+    "test_clock": True,
+    "stripe_webhook_secret": "whsec_dGhlLXNlY3JldA==",
+    "standard_webhook_secret": "whsec_dGhlLXNlY3JldA==",
+}
+
+ACCOUNT = "/v1/accounts/{account}"
+NEEDS = {
+    "nothing": [
+        "GET /docs",
+        "GET /docs/oauth2-redirect",
+        "GET /healthz",
+        "GET /openapi.json",
+        "GET /readyz",
+    ],
+    "a signature": ["POST /v1/webhooks/standard", "POST /v1/webhooks/stripe"],
+    "read": [
+        "GET /metrics",
+        "GET /v1/accounts",
+        "GET /v1/refusals",
+        "GET /v1/usage",
+        f"GET {ACCOUNT}",
+        f"GET {ACCOUNT}/balances",
+        f"GET {ACCOUNT}/balances/{{resource}}",
+        f"GET {ACCOUNT}/entries",
+        f"GET {ACCOUNT}/plan-changes",
+        f"GET {ACCOUNT}/reservations",
+        f"GET {ACCOUNT}/reservations/{{id}}",
+        f"GET {ACCOUNT}/statement",
+    ],
+    "spend": [
+        "DELETE /v1/rate-limits/{rule}/{value:path}",
+        "GET /v1/forward-auth",
+        "POST /v1/admit",
+        f"POST {ACCOUNT}/charges",
+        f"POST {ACCOUNT}/reservations",
+        f"POST {ACCOUNT}/reservations/{{id}}/commit",
+        f"POST {ACCOUNT}/reservations/{{id}}/extend",
+        f"POST {ACCOUNT}/reservations/{{id}}/refund",
+        f"POST {ACCOUNT}/reservations/{{id}}/release",
+    ],
+    "admin": [
+        "PUT /v1/test-clock",
+        f"POST {ACCOUNT}/adjustments",
+        f"POST {ACCOUNT}/grants",
+        f"POST {ACCOUNT}/grants/{{id}}/revoke",
+        f"PUT {ACCOUNT}",
+    ],
+}
+NEED_OF = {route: need for need, routes in NEEDS.items() for route in routes}
+
+# What a caller is answered, by what the route needs. None is any answer but these refusals.
+REFUSALS = ("unauthorized", "forbidden", "bad_signature")
+CALLERS = ("no key", "unknown key", "revoked key", "read", "spend", "admin")
+ANSWERS = {
+    "nothing": [None] * 6,
+    "a signature": ["bad_signature"] * 6,
+    "read": ["unauthorized"] * 3 + [None, None, None],
+    "spend": ["unauthorized"] * 3 + ["forbidden", None, None],
+    "admin": ["unauthorized"] * 3 + ["forbidden", "forbidden", None],
+}
+
+
+def served_routes():
+    routes = create_app(Settings(**EVERYTHING_ON)).routes
+    return {
+        f"{method} {route.path}"
+        for route in routes
+        for method in getattr(route, "methods", None) or ["MOUNT"]
+        if method != "HEAD"
+    }
+
+
+async def refusal(client, route, key):
+    method, path = route.split()
+    request = client.build_request(method, re.sub(r"\{.*?\}", "x", path))
+    del request.headers["Authorization"]
+    if key and path == "/v1/forward-auth":
+        request.headers["X-Quota-Key"] = key
+    elif key:
+        request.headers["Authorization"] = f"Bearer {key}"
+    response = await client.send(request)
+    assert response.status_code < 500, route
+    code = response.json()["code"] if response.is_client_error else None
+    return code if code in REFUSALS else None
+
+
+def test_every_route_is_listed_with_what_it_needs():
+    assert served_routes() - NEED_OF.keys() == set()
+
+
+@pytest.mark.parametrize("need", NEEDS)
+async def test_a_route_answers_only_the_callers_that_it_should(database_url, need):
+    async with in_process(database_url, **EVERYTHING_ON) as client:
+        database = client.service.database
+        revoked = await create_key(database, "revoked", Scope.ADMIN)
+        await revoke_key(database, revoked.id)
+        keys = {"no key": None, "unknown key": revoked.key[:-4], "revoked key": revoked.key}
+        keys |= {scope: (await create_key(database, scope, scope)).key for scope in Scope}
+
+        answers = {
+            route: [await refusal(client, route, keys[caller]) for caller in CALLERS]
+            for route in served_routes() & set(NEEDS[need])
+        }
+
+    assert answers == dict.fromkeys(answers, ANSWERS[need])
+
+
+async def test_a_revoked_key_stops_on_every_instance_within_two_seconds(database_url):
+    async with in_process(database_url) as one, in_process(database_url) as other:
+        key = await create_key(one.service.database, "leaked", Scope.READ)
+
+        async def answers():
+            return [await refusal(instance, "GET /v1/accounts", key.key) for instance in (one, other)]
+
+        assert await answers() == [None, None]  # and each has just cached it: the worst case
+        await revoke_key(one.service.database, key.id)
+        await asyncio.sleep(REVOKED_WITHIN_SECONDS)
+
+        assert await answers() == ["unauthorized", "unauthorized"]

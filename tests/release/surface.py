@@ -1,0 +1,193 @@
+"""The public surface, as one line per promise. `python -m tests.release.surface` rewrites the snapshot.
+
+An addition only adds lines. What a caller must supply is a single line, so that asking for more changes it.
+"""
+
+import ast
+import dataclasses
+import inspect
+import json
+import re
+from enum import EnumType
+from importlib import import_module
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+import typer
+from pydantic import BaseModel
+
+import quota_ledger
+from quota_ledger.errors import BY_CODE
+from quota_ledger_api.app import create_app
+from quota_ledger_api.cli.main import app as command_line
+from quota_ledger_api.settings import Settings
+
+SNAPSHOT = Path(__file__).with_name("surface.txt")
+ROOT = Path(__file__).parents[2]
+
+INTERNAL_ATTRIBUTES = {"database", "batcher", "redis_url"}
+PROTOCOL_METHODS = {"__init__", "__call__", "__enter__", "__aenter__"}
+CONSTRAINTS = (
+    *("type", "format", "const", "default", "pattern", "minimum", "maximum", "exclusiveMinimum"),
+    *("minLength", "maxLength", "minItems", "maxItems", "maxProperties"),
+)
+
+
+def surface():
+    secret = "whsec_c2VjcmV0"
+    settings = Settings(test_clock=True, stripe_webhook_secret=secret, standard_webhook_secret=secret)
+    return {
+        *rest(create_app(settings).openapi()),
+        *python(),
+        *commands(typer.main.get_command(command_line), "cli quota-ledger"),
+        *model_keys("policy", quota_ledger.Policy, not_keys=("source", "version")),
+        *model_keys("settings", Settings),
+        *(f"error {code} is {kind.status}" for code, kind in BY_CODE.items()),
+    }
+
+
+def json_shape(place, schema, definitions, *, sent):
+    """`sent`: by the user. Otherwise the user reads it, and is promised each field that is always there."""
+    if reference := schema.get("$ref"):
+        name = reference.rpartition("/")[2]
+        # Each definition is left out of its own expansion, which ends a recursive one.
+        rest = {other: definition for other, definition in definitions.items() if other != name}
+        if not sent:  # many routes share an answer, so its fields are listed once, under its name
+            yield f"{place} is a {name}"
+        yield from json_shape(place if sent else f"rest {name}", definitions.get(name, {}), rest, sent=sent)
+    if constraints := " ".join(f"{key}={json.dumps(schema[key])}" for key in CONSTRAINTS if key in schema):
+        yield f"{place}: {constraints}"
+    for value in schema.get("enum", ()):
+        yield f"{place} may be {json.dumps(value)}"
+    for choice in schema.get("anyOf", ()):
+        yield from json_shape(place, choice, definitions, sent=sent)
+    if not sent and "anyOf" in schema:
+        yield f"{place} is one of {len(schema['anyOf'])} types"
+    for key, suffix in (("items", "[]"), ("additionalProperties", ".*")):
+        if isinstance(schema.get(key), dict):
+            yield from json_shape(place + suffix, schema[key], definitions, sent=sent)
+    for values in schema.get("patternProperties", {}).values():
+        yield from json_shape(f"{place}.*", values, definitions, sent=sent)
+
+    required = schema.get("required", [])
+    if sent and "properties" in schema:
+        yield f"{place} requires [{', '.join(sorted(required))}]"
+    for name, field in schema.get("properties", {}).items():
+        yield f"{place}.{name}" + (" is always there" if name in required and not sent else "")
+        yield from json_shape(f"{place}.{name}", field, definitions, sent=sent)
+
+
+def model_keys(place, model, not_keys=()):
+    schema = model.model_json_schema()
+    for name in not_keys:
+        del schema["properties"][name]
+    return json_shape(place, schema, schema.get("$defs", {}), sent=True)
+
+
+def rest(document):
+    definitions = document["components"]["schemas"]
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            place = f"rest {operation['operationId']}"
+            yield f"{place} is {method.upper()} {path}, with the key {json.dumps(operation.get('security'))}"
+            parameters = {f"{each['in']}.{each['name']}": each for each in operation.get("parameters", ())}
+            if body := operation.get("requestBody"):
+                parameters["body"] = body | next(iter(body["content"].values()))
+            required = sorted(name for name, each in parameters.items() if each.get("required"))
+            yield f"{place} requires [{', '.join(required)}]"
+            for name, parameter in parameters.items():
+                yield from json_shape(f"{place} {name}", parameter["schema"], definitions, sent=True)
+            yield from answers(place, operation["responses"], definitions)
+
+
+def answers(place, responses, definitions):
+    for status, response in responses.items():
+        if "content" not in response:
+            yield f"{place} answers {status} with no body"
+        for media_type, content in response.get("content", {}).items():
+            answer = f"{place} answers {status} {media_type}"
+            yield from json_shape(answer, content.get("schema", {}), definitions, sent=False)
+
+
+def python():
+    names = {("quota_ledger", name) for name in quota_ledger.__all__} | set(names_that_the_docs_import())
+    for module, name in names:
+        place, thing = f"python {module}.{name}", getattr(import_module(module), name)
+        yield place
+        if inspect.isclass(thing):
+            yield from members(place, thing)
+        elif callable(thing):
+            yield from signature(place, thing)
+
+
+def names_that_the_docs_import():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for line in re.findall(
+            r"^from quota_ledger\S* import (?:\([^)]*\)|.*)", page.read_text(), re.MULTILINE
+        ):
+            (statement,) = ast.parse(line).body
+            yield from ((statement.module, alias.name) for alias in statement.names)
+
+
+def members(place, kind):
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("quota_ledger")]
+    for base in ours[1:]:
+        if base.__name__ in quota_ledger.__all__:
+            yield f"{place} is a {base.__name__}"
+    if issubclass(kind, quota_ledger.QuotaError) and kind is not quota_ledger.QuotaError:
+        yield f"{place} has the code {getattr(kind, 'code', None)}"
+        ours = ours[:1]
+
+    attributes = set(kind.model_fields) if issubclass(kind, BaseModel) else set()
+    if dataclasses.is_dataclass(kind):
+        attributes |= {field.name for field in dataclasses.fields(kind)}
+    for base in ours:
+        attributes |= set(re.findall(r"\bself\.(\w+)(?:: [^=\n]+)? = ", inspect.getsource(base)))
+        attributes |= vars(base).keys() - vars(BaseModel).keys() | PROTOCOL_METHODS & vars(base).keys()
+    for name in attributes - INTERNAL_ATTRIBUTES:
+        member = inspect.getattr_static(kind, name, None)
+        is_private = name.startswith("_") and name not in PROTOCOL_METHODS
+        if not is_private and not (getattr(member, "__doc__", None) or "").startswith("Internal:"):
+            yield f"{place}.{name}"
+            if inspect.isfunction(member):
+                yield from signature(f"{place}.{name}", member)
+
+
+def signature(place, function):
+    parameters = [
+        each
+        for each in inspect.signature(function).parameters.values()
+        if each.name != "self" and not each.name.startswith("_")
+    ]
+    required = ", ".join(each.name for each in parameters if each.default is each.empty)
+    yield f"{place} requires [{required}]" + (", and is awaited" * inspect.iscoroutinefunction(function))
+    for position, parameter in enumerate(parameters):
+        where = parameter.kind.description + (
+            "" if parameter.kind == parameter.KEYWORD_ONLY else f" {position}"
+        )
+        is_plain = isinstance(parameter.default, bool | int | float | str | tuple | type(...) | None)
+        yield f"{place}({parameter.name}): {where}" + (f", default {parameter.default!r}" * is_plain)
+
+
+def commands(command, place):
+    yield f"{place} requires [{', '.join(each.opts[0] for each in command.params if each.required)}]"
+    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    for parameter in command.params:
+        names = [f"argument {arguments.index(parameter)}"] if parameter in arguments else parameter.opts
+        for name in (*names, *parameter.secondary_opts):
+            kind = parameter.type_descriptor.annotation
+            if isinstance(kind, EnumType) or get_origin(kind) is Literal:
+                yield from (f"{place} {name} may be {choice}" for choice in get_args(kind) or kind)
+                kind = str
+            yield f"{place} {name}: {kind.__name__}, default {parameter.default}"
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from commands(subcommand, f"{place} {name}")
+
+
+if __name__ == "__main__":
+    before = set(SNAPSHOT.read_text().splitlines()) if SNAPSHOT.exists() else set()
+    now = surface()
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(now)))
+    for line in sorted(before - now):
+        print(f"No longer promised: {line}")
+    print(f"{SNAPSHOT.name} has {len(now):,} lines, {len(now - before):,} of them new.")
