@@ -13,12 +13,12 @@ from quota_ledger.gate import explain
 from quota_ledger.gate.debits import Debits
 from quota_ledger.gate.decision import Decision, Gauge
 from quota_ledger.gate.identity import Identity, Skip, either_skip, subject_key
+from quota_ledger.gate.records import Records
 from quota_ledger.gate.rulebook import Rulebook
 from quota_ledger.gate.tiers import Tiers
 from quota_ledger.policy import ANONYMOUS, Operation, Policy, load_policy
 from quota_ledger.policy.addresses import UNKNOWN, address_key
 from quota_ledger.rate_limits import ActiveBan, Limiter, RuleSet, Verdict
-from quota_ledger.refusals.log import RefusalLog, Refused
 from quota_ledger.values import MAX_AMOUNT, did_you_mean
 
 logger = logging.getLogger("quota_ledger.gate")
@@ -73,7 +73,7 @@ class Gate:
         self._limiter = Limiter(ledger.redis_url if ledger else redis_url)
         self._tiers = Tiers(ledger, self._limiter) if ledger else None
         self._debits = Debits(ledger) if ledger else None
-        self._log = RefusalLog(
+        self._records = Records(
             ledger.database if ledger else None, lambda: self._book.policy.retention.refusals
         )
 
@@ -133,7 +133,12 @@ class Gate:
         except QuotaError as refusal:
             decision.refusal = refusal.with_traceback(None)
         decision.seconds = time.perf_counter() - started
-        self._report(decision, method, path, now)
+        self._records.add(decision, method, path, now)
+        if self.observer:
+            try:
+                self.observer(decision)
+            except Exception:
+                logger.exception("The gate's observer failed")
         return decision
 
     async def settle(self, decision: Decision, *, used: int | None = None, failed: bool = False) -> None:
@@ -177,11 +182,15 @@ class Gate:
             redis.outages if redis else 0, bool(redis and redis.is_down), self._limiter.local.keys
         )
 
+    async def flush(self) -> None:
+        """Internal: writes out the refusal log and the traffic tally now."""
+        await self._records.flush()
+
     async def close(self) -> None:
         """Finish settlements, write out the refusal log and let go of Redis. The ledger stays open."""
         if self._debits:
             await self._debits.finish()
-        await self._log.close()
+        await self._records.close()
         await self._limiter.close()
 
     async def _rulebook(self) -> Rulebook:
@@ -247,19 +256,6 @@ class Gate:
             raise type(refusal)(refusal.detail, blocked_by=refusal.blocked_by, retry_after=wait)
         decision.reservation = debit.outcome
 
-    def _report(self, decision: Decision, method: str | None, path: str | None, now: int | None) -> None:
-        for verdict in decision._verdicts:
-            if verdict.outcome and verdict.rule.dry_run:
-                code = explain.error_type(verdict).code
-                self._log.record(_refused(decision, method, path, code, verdict.rule.name, dry_run=True), now)
-        if decision.refusal:
-            self._log.record(_refused(decision, method, path, decision.outcome, decision.blocked_by), now)
-        if self.observer:
-            try:
-                self.observer(decision)
-            except Exception:
-                logger.exception("The gate's observer failed")
-
 
 def _judge(decision: Decision, verdicts: list[Verdict], now: int) -> None:
     decision._verdicts += verdicts
@@ -267,27 +263,3 @@ def _judge(decision: Decision, verdicts: list[Verdict], now: int) -> None:
     if verdict := explain.blocking(verdicts):
         decision._gauge = Gauge.of(verdict, now)
         raise explain.refusal(verdict, explain.sure_wait(decision._verdicts))
-
-
-def _refused(
-    decision: Decision,
-    method: str | None,
-    path: str | None,
-    code: str,
-    rule: str | None,
-    dry_run: bool = False,
-) -> Refused:
-    who = decision.identity or _NOBODY
-    return Refused.of(
-        dry_run=dry_run,
-        code=code,
-        rule=rule,
-        plan=decision.plan,
-        operation=decision.operation,
-        account=who.account,
-        address=decision.address,
-        member=who.member,
-        method=method,
-        path=path,
-        metadata=who.metadata,
-    )

@@ -144,6 +144,10 @@ class RefusalLog:
             if not self._failing:
                 logger.warning("The refusal log waits for PostgreSQL: %s", error)
             self._failing = True
+        except Exception:
+            # Trying the same rows again would fail again, and hold up all that follow.
+            logger.exception("%d rows of the refusal log could not be written", len(self._unsaved))
+            self._unsaved = {}
 
     def _row_for(self, refused: Refused, minute: int, now: int) -> _Row:
         if row := self._rows.get((minute, refused)):

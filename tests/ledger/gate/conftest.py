@@ -1,3 +1,0 @@
-from tests.support.gates import make_gate
-
-__all__ = ["make_gate"]
