@@ -159,7 +159,8 @@ BEGIN
               FROM (SELECT moves, generate_subscripts(moves, 1) AS i FROM (SELECT moves FROM journal OFFSET 0) j) m
              GROUP BY 1
         ), granted AS (
-            SELECT key, sum(amount) FILTER (WHERE kind = 'grant') AS size, sum(amount) FILTER (WHERE kind = 'revoke') AS revoked
+            SELECT key, min(resource) AS resource, sum(amount) FILTER (WHERE kind = 'grant') AS size,
+                   sum(amount) FILTER (WHERE kind = 'revoke') AS revoked
               FROM journal WHERE kind IN ('grant', 'revoke') GROUP BY key
         ), booked AS (
             SELECT reservation AS id, min(at) AS first_at, min(resource) AS resource,
@@ -169,13 +170,14 @@ BEGIN
         ), pruned AS (
             SELECT coalesce(max(pruned_before), '-infinity') AS before FROM quota.accounts WHERE account = p_account
         ), figures AS (
-            SELECT c.resource, concat_ws(' ', c.kind, coalesce(c.grant_id, 'per ' || c.per), 'of ' || nullif(c.member, ''),
-                                         format('(counter %s)', id)) AS subject,
+            SELECT coalesce(c.resource, g.resource) AS resource,
+                   concat_ws(' ', coalesce('grant ' || g.key, c.kind || coalesce(' ' || c.grant_id, ' per ' || c.per, '')),
+                             'of ' || nullif(c.member, ''), '(counter ' || id || ')') AS subject,
                    ARRAY['used', 'held', 'size', 'revoked'] AS fields,
-                   ARRAY[c.used, c.held, CASE WHEN c.kind = 'grant' THEN c.size ELSE 0 END, c.revoked]::numeric[] AS stored,
+                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END, c.revoked]::numeric[] AS stored,
                    ARRAY[coalesce(m.used, 0), coalesce(m.held, 0), coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
               FROM (SELECT * FROM quota.counters WHERE account = p_account) c
-              FULL JOIN moved m USING (id) LEFT JOIN granted g ON g.key = c.grant_id
+              FULL JOIN moved m USING (id) FULL JOIN granted g ON g.key = c.grant_id
             UNION ALL
             SELECT coalesce(r.resource, b.resource), 'reservation ' || id,
                    ARRAY['reserved', 'charged', 'uncovered', 'is_held'],

@@ -14,6 +14,7 @@ from quota_ledger_api.cli.common import (
     progress_bar,
     with_ledger,
 )
+from quota_ledger_api.cli.reporting import note_run
 
 commands = typer.Typer()
 
@@ -24,15 +25,22 @@ def audit(data_dir: DataDir = None, as_json: AsJson = False) -> None:
 
     async def run(ledger: AsyncLedger) -> auditing.AuditReport:
         with progress_bar("Auditing") as on_progress:
-            return await auditing.audit(ledger.database, on_progress)
+            report = await auditing.audit(ledger.database, on_progress)
+        await note_run(ledger, "audit", len(report.differences), _summary(report))
+        return report
 
     report = with_ledger(data_dir, run)
     if as_json:
         print_json(report)
-    elif report.ok:
-        out.print(f"The audit is clean: every counter equals its journal. Accounts: {report.accounts:,}.")
     else:
-        headings = ["Account", "Resource", "What", "Figure", "Stored", "Journal"]
-        print_table(headings, (dict(difference).values() for difference in report.differences))
-        out.print(f"Differences: {len(report.differences):,}. Accounts: {report.accounts:,}.")
+        if report.differences:
+            headings = ["Account", "Resource", "What", "Figure", "Stored", "Journal"]
+            print_table(headings, (dict(difference).values() for difference in report.differences))
+        out.print(_summary(report))
     raise typer.Exit(0 if report.ok else FINDING)
+
+
+def _summary(report: auditing.AuditReport) -> str:
+    if report.ok:
+        return f"The audit is clean: every counter equals its journal. Accounts: {report.accounts:,}."
+    return f"Differences: {len(report.differences):,}. Accounts: {report.accounts:,}."

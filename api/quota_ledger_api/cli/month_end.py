@@ -1,3 +1,33 @@
+"""`prune`, beside `statement` and `reconcile`."""
+
 import typer
 
+from quota_ledger import AsyncLedger
+from quota_ledger.reconciliation import retention
+from quota_ledger_api.cli import reconcile, statement
+from quota_ledger_api.cli.common import AsJson, DataDir, out, print_json, progress_bar, with_ledger
+
 commands = typer.Typer()
+commands.add_typer(statement.commands)
+commands.add_typer(reconcile.commands, name="reconcile")
+
+
+@commands.command()
+def prune(data_dir: DataDir = None, as_json: AsJson = False) -> None:
+    """Remove what is past the policy's retention. Safe under traffic; `serve` does it too."""
+
+    async def run(ledger: AsyncLedger) -> retention.PruneReport:
+        with progress_bar("Pruning") as on_progress:
+            return await retention.prune(ledger.database, on_progress)
+
+    report = with_ledger(data_dir, run)
+    if as_json:
+        print_json(report)
+        return
+    out.print(f"Entries from before {report.before:%Y-%m-%d} folded into checkpoints: {report.entries:,}.")
+    out.print(
+        f"Removed: reservations {report.reservations:,}, refusals {report.refusals:,}, "
+        f"webhook events {report.webhook_events:,}."
+    )
+    if report.busy_accounts:
+        out.print(f"Accounts that were locked, and are left for the next run: {report.busy_accounts:,}.")

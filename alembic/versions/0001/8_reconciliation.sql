@@ -1,0 +1,165 @@
+-- How the latest audit, and the latest of each reconciliation, came out.
+CREATE TABLE quota.last_runs (
+    name text PRIMARY KEY,
+    finished_at timestamptz NOT NULL,
+    findings bigint NOT NULL,
+    summary text NOT NULL
+);
+
+-- The stretch of an account's journal that has been summed into meter events.
+CREATE TABLE quota.metered (
+    account text PRIMARY KEY,
+    starts_at timestamptz NOT NULL,
+    ends_at timestamptz NOT NULL
+) WITH (fillfactor = 70);
+
+-- `withheld` never reached Stripe, and `unconfirmed` may have. Neither is sent again.
+CREATE TYPE quota.meter_event_state AS ENUM ('pending', 'sent', 'withheld', 'unconfirmed');
+
+-- What Stripe is to be told, and what became of it. Each pending row has a message in the outbox.
+CREATE TABLE quota.meter_events (
+    account text,
+    at timestamptz,  -- of the last entry in the sum; Stripe dates the event by it
+    id uuid,  -- Stripe's `identifier`
+    value bigint NOT NULL,
+    in_doubt_since timestamptz,  -- the first attempt that Stripe may have accepted
+    ended_at timestamptz,
+    attempts integer NOT NULL DEFAULT 0,
+    state quota.meter_event_state NOT NULL DEFAULT 'pending',
+    resource text NOT NULL,
+    event_name text NOT NULL,
+    customer text NOT NULL,
+    reason text,  -- why it is withheld or unconfirmed
+    PRIMARY KEY (account, at, id)
+);
+CREATE INDEX meter_events_unsent ON quota.meter_events (account, state) WHERE state <> 'sent';
+
+-- Replaces the account's entries from p_from to p_to with checkpoints that have the same sums: one for
+-- each resource and member, with what was given back apart from what was charged. Checkpoints made since
+-- p_merge_from are taken in too, so a day that takes many steps ends up as short as any other.
+-- A checkpoint's `at` is the time of its first entry, and its `key` the time of its last, which sorts as text.
+-- Returns how many entries it removed. Locks: the caller holds the account.
+CREATE FUNCTION quota.fold(p_account text, p_merge_from timestamptz, p_from timestamptz, p_to timestamptz)
+RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entries quota.entries[];
+    v_members text[];
+    v_removed integer;
+    v_sum record;
+BEGIN
+    -- Grants stay, because the audit checks each grant's size against them.
+    WITH removed AS (
+        DELETE FROM quota.entries e
+         WHERE account = p_account AND at >= p_from AND at < p_to AND kind NOT IN ('grant', 'revoke')
+        RETURNING e AS entry, member)
+    SELECT array_agg(entry), array_agg(DISTINCT coalesce(member, '')), count(*)
+      INTO v_entries, v_members, v_removed FROM removed;
+
+    WITH removed AS (
+        DELETE FROM quota.entries e
+         WHERE account = p_account AND at >= p_merge_from AND at < p_from AND kind = 'checkpoint'
+           AND coalesce(member, '') = ANY (v_members)
+        RETURNING e AS entry)
+    SELECT v_entries || array_agg(entry) INTO v_entries FROM removed;
+
+    FOR v_sum IN
+        WITH entries AS (
+            SELECT *, dense_rank() OVER (ORDER BY resource, member, least(from_allowance, from_grants, from_overage, 0) < 0) AS line
+              FROM unnest(v_entries)
+        ), moved AS (
+            SELECT line, move[i][1] AS counter, sum(move[i][2])::bigint AS used, sum(move[i][3])::bigint AS held
+              FROM entries, CAST(moves AS bigint[]) move, generate_subscripts(move, 1) i
+             GROUP BY 1, 2
+        ), moves AS (
+            SELECT line, array_agg(ARRAY[counter, used, held] ORDER BY counter) AS moves
+              FROM moved WHERE (used, held) <> (0, 0) GROUP BY line
+        ), sums AS (
+            SELECT line, resource, member, min(at) AS first_at,
+                   max(CASE kind WHEN 'checkpoint' THEN key::timestamptz ELSE at END) AS last_at,
+                   nullif(sum(from_allowance), 0)::bigint AS from_allowance, nullif(sum(from_grants), 0)::bigint AS from_grants,
+                   nullif(sum(from_overage), 0)::bigint AS from_overage, nullif(sum(uncovered), 0)::bigint AS uncovered
+              FROM entries GROUP BY line, resource, member
+        )
+        SELECT sums.*, coalesce(moves, '{}')::text AS moves, to_char(last_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS key,
+               abs(coalesce(from_allowance, 0) + coalesce(from_grants, 0) + coalesce(from_overage, 0)) AS amount
+          FROM sums LEFT JOIN moves USING (line)
+         WHERE num_nonnulls(moves, from_allowance, from_grants, from_overage, uncovered) > 0
+    LOOP
+        INSERT INTO quota.entries (
+            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource, member, key, moves)
+        VALUES (
+            v_sum.first_at, v_sum.amount, v_sum.from_allowance, v_sum.from_grants, v_sum.from_overage, v_sum.uncovered,
+            'checkpoint', p_account, v_sum.resource, v_sum.member, v_sum.key, v_sum.moves);
+    END LOOP;
+    RETURN v_removed;
+END $$;
+
+-- One step of removing an account's history from before p_before: about p_limit rows of each table.
+-- Retry: safe; call it until `done`. Locks: the caller holds the account.
+CREATE FUNCTION quota.prune(
+    p_account text, p_before timestamptz, p_limit integer,
+    OUT entries integer, OUT reservations integer, OUT done boolean
+)
+LANGUAGE plpgsql SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    c_least_cost CONSTANT integer := 25;  -- of a day, counted in rows, however few it has
+    v_policy_zone text := (SELECT timezone FROM quota.settings);
+    v_account quota.accounts;
+    v_room integer := p_limit;
+    v_pruned timestamptz;
+    v_next timestamptz;
+    v_part record;
+    v_to timestamptz;
+    v_count integer;
+BEGIN
+    SELECT * INTO STRICT v_account FROM quota.accounts WHERE account = p_account;
+    v_pruned := coalesce(v_account.pruned_before, '-infinity');
+    entries := 0;
+
+    WHILE v_pruned < p_before AND v_room > 0 LOOP
+        SELECT min(at) INTO v_next FROM quota.entries WHERE account = p_account AND at >= v_pruned AND at < p_before;
+        IF v_next IS NULL THEN
+            v_pruned := p_before;
+            EXIT;
+        END IF;
+        -- No checkpoint spans a moment at which a monthly statement might start.
+        SELECT max(starts_at) AS starts_at, min(ends_at) AS ends_at INTO v_part
+          FROM (VALUES ('day', 'UTC'), ('day', v_policy_zone), ('day', coalesce(v_account.timezone, 'UTC')), ('billing_month', 'UTC'))
+               calendars (per, zone), quota.period(per, zone, v_account.billing_anchor, v_next);
+        SELECT at INTO v_to FROM quota.entries WHERE account = p_account AND at >= v_next AND at < v_part.ends_at
+         ORDER BY at OFFSET v_room LIMIT 1;
+        v_to := least(v_to + interval '1 microsecond', v_part.ends_at, p_before);
+
+        v_count := quota.fold(p_account, v_part.starts_at, v_next, v_to);
+        entries := entries + v_count;
+        v_room := v_room - greatest(v_count, c_least_cost);
+        v_pruned := v_to;
+    END LOOP;
+    UPDATE quota.accounts SET pruned_before = v_pruned WHERE account = p_account;
+    v_pruned := least(v_pruned, p_before);
+
+    -- A reservation goes only after its last entry, so no entry is left to be mistaken for a later one's.
+    DELETE FROM quota.reservations WHERE account = p_account AND id = ANY (ARRAY(
+        SELECT id FROM quota.reservations
+         WHERE account = p_account AND created_at > '-infinity' AND created_at < v_pruned
+           AND state <> 'held' AND coalesce(changed_at, created_at) < v_pruned
+         LIMIT p_limit));
+    GET DIAGNOSTICS reservations = ROW_COUNT;
+    done := v_pruned = p_before AND reservations < p_limit;
+
+    IF done THEN
+        DELETE FROM quota.keys WHERE account = p_account AND created_at < p_before AND key = ANY (ARRAY(
+            SELECT key FROM quota.keys WHERE account = p_account AND created_at < p_before LIMIT p_limit));
+        GET DIAGNOSTICS v_count = ROW_COUNT;
+        done := v_count < p_limit;
+    END IF;
+    IF done THEN
+        DELETE FROM quota.meter_events WHERE account = p_account AND state = 'sent' AND at <= (
+            SELECT max(at) FROM (
+                SELECT at FROM quota.meter_events WHERE account = p_account AND at < p_before AND state = 'sent'
+                 ORDER BY at LIMIT p_limit) oldest);
+        GET DIAGNOSTICS v_count = ROW_COUNT;
+        done := v_count < p_limit;
+    END IF;
+END $$;

@@ -1,0 +1,1 @@
+"""Month end: statements, comparisons with the biller, Stripe's meters, and retention."""
