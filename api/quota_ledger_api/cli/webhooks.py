@@ -1,3 +1,110 @@
+"""`webhooks list`, `replay`, `dismiss` and `resend`."""
+
+from typing import Annotated
+
 import typer
 
+from quota_ledger import AsyncLedger
+from quota_ledger.billing.lists import WebhookEvent, dismiss_event, list_events
+from quota_ledger.errors import InvalidRequest
+from quota_ledger.outbox.lists import resend_events, unsent
+from quota_ledger.values import checked_id
+from quota_ledger_api.cli.common import (
+    FINDING,
+    AsJson,
+    DataDir,
+    out,
+    print_json,
+    print_table,
+    read_settings,
+    with_ledger,
+)
+from quota_ledger_api.payments import Payments
+
 commands = typer.Typer()
+webhooks = typer.Typer(no_args_is_help=True, help="See and retry billers' events, and those going out.")
+commands.add_typer(webhooks, name="webhooks")
+
+
+@webhooks.command("list")
+def list_(
+    everything: Annotated[bool, typer.Option("--all", help="Also those that are done or dismissed.")] = False,
+    outgoing: Annotated[
+        bool, typer.Option("--outgoing", help="Instead, what we could not deliver to others.")
+    ] = False,
+    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 100,
+    data_dir: DataDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the events that are waiting or have failed, with the reason. Exits 1 if there are any."""
+    if not outgoing:
+        wanted = list_events(only_open=not everything, limit=limit)
+        _report(with_ledger(data_dir, lambda ledger: ledger.run(wanted)), as_json)
+        return
+    if everything:
+        raise InvalidRequest("--all is for incoming events, and does not go with --outgoing.")
+    messages = with_ledger(data_dir, lambda ledger: ledger.run(unsent(sends_events=True, limit=limit)))
+    if as_json:
+        print_json(messages)
+    elif messages:
+        print_table(
+            ["Account", "Type", "Occurred", "State", "Attempts", "Reason"],
+            ([m.account, m.type, m.occurred_at, m.state, m.attempts, m.reason] for m in messages),
+        )
+    else:
+        out.print("No delivery is failing.")
+    raise typer.Exit(FINDING if messages else 0)
+
+
+@webhooks.command()
+def replay(
+    id: Annotated[
+        str | None, typer.Argument(help="Default: every event that is waiting or has failed.")
+    ] = None,
+    data_dir: DataDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try events again now. One that is done is never applied twice. Exits 1 if any is still open."""
+
+    async def work(ledger: AsyncLedger) -> list[WebhookEvent]:
+        events = await ledger.run(list_events(only_open=id is None, id=id and checked_id("id", id)))
+        if id is not None and not events:
+            raise InvalidRequest(f"There is no event {id!r}.")
+        async with Payments(read_settings(), ledger) as payments:
+            if off := {event.provider for event in events} - payments.inbox.providers.keys():
+                raise InvalidRequest(
+                    f"Set QUOTA_LEDGER_{min(off).upper()}_WEBHOOK_SECRET, as for the service."
+                )
+            return [await payments.inbox.replay(event.provider, event.id) for event in reversed(events)]
+
+    _report(with_ledger(data_dir, work), as_json)
+
+
+@webhooks.command()
+def dismiss(
+    id: Annotated[str, typer.Argument(help="From `webhooks list`.")], data_dir: DataDir = None
+) -> None:
+    """Stop retrying and reporting an event. `replay ID` takes it up again."""
+    if not with_ledger(data_dir, lambda ledger: ledger.run(dismiss_event(checked_id("id", id)))):
+        raise InvalidRequest(f"There is no event {id!r} that is waiting or has failed.")
+    out.print(f"Dismissed {id}.")
+
+
+@webhooks.command()
+def resend(data_dir: DataDir = None) -> None:
+    """Have the service send again, at once, every event of ours that has not got through."""
+    out.print(
+        f"Events to be sent again: {with_ledger(data_dir, lambda ledger: ledger.run(resend_events()))}."
+    )
+
+
+def _report(events: list[WebhookEvent], as_json: bool) -> None:
+    if as_json:
+        print_json(events)
+    elif events:
+        headings = ["Provider", "Id", "Type", "Received", "State", "Attempts", "Account", "Reason"]
+        print_table(headings, (dict(event).values() for event in events))
+    else:
+        out.print("No event is waiting or has failed.")
+    if any(event.state in ("waiting", "failed") for event in events):
+        raise typer.Exit(FINDING)

@@ -1,0 +1,1 @@
+"""Payments drive plans: the webhook inbox, and what each kind of event does to an account."""

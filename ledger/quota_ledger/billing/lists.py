@@ -1,0 +1,53 @@
+"""The events in the inbox."""
+
+from collections.abc import Sequence
+
+from quota_ledger.db.calls import Query, Row
+from quota_ledger.db.pages import where
+from quota_ledger.outbox.retries import State
+from quota_ledger.values import Output, UtcTime
+
+
+class WebhookEvent(Output):
+    provider: str
+    id: str
+    type: str
+    received_at: UtcTime
+    state: State
+    attempts: int
+    account: str | None
+    reason: str | None
+
+
+_COLUMNS = ", ".join(WebhookEvent.model_fields)
+
+
+def _parse(rows: Sequence[Row]) -> list[WebhookEvent]:
+    return [WebhookEvent.model_validate(dict(row)) for row in rows]
+
+
+def list_events(
+    *, only_open: bool = True, provider: str | None = None, id: str | None = None, limit: int | None = None
+) -> Query[list[WebhookEvent]]:
+    """Newest first. An open event is one that is waiting or has failed."""
+    conditions = {
+        "state IN ('waiting', 'failed')": only_open or None,
+        "provider = :provider": provider,
+        "id = :id": id,
+    }
+    return Query(
+        f"SELECT {_COLUMNS} FROM quota.webhook_events WHERE {where(conditions)} "
+        "ORDER BY received_at DESC, id LIMIT :limit",
+        {"provider": provider, "id": id, "limit": limit},
+        _parse,
+    )
+
+
+def dismiss_event(id: str) -> Query[list[WebhookEvent]]:
+    """Stops retrying and reporting an open event."""
+    return Query(
+        "UPDATE quota.webhook_events SET state = 'dismissed', finished_at = quota.now() "
+        f"WHERE id = :id AND state <> 'done' RETURNING {_COLUMNS}",
+        {"id": id},
+        _parse,
+    )
