@@ -30,7 +30,7 @@ CREATE TABLE quota.traffic_writers (
 CREATE FUNCTION quota.add_traffic(p_writer uuid, p_batch bigint, p_plans jsonb, p_addresses jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_advisory_xact_lock(quota.lock_key('/traffic'));  -- no account has a slash in its id
+    PERFORM pg_advisory_xact_lock(hashtextextended('quota.traffic', 0));
     INSERT INTO quota.traffic_writers AS last VALUES (p_writer, p_batch, now())
         ON CONFLICT (writer) DO UPDATE SET batch = p_batch, written_at = now() WHERE last.batch < p_batch;
     IF NOT FOUND THEN
@@ -58,7 +58,7 @@ DECLARE
     v_old bigint;
     v_quiet bigint;
 BEGIN
-    PERFORM pg_advisory_xact_lock(quota.lock_key('/traffic'));  -- no account has a slash in its id
+    PERFORM pg_advisory_xact_lock(hashtextextended('quota.traffic', 0));
     DELETE FROM quota.traffic_writers WHERE written_at < now() - interval '7 days';
 
     WITH plans AS (

@@ -10,7 +10,7 @@ DECLARE
     v_old bigint;
     v_quiet bigint;
 BEGIN
-    PERFORM pg_advisory_xact_lock(quota.lock_key('/traffic'));  -- no account has a slash in its id
+    PERFORM pg_advisory_xact_lock(hashtextextended('quota.traffic', 0));
     DELETE FROM quota.traffic_writers WHERE written_at < now() - interval '7 days';
 
     WITH plans AS (
