@@ -12,12 +12,12 @@ from quota_ledger.errors import InvalidRequest, NotFound, QuotaError, UnknownOpe
 from quota_ledger.gate import explain
 from quota_ledger.gate.debits import Debits
 from quota_ledger.gate.decision import Decision, Gauge
-from quota_ledger.gate.identity import Identity, Skip, either_skip, subject_key
+from quota_ledger.gate.identity import Identity, Skip, counted_as, either_skip, subject_key
 from quota_ledger.gate.records import Records
 from quota_ledger.gate.rulebook import Rulebook
 from quota_ledger.gate.tiers import Tiers
 from quota_ledger.policy import ANONYMOUS, Operation, Policy, load_policy
-from quota_ledger.policy.addresses import UNKNOWN, address_key
+from quota_ledger.policy.addresses import UNKNOWN
 from quota_ledger.rate_limits import ActiveBan, Limiter, RuleSet, Verdict
 from quota_ledger.values import MAX_AMOUNT, did_you_mean
 
@@ -160,17 +160,7 @@ class Gate:
         rules = (await self._rulebook()).rules
         if (found := rules.get(rule)) is None:
             raise NotFound(f"The policy has no rate limit {rule[:80]!r}{did_you_mean(rule, rules)}")
-        key: str | None = value
-        if found.by == "ip" and value != UNKNOWN:
-            key = address_key(value)
-        elif found.by in ("subject", "global"):
-            key = subject_key(value) if found.by == "subject" else ""
-        elif found.by == "member" and "/" not in value:
-            key = None
-        if key is None:
-            wanted = "an IP address" if found.by == "ip" else "account/member"
-            raise InvalidRequest(f"value: {rule!r} counts by {found.by}, so this must be {wanted}")
-        await self._limiter.clear(found, key)
+        await self._limiter.clear(found, counted_as(found.by, value))
 
     async def bans(self) -> list[ActiveBan]:
         """The bans in force, the last to end first. Redis lists up to 10,000."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.values import MAX_ID_BYTES, Input, Metadata, check_id, validated
+from quota_ledger.policy.addresses import UNKNOWN, address_key
+from quota_ledger.values import MAX_ID_BYTES, Input, Metadata, check_id, checked_id, validated
 
 Skip = bool | Collection[str]
 
@@ -54,6 +55,22 @@ def subject_key(subject: str) -> str:
     if len(subject) <= MAX_ID_BYTES and subject.isprintable():
         return subject
     return "sha256:" + hashlib.sha256(subject.encode(errors="surrogatepass")).hexdigest()
+
+
+def counted_as(by: str, value: str) -> str:
+    """The key under which a rule counts what someone typed, or `InvalidRequest`."""
+    if by == "ip":
+        if key := (value if value == UNKNOWN else address_key(value)):
+            return key
+        raise InvalidRequest("value: the rule counts by ip, so this must be an IP address")
+    if by == "account":
+        return checked_id("value", value)
+    if by == "member":
+        account, slash, member = value.partition("/")
+        if not slash:
+            raise InvalidRequest("value: the rule counts by member, so this must be account/member")
+        return f"{checked_id('value', account)}/{member and checked_id('value', member)}"
+    return subject_key(value) if by == "subject" else ""
 
 
 def either_skip(first: Skip, second: Skip) -> bool | frozenset[str]:

@@ -29,6 +29,7 @@ LIMIT_HEADERS = (
 
 OnRefusal = Callable[[Request, QuotaError], Response | Awaitable[Response]]
 
+_ASGI_NAMES = {name: name.lower().encode() for name in LIMIT_HEADERS}
 _STARTS = {"http.response.start", "websocket.http.response.start", "websocket.accept"}
 _POLICY_VIOLATION = 1008
 
@@ -138,7 +139,7 @@ class QuotaMiddleware:
             nonlocal status
             if message["type"] in _STARTS:
                 status = message.get("status", 101)
-                added = [(name.lower().encode(), value.encode()) for name, value in decision.headers.items()]
+                added = [(_ASGI_NAMES[name], value.encode()) for name, value in decision.headers.items()]
                 message = {**message, "headers": [*message.get("headers", ()), *added]}
             elif message["type"] == "http.response.body" and not message.get("more_body"):
                 # Before the client hears the end, so that its next request finds the slot and units free.

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 from typing import Any
 
+import hiredis
 from cachetools import TTLCache
 from redis.exceptions import ClusterError, NoScriptError, ReadOnlyError, ResponseError
 
@@ -22,7 +23,7 @@ _TROUBLE = (*plan_cache.FAILURES, TimeoutError)
 
 logger = logging.getLogger("quota_ledger.rate_limits")
 
-Command = Sequence[str | bytes | int]
+Command = tuple[str | bytes | int, ...]
 
 
 class RedisDown(Exception):
@@ -141,10 +142,27 @@ class Connection:
         return results
 
     async def _pipeline(self, commands: Sequence[Command]) -> list[Any]:
-        pipeline = self._client.pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)
-        results: list[Any] = await pipeline.execute(raise_on_error=False)
+        results: list[Any] = []
+        if self.is_cluster:
+            pipeline = self._client.pipeline()  # which follows redirections
+            for command in commands:
+                pipeline.execute_command(*command)
+            results += await pipeline.execute(raise_on_error=False)
+            return results
+
+        # The client's own pipeline spends more on encoding a command than the gate does on deciding.
+        packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
+        pool = self._client.connection_pool
+        connection = await pool.get_connection()
+        try:
+            await connection.send_packed_command(packed)
+            for _ in commands:
+                try:
+                    results.append(await connection.read_response())
+                except ResponseError as error:
+                    results.append(error)
+        finally:
+            await pool.release(connection)  # a read or write that failed has disconnected it
         return results
 
     async def _await_recovery(self, lane: _Lane, key: str) -> None:
