@@ -15,7 +15,7 @@ from redis.exceptions import ClusterError, NoScriptError, ReadOnlyError, Respons
 from quota_ledger.accounts import plan_cache
 
 # The deadline is counted in ticks of the event loop, so that a busy process is not taken for an outage.
-TICK_SECONDS, DEADLINE_TICKS = 0.01, 16
+TICK_SECONDS, DEADLINE_TICKS = 0.008, 15
 PROBE_SECONDS = 0.2
 MAX_BATCH = 200
 
