@@ -4,6 +4,7 @@ from quota_ledger import AsyncLedger, Gate
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.middleware.identify import Chain, chain, jwt_token
 from quota_ledger_api.api_keys import Keyring
+from quota_ledger_api.payments import Payments
 from quota_ledger_api.settings import Settings, revealed
 
 
@@ -41,8 +42,10 @@ class Service:
         clock = self.ledger.frozen_time if settings.test_clock else None
         self.gate = Gate(self.ledger, instances=settings.instances, clock=clock)
         self.identify_by_jwt = jwt_identifier(settings)
+        self.payments = Payments(settings, self.ledger)
         self.in_flight = 0
 
     async def close(self) -> None:
         await self.gate.close()
+        await self.payments.close()
         await self.ledger.close()
