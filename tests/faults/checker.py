@@ -151,7 +151,7 @@ def _loosest(policies, start, end):
     """The highest limits among the policies that can have been in force between two times."""
     candidates = []
     for policy in reversed(policies):
-        if policy.sent_at <= end:
+        if policy.sent_at <= max(start, end):  # a broken ledger can debit after the job has ended
             candidates.append(policy.limits)
         if policy.answered_at <= start:
             break

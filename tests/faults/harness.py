@@ -8,7 +8,7 @@ from random import Random
 import aiohttp
 
 from tests.faults.checker import Violation, check
-from tests.faults.clients import SHORT_HOLD_SECONDS, Clients, draw_limits
+from tests.faults.clients import GIVE_UP_SECONDS, SHORT_HOLD_SECONDS, Clients, draw_limits
 from tests.faults.cluster import cluster
 from tests.faults.faults import KINDS, Faults
 from tests.faults.record import Books, Record
@@ -92,8 +92,12 @@ async def _reach(record, calls):
 
 async def _read_books(session, servers, accounts):
     async def get(url, **query):
-        async with session.get(url, params=query, timeout=aiohttp.ClientTimeout(total=120)) as response:
-            return await response.json()
+        async with asyncio.timeout(GIVE_UP_SECONDS):
+            while True:
+                async with session.get(url, params=query, timeout=aiohttp.ClientTimeout()) as response:
+                    if response.status != 503:
+                        return await response.json()
+                await asyncio.sleep(0.5)
 
     async def every_item(url, **query):
         items = []

@@ -44,7 +44,8 @@ def main():
         sources = {
             "wheel": next(folder.glob("*.whl")).as_uri(),
             "sdist": next(folder.glob("*.tar.gz")).as_uri(),
-            "git": f"git+{ROOT.as_uri()}",
+            # With a host, which older versions of pip insist on.
+            "git": ROOT.as_uri().replace("file://", "git+file://localhost"),
         }
         for kind, source in sources.items():
             with blank_database(postgres_url) as database_url:
