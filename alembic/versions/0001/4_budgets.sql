@@ -149,7 +149,7 @@ END $$;
 -- Recomputes an account's counters, grants and reservations from its journal, and lists the differences.
 -- One statement, so one snapshot: it takes no lock, and calls under way cannot cause a false alarm.
 CREATE FUNCTION quota.audit(p_account text) RETURNS json
-LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_nestloop = off SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET enable_nestloop = off SET jit = off AS $$
 BEGIN
     RETURN (
         WITH journal AS NOT MATERIALIZED (

@@ -4,7 +4,7 @@ CREATE FUNCTION quota.prune(
     p_account text, p_before timestamptz, p_limit integer,
     OUT entries integer, OUT reservations integer, OUT done boolean
 )
-LANGUAGE plpgsql SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql SET timezone = 'UTC' SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     c_least_cost CONSTANT integer := 25;  -- of a day, counted in rows, however few it has
     v_policy_zone text := (SELECT timezone FROM quota.settings);
