@@ -28,7 +28,7 @@ CREATE INDEX refusals_by_plan ON quota.refusals (plan, at);
 CREATE INDEX refusals_by_rule ON quota.refusals (rule, at);
 CREATE INDEX refusals_of_dry_runs ON quota.refusals (at) WHERE dry_run;
 
--- The same counts by cause and five minutes, so that a chart never reads the log itself.
+-- The same counts by cause, every 5 minutes and again every 60, so that a chart never reads the log itself.
 CREATE TABLE quota.refusal_totals (
     at timestamptz NOT NULL,
     count bigint NOT NULL,
@@ -36,5 +36,6 @@ CREATE TABLE quota.refusal_totals (
     code text NOT NULL,
     rule text,
     plan text,
-    UNIQUE NULLS NOT DISTINCT (at, dry_run, code, rule, plan)
+    minutes integer NOT NULL,
+    UNIQUE NULLS NOT DISTINCT (minutes, at, dry_run, code, rule, plan)
 );

@@ -1,4 +1,4 @@
-"""What is kept of decisions: the refusal log, which makes no request wait."""
+"""What is kept of decisions: the refusal log and the traffic tally. Neither makes a request wait."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -8,14 +8,18 @@ from quota_ledger.gate.decision import Decision
 from quota_ledger.gate.explain import error_type
 from quota_ledger.gate.identity import Identity
 from quota_ledger.refusals.log import RefusalLog, Refused
+from quota_ledger.traffic.tally import Tally
 
 
 class Records:
     def __init__(self, database: Database | None, retention: Callable[[], timedelta]) -> None:
         self._log = RefusalLog(database, retention)
+        self._tally = Tally(database, retention) if database else None
 
     def add(self, decision: Decision, method: str | None, path: str | None, now: int | None) -> None:
         """`now` is a test's time, in Unix milliseconds."""
+        if self._tally and not decision.exempt:
+            self._tally.count(decision.plan, decision.address, not decision.allowed, now)
 
         causes = [(False, decision.outcome, decision.blocked_by)] if decision.refusal else []
         for verdict in decision._verdicts:
@@ -40,6 +44,10 @@ class Records:
 
     async def flush(self) -> None:
         await self._log.flush()
+        if self._tally:
+            await self._tally.flush()
 
     async def close(self) -> None:
         await self._log.close()
+        if self._tally:
+            await self._tally.close()

@@ -1,7 +1,7 @@
 """The statements of the refusal log. Every figure counts refusals, not rows."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, NamedTuple
 from uuid import UUID
 
@@ -17,6 +17,7 @@ MAX_ROWS = 2_000_000
 ROWS_PER_PRUNE = 50_000
 NOISIEST_SAMPLE_ROWS = 50_000
 
+_HOUR = timedelta(hours=1)
 _KEY = TypeAdapter(tuple[Time, UUID])
 
 Text = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(check_text)]
@@ -106,14 +107,19 @@ def noisiest(column: Column, wanted: RefusalFilter, top: int = 10) -> Query[list
 
 def totals(start: datetime, end: datetime, step: timedelta) -> Query[list[Total]]:
     """Refusals by cause in each `step` from `start`. Exact where all three are whole five minutes."""
+    start, end = start.astimezone(UTC), end.astimezone(UTC)
+    on_the_hour = start.timestamp() % 3600 == 0 and not step % _HOUR
+    hours_end = start + (end - start) // _HOUR * _HOUR if on_the_hour else start
     return Query(
         """
         SELECT date_bin(:step, at, :start) AS at, code, rule, plan, dry_run,
                CAST(sum(count) AS bigint) AS refusals
-          FROM quota.refusal_totals WHERE at >= :start AND at < :end
+          FROM quota.refusal_totals
+         WHERE minutes = 60 AND at >= :start AND at < :hours_end
+            OR minutes = 5 AND at >= :hours_end AND at < :end
          GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2, 3, 4, 5
         """,
-        {"start": start, "end": end, "step": step},
+        {"start": start, "hours_end": hours_end, "end": end, "step": step},
         lambda rows: [Total(**row) for row in rows],
     )
 
@@ -130,16 +136,18 @@ def save(rows: Sequence[Mapping[str, Any]]) -> Query[None]:
              WHERE stored.count < excluded.count
             RETURNING at, id, count, dry_run, code, rule, plan
         )
-        INSERT INTO quota.refusal_totals AS total (at, dry_run, code, rule, plan, count)
-        SELECT date_bin('5 minutes', at, 'epoch'), dry_run, code, rule, plan,
+        INSERT INTO quota.refusal_totals AS total (minutes, at, dry_run, code, rule, plan, count)
+        SELECT minutes, date_bin(minutes * interval '1 minute', at, 'epoch'), dry_run, code, rule, plan,
                sum(count - coalesce(earlier, 0))
           FROM saved  -- one statement does not see its own writes
           LEFT JOIN LATERAL (
               SELECT count AS earlier FROM quota.refusals WHERE at = saved.at AND id = saved.id LIMIT 1
           ) AS stored ON true
-         GROUP BY 1, 2, 3, 4, 5
-         ORDER BY 1, 2, 3, 4, 5  -- writers lock in one order
-            ON CONFLICT (at, dry_run, code, rule, plan) DO UPDATE SET count = total.count + excluded.count
+         CROSS JOIN (VALUES (5), (60)) AS spans (minutes)
+         GROUP BY 1, 2, 3, 4, 5, 6
+         ORDER BY 1, 2, 3, 4, 5, 6  -- writers lock in one order
+            ON CONFLICT (minutes, at, dry_run, code, rule, plan)
+            DO UPDATE SET count = total.count + excluded.count
         """,
         {"rows": to_json(rows).decode()},
         lambda _: None,
@@ -152,7 +160,7 @@ def prune(retention: timedelta, max_rows: int = MAX_ROWS) -> Query[int]:
         """
         WITH old_totals AS (
             DELETE FROM quota.refusal_totals
-             WHERE at < (SELECT quota.now() - :retention - interval '5 minutes')
+             WHERE minutes IN (5, 60) AND at < (SELECT quota.now() - :retention - interval '1 hour')
         ), pruned AS (
             DELETE FROM quota.refusals WHERE ctid = ANY (ARRAY(
                 SELECT ctid FROM quota.refusals

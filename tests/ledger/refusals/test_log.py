@@ -97,6 +97,26 @@ async def test_a_flood_makes_a_bounded_number_of_rows_and_loses_no_count(make_ga
     assert await gate.ledger.run(queries.noisiest("address", RefusalFilter(), top=1)) == [(IP, 3000)]
 
 
+@pytest.mark.parametrize(
+    ("start", "end", "step", "expected"),
+    [
+        pytest.param(0, 150, 60, {0: 3, 60: 3, 120: 2}, id="whole hours and a rest"),
+        pytest.param(30, 150, 60, {30: 3, 90: 3}, id="a time zone on the half hour"),
+        pytest.param(0, 60, 30, {0: 2, 30: 1}, id="steps within an hour"),
+    ],
+)
+async def test_totals_are_exact_in_any_steps(make_gate, clock, start, end, step, expected):
+    gate, noon, minute = await make_gate(NONE_PASS), clock.now, timedelta(minutes=1)
+    for _ in range(9):
+        await refuse(gate)
+        clock.advance(minutes=20)
+    await gate.close()
+
+    found = await gate.ledger.run(queries.totals(noon + start * minute, noon + end * minute, step * minute))
+
+    assert {(each.at - noon) / minute: each.refusals for each in found} == expected
+
+
 async def test_a_write_that_is_repeated_or_late_counts_once(make_gate, clock):
     gate = await make_gate(NONE_PASS)
     row = {"id": "0" * 32, "at": clock.now, "last_at": clock.now, "dry_run": False, "code": "banned"}
@@ -156,5 +176,5 @@ async def test_the_writer_prunes_what_is_too_old_or_too_many(make_gate, clock, m
         await refuse(gate, f"/lookup/{day}")
 
     assert [row.path for row in (await logged(gate)).items] == ["/lookup/4", "/lookup/3", "/lookup/2"]
-    assert sql("SELECT count(*) FROM quota.refusal_totals") == [{"count": 3}]
+    assert sql("SELECT count(*) FROM quota.refusal_totals WHERE minutes = 5") == [{"count": 3}]
     assert await gate.ledger.run(queries.prune(timedelta(days=9), max_rows=2)) == 1
