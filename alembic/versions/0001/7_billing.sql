@@ -11,6 +11,7 @@ CREATE TABLE quota.webhook_events (
     account text,  -- once it has been applied to one
     -- What would let a waiting event through, so that it need not sit out its backoff.
     awaited_customer text,
+    awaited_checkout text,  -- of the subscription with this id
     awaited_policy integer,
     -- The retry loop's columns, as in quota.outbox.
     state quota.message_state NOT NULL DEFAULT 'waiting',

@@ -1,6 +1,6 @@
 """Stores each signed event, and applies it: before answering if it can be, else when it can be."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from typing import Literal
@@ -32,8 +32,13 @@ SELECT stripe_customer FROM quota.accounts WHERE stripe_customer = ANY(:customer
  GROUP BY stripe_customer HAVING count(*) = 1
 """
 _WAKE = """
-UPDATE quota.webhook_events SET due_at = now(), awaited_customer = NULL, awaited_policy = NULL
- WHERE state = 'waiting' AND (awaited_customer = ANY(:customers) OR awaited_policy <= :policy)
+UPDATE quota.webhook_events e
+   SET due_at = now(), awaited_customer = NULL, awaited_checkout = NULL, awaited_policy = NULL
+ WHERE state = 'waiting'
+   AND (awaited_customer = ANY(:customers) OR awaited_policy <= :policy OR EXISTS (
+        SELECT FROM quota.subscriptions s
+         WHERE s.provider = e.provider AND s.id = e.awaited_checkout AND s.checkout_account IS NOT NULL))
+RETURNING provider, id
 """
 
 
@@ -80,26 +85,23 @@ class Inbox:
         return event
 
     async def retry_due(self) -> int:
-        """Tries the events whose backoff is over, or whose customer or policy has come."""
-        policy = await self._ledger.policy()
-        await self._database.rows(_WAKE, customers=await self._linked_customers(), policy=policy.version)
+        """Tries the events whose backoff is over, or whose account or policy has come."""
+        await self._wake((await self._ledger.policy()).version)
         return await drain(self._database, INBOX, dict.fromkeys(self.providers, self._handle))
-
-    async def _linked_customers(self) -> list[str]:
-        """Of the customers that events are waiting for, those that now have exactly one account."""
-        awaited = [row["awaited_customer"] for row in await self._database.rows(_AWAITED_CUSTOMERS)]
-        rows = await self._database.rows(_LINKED_CUSTOMERS, customers=awaited) if awaited else []
-        return [row["stripe_customer"] for row in rows]
 
     async def _release_linked(self) -> None:
         # Both the event that waits and the one that links look here after their own write, so
         # whichever is second finds the other.
-        if customers := await self._linked_customers():
-            for key in await self._database.rows(
-                f"{_WAKE} RETURNING provider, id", customers=customers, policy=0
-            ):
-                if key["provider"] in self.providers:
-                    await try_once(self._database, INBOX, key, self._handle, insist=True)
+        for key in await self._wake(policy_version=None):
+            if key["provider"] in self.providers:
+                await try_once(self._database, INBOX, key, self._handle, insist=True)
+
+    async def _wake(self, policy_version: int | None) -> Sequence[Row]:
+        """Ends the backoff of the events that have what they were waiting for, and gives their keys."""
+        awaited = [row["awaited_customer"] for row in await self._database.rows(_AWAITED_CUSTOMERS)]
+        linked = await self._database.rows(_LINKED_CUSTOMERS, customers=awaited) if awaited else []
+        customers = [row["stripe_customer"] for row in linked]
+        return await self._database.rows(_WAKE, customers=customers, policy=policy_version)
 
     async def _handle(self, event: Row) -> None:
         provider = self.providers[event["provider"]]
@@ -117,7 +119,9 @@ class Inbox:
         except InvalidRequest as error:
             raise GiveUp(f"Malformed: {error}") from None
         except NotLinked as error:
-            await self._note(event, None, awaited_customer=error.customer)
+            await self._note(
+                event, None, awaited_customer=error.customer, awaited_checkout=error.subscription
+            )
             raise
         except NotInPolicy:
             await self._note(event, None, awaited_policy=policy.version + 1)

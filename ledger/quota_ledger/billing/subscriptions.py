@@ -68,7 +68,7 @@ async def record_subscription(transaction: Transaction, seen: SubscriptionSeen) 
     else:
         payer = seen.subscription.payer
         named = Payer(account=payer.account or row["checkout_account"], stripe_customer=payer.stripe_customer)
-        account = await transaction.account_of(named, last_known=row["account"])
+        account = await transaction.account_of(named, subscription=row)
         latest = _with_a_plan(seen, old)
 
     # Two accounts if the subscription has moved from one to another.

@@ -20,9 +20,10 @@ from quota_ledger.policy import Policy
 class NotLinked(RetryLater):
     """No account, or more than one, has the event's customer."""
 
-    def __init__(self, reason: str, customer: str | None) -> None:
+    def __init__(self, reason: str, customer: str | None, subscription: str | None) -> None:
         super().__init__(reason)
         self.customer = customer
+        self.subscription = subscription
 
 
 class NotInPolicy(RetryLater):
@@ -67,7 +68,7 @@ class Transaction:
             claim_plans(account, origin, ends_by_plan, cause=self.cause, connection=self.connection)
         )
 
-    async def account_of(self, payer: Payer, last_known: str | None = None) -> str:
+    async def account_of(self, payer: Payer, subscription: Row | None = None) -> str:
         if payer.account:
             return payer.account
         customer = payer.stripe_customer
@@ -76,6 +77,7 @@ class Transaction:
             customer=customer,
         )
         linked: list[str] = [row["account"] for row in rows]
+        last_known: str | None = subscription["account"] if subscription else None
         if last_known and (last_known in linked or not linked):
             return last_known
         if len(linked) == 1:
@@ -86,4 +88,4 @@ class Transaction:
             reason = f"The event names no account, and none has the stripe_customer {customer!r}."
         else:
             reason = "The event names neither an account nor a customer."
-        raise NotLinked(reason, customer)
+        raise NotLinked(reason, customer, subscription["id"] if subscription else None)

@@ -36,7 +36,11 @@ class Stripe:
             stripe.WebhookSignature.verify_header(
                 body, signature, self._secret, stripe.Webhook.DEFAULT_TOLERANCE
             )
-        except (stripe.SignatureVerificationError, ValueError):
+        except (
+            stripe.SignatureVerificationError,
+            ValueError,
+            TypeError,
+        ):  # the last two: bytes that are not text
             # The library's own message may describe the secret.
             raise BadSignature(
                 "Stripe-Signature: is missing, is over 5 minutes old, or does not match this body and secret."
