@@ -31,7 +31,7 @@ class Login(BaseModel):
 
 
 async def login_name(request: Request) -> Identity | None:
-    if request.url.path == "/api/auth/login":
+    if request.scope["path"] == "/api/auth/login":
         with suppress(ValueError, RecursionError):  # the handler will refuse this body too
             return Identity(subject=Login.model_validate(await request.json()).name)
     return None

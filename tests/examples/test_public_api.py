@@ -1,12 +1,18 @@
 """Drives examples/public_api through every figure in its README."""
 
+import subprocess
+import sys
+from contextlib import suppress
 from itertools import groupby
+from pathlib import Path
 
+import httpx
 import pytest
 
 from examples.public_api.app import create_app
 from quota_ledger import AsyncLedger, Gate
 from tests.support.gates import IP, client_of, emptied
+from tests.support.servers import free_port, wait_until
 
 SECRET = "the-renderers-secret-0123456789abcdef"
 COMPANY = "/api/companies/1"
@@ -146,3 +152,26 @@ async def test_the_renderer_skips_the_burst_limit_but_spends_the_users_budget(ap
     assert await runs(app, 41, "/api/search", FREE | RENDERER) == [(40, 200), (1, "burst-free")]
     assert await runs(app, 1, headers=FREE | {"X-Internal-Secret": "wrong"}) == [(1, "burst-free")]
     assert ledger.balance("free-customer", "requests").available == 200 - 85
+
+
+def test_one_command_serves_it_and_believes_no_forged_address():
+    port = free_port()
+    command = [sys.executable, "-m", "examples.public_api", str(port)]
+    with (
+        subprocess.Popen(command, cwd=Path(__file__).parents[2]) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60) as client,
+    ):
+
+        def is_up():
+            assert process.poll() is None
+            with suppress(httpx.TransportError):
+                return "Company look-up" in client.get("/").text
+
+        try:
+            wait_until(is_up, seconds=90)
+            answers = [client.get(COMPANY, headers={"X-Forwarded-For": f"198.51.100.{n}"}) for n in range(11)]
+        finally:
+            process.terminate()
+
+    assert [answer.status_code for answer in answers] == [200] * 10 + [429]
+    assert process.returncode == 0

@@ -51,6 +51,11 @@ class _Lane:
         self.task: asyncio.Task[None] | None = None
         self.down = False
 
+    def give_up(self) -> None:
+        for _, reply in self.waiting:
+            _fail(reply)
+        self.waiting = []
+
 
 class Connection:
     """To one server or to a Cluster, where each node is up or down by itself."""
@@ -92,6 +97,8 @@ class Connection:
         if self._loop is asyncio.get_running_loop():
             self._loop = None
             client, tasks = self._client, [lane.task for lane in self._lanes.values() if lane.task]
+            for lane in self._lanes.values():
+                lane.give_up()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -125,9 +132,7 @@ class Connection:
             self.outages += 1
             logger.warning("Redis is unavailable (%r); each rule's on_outage decides until it is back", error)
         finally:
-            for _, reply in lane.waiting:
-                _fail(reply)
-            lane.waiting = []
+            lane.give_up()
             lane.task = None
         if lane.down:
             lane.task = asyncio.create_task(self._await_recovery(lane, key))
