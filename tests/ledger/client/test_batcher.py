@@ -1,0 +1,82 @@
+"""Concurrent calls share statements, and one call's trouble stays its own."""
+
+import asyncio
+from contextlib import ExitStack
+
+import pytest
+
+from quota_ledger import AmountTooLarge, AsyncLedger, Reservation, Unavailable
+from quota_ledger.client import batcher
+
+
+async def outcomes(*calls):
+    return await asyncio.gather(*calls, return_exceptions=True)
+
+
+async def test_concurrent_calls_go_in_a_few_statements_and_keep_their_order(async_ledger):
+    sizes = []
+    async_ledger.batcher.on_batch = sizes.append
+
+    answers = await outcomes(*(async_ledger.charge("acme", "tokens", 1, key=str(n)) for n in range(100)))
+
+    assert [answer.available for answer in answers] == list(range(99, -1, -1))
+    assert sum(sizes) == 100
+    assert len(sizes) <= 4
+
+
+async def test_a_call_that_breaks_its_statement_fails_alone(async_ledger, sql):
+    await async_ledger.set_account("full", overrides={"tokens": {"allowance": "unlimited"}})
+    await async_ledger.charge("full", "tokens", 1, key="first")
+    sql("UPDATE quota.counters SET used = 9223372036854775000 WHERE kind = 'allowance'")
+    calls = [("acme", 1), ("full", 1), ("full", 10**6), ("full", 1), ("zenith", 1)]
+
+    answers = await outcomes(
+        *(async_ledger.charge(account, "tokens", amount, key=str(n)) for n, (account, amount) in enumerate(calls))
+    )
+
+    assert list(map(type, answers)) == [Reservation, Reservation, AmountTooLarge, Reservation, Reservation]
+
+
+async def test_more_locked_accounts_than_connections_stall_no_other(ledger, async_ledger, engine):
+    locked = [f"locked-{n}" for n in range(15)]
+    with ExitStack() as slow:
+        for account in locked:
+            ledger.charge(account, "tokens", 1, key="slow", connection=slow.enter_context(engine.begin()))
+        waiting = asyncio.gather(*(async_ledger.charge(account, "tokens", 1, key="next") for account in locked))
+
+        for n in range(50):
+            await async_ledger.charge("acme", "tokens", 1, key=str(n))
+
+        assert (await async_ledger.balance("acme", "tokens")).available == 50
+        assert not waiting.done()
+    assert [answer.available for answer in await waiting] == [98] * 15
+
+
+async def test_a_call_on_a_locked_account_gives_up_and_can_be_retried(ledger, engine, database_url):
+    async with AsyncLedger(database_url, timeout=1) as impatient:
+        with engine.begin() as slow:
+            ledger.charge("acme", "tokens", 1, key="slow", connection=slow)
+            with pytest.raises(Unavailable):
+                await impatient.charge("acme", "tokens", 10, key="job")
+
+    assert ledger.charge("acme", "tokens", 10, key="job").available == 89
+
+
+async def test_cancelling_one_caller_does_not_cancel_its_batch(async_ledger):
+    await async_ledger.set_account("acme")
+    first, second = (asyncio.create_task(async_ledger.charge("acme", "tokens", 10, key=key)) for key in "ab")
+    for _ in range(2):  # both are queued, then taken
+        await asyncio.sleep(0)
+
+    first.cancel()
+
+    assert (await second).available == 80
+
+
+async def test_calls_past_the_queues_bound_are_refused_at_once_and_only_for_their_account(async_ledger, monkeypatch):
+    monkeypatch.setattr(batcher, "MAX_QUEUED_PER_ACCOUNT", 10)
+    flood = [async_ledger.charge("acme", "tokens", 1, key=str(n)) for n in range(12)]
+
+    answers = await outcomes(*flood, async_ledger.charge("zenith", "tokens", 1, key="calm"))
+
+    assert list(map(type, answers)) == [Reservation] * 10 + [Unavailable] * 2 + [Reservation]

@@ -1,0 +1,68 @@
+"""Behind a real PgBouncer in transaction mode, with fewer server connections than clients."""
+
+import asyncio
+import os
+import socket
+import subprocess
+
+import pytest
+from psycopg.conninfo import conninfo_to_dict
+
+from quota_ledger import Ledger
+from tests.support.ledgers import differences, prepare
+from tests.support.servers import free_port, program, wait_until
+from tests.support.services import in_process
+
+POLICY = """
+default_plan = "free"
+resources.tokens = {}
+plans.free.budgets.tokens = { allowance = 100, per = "lifetime" }
+"""
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture
+def bounced_url(own_postgres, data_dir):
+    port, server = free_port(), conninfo_to_dict(own_postgres.url)
+    config = data_dir / "pgbouncer.ini"
+    config.write_text(
+        f"[databases]\nledger = host={server['host']} port={server['port']} user=postgres dbname=postgres\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+    )
+    data_dir.chmod(0o755)
+    # It refuses to run as root, and only the server's own user can reach the socket.
+    user = own_postgres.main_process().username() if os.geteuid() == 0 else None
+    bouncer = subprocess.Popen([program("pgbouncer"), config], user=user)
+    wait_until(lambda: is_listening(port))
+    yield f"postgresql://postgres@127.0.0.1:{port}/ledger"
+    bouncer.kill()
+    bouncer.wait()
+
+
+async def test_migrating_spending_and_reading_need_no_session(bounced_url, own_postgres):
+    await asyncio.to_thread(prepare, bounced_url, POLICY)
+
+    async def client(api, n):
+        path = f"/v1/accounts/account-{n % 4}"
+        body = {"resource": "tokens", "amount": 10}
+        reserved = await api.post(f"{path}/reservations", json=body, headers={"Idempotency-Key": str(n)})
+        if reserved.status_code == 201:
+            (await api.post(f"{path}/reservations/{n}/commit")).raise_for_status()
+        (await api.get(f"{path}/entries")).raise_for_status()
+        return reserved.status_code
+
+    async with (
+        in_process(bounced_url, prepared_statements=False) as one,
+        in_process(bounced_url, prepared_statements=False) as other,
+    ):
+        statuses = await asyncio.gather(*(client(one if n % 3 else other, n) for n in range(80)))
+
+    assert (statuses.count(201), statuses.count(429)) == (40, 40)
+    with Ledger(bounced_url, prepared_statements=False) as ledger:
+        assert [ledger.balance(f"account-{n}", "tokens").available for n in range(4)] == [0] * 4
+    assert differences(own_postgres.url) == []
