@@ -6,11 +6,12 @@ from alembic import context
 from sqlalchemy import Connection, create_engine
 
 from quota_ledger.db.engines import sqlalchemy_url
+from quota_ledger.db.migrate import TAKE_TURNS
 
 
 def upgrade(connection: Connection) -> None:
     # Instances that start together take turns; the later ones find nothing left to do.
-    connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('quota-ledger'), 0)")
+    connection.exec_driver_sql(TAKE_TURNS)
     if connection.exec_driver_sql("SELECT to_regnamespace('quota')").scalar() is None:
         connection.exec_driver_sql("CREATE SCHEMA quota")
     # A version table of our own leaves the application's Alembic history alone.

@@ -1,1 +1,7 @@
-pytest_plugins = ["tests.support.servers", "tests.support.ledgers", "tests.support.services", "tests.support.gates"]
+pytest_plugins = [
+    "tests.support.servers",
+    "tests.support.ledgers",
+    "tests.support.services",
+    "tests.support.gates",
+    "tests.support.stripe_stand_in",
+]

@@ -49,7 +49,8 @@ async def create_key(database: Database, name: str, scope: Scope) -> NewApiKey:
     id = secrets.token_hex(4)
     key = f"ql_{id}_{secrets.token_hex(24)}"
     (row,) = await database.rows(
-        "INSERT INTO quota.api_keys VALUES (:id, :name, :scope, :sha256) RETURNING *",
+        "INSERT INTO quota.api_keys VALUES (:id, :name, :scope, :sha256) "
+        "ON CONFLICT (sha256) DO UPDATE SET name = :name RETURNING *, quota.make_durable()",
         id=id,
         name=checked_id("name", name),
         scope=scope.value,
@@ -64,7 +65,8 @@ async def list_keys(database: Database) -> list[ApiKey]:
 
 async def revoke_key(database: Database, id: str) -> ApiKey:
     rows = await database.rows(
-        "UPDATE quota.api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = :id RETURNING *",
+        "UPDATE quota.api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = :id "
+        "RETURNING *, quota.make_durable()",
         id=checked_id("id", id),
     )
     if not rows:

@@ -63,8 +63,9 @@ def _check_json(value: JsonValue, depth: int) -> None:
             raise ValueError(f"must not nest deeper than {MAX_METADATA_DEPTH} levels")
         for part in (*value, *value.values()) if isinstance(value, dict) else value:
             _check_json(part, depth + 1)
-    elif isinstance(value, float) and not abs(value) < float("inf"):
-        raise ValueError("must hold only finite numbers")
+    elif isinstance(value, float) and not (value == 0 or 1e-20 <= abs(value) <= 1e20):
+        # PostgreSQL writes every digit out, so 1e308 would take far more room than it seems to.
+        raise ValueError("must hold only numbers between 1e-20 and 1e20 in size; send others as strings")
 
 
 def _check_metadata(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:

@@ -7,7 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from quota_ledger import AsyncLedger, Ledger, QuotaError, Unavailable
+from quota_ledger import AsyncLedger, BudgetExhausted, Ledger, QuotaError, Unavailable
 from quota_ledger.budgets.recovery import sweep
 
 
@@ -28,7 +28,7 @@ def at_once(url, barrier, calls):
 
 
 def churn(url, seed, rounds):
-    """Four workers on shared accounts and members, with a sweeper. Gives what was acknowledged, by account."""
+    """Four workers on shared accounts and members, with a sweeper. Gives what each account was charged."""
     charged = Counter()
 
     async def worker(number):
@@ -43,8 +43,7 @@ def churn(url, seed, rounds):
     async def job(ledger, dice, account, key):
         try:
             await ledger.reserve(account, "tokens", 10, key=key, member=dice.choice("xy"), hold_seconds=1)
-        except QuotaError as refusal:
-            assert refusal.code == "budget_exhausted"
+        except BudgetExhausted:
             return
         if dice.random() < 0.8:
             done = await ledger.commit(account, key, dice.randint(0, 14))

@@ -53,7 +53,10 @@ def _policy(use_policy):
 def race(processes, manager, database_url):
     def run(calls):
         barrier = manager.Barrier(len(calls), timeout=90)
-        shares = [processes.submit(racers.at_once, database_url, barrier, calls[n::PROCESSES]) for n in range(PROCESSES)]
+        shares = [
+            processes.submit(racers.at_once, database_url, barrier, calls[n::PROCESSES])
+            for n in range(PROCESSES)
+        ]
         return [answer for share in shares for answer in share.result()]
 
     return run

@@ -96,7 +96,7 @@ def sql(admin, database_url):
 
     def run(statement, *parameters):
         cursor = admin.cursor(row_factory=dict_row).execute(statement, parameters or None)
-        return cursor.fetchall() if cursor.description else None
+        return cursor.fetchall() if cursor.description is not None else None
 
     return run
 

@@ -67,6 +67,7 @@ DECLARE
     v_version integer;
     v_now timestamptz := quota.now();
 BEGIN
+    PERFORM quota.make_durable();
     SELECT policy_version INTO v_version FROM quota.settings FOR UPDATE;
     IF EXISTS (SELECT FROM quota.policies WHERE version = v_version AND source = p_policy ->> 'source') THEN
         RETURN v_version;
@@ -98,6 +99,12 @@ BEGIN
     INSERT INTO quota.budgets SELECT * FROM jsonb_populate_recordset(NULL::quota.budgets, p_policy -> 'budgets');
     RETURN v_version;
 END $$;
+
+-- What is acknowledged must be on disk, whatever the server's default. Lasts for the transaction.
+CREATE FUNCTION quota.make_durable() RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT current_setting('synchronous_commit') <> 'off' OR set_config('synchronous_commit', 'on', true) = 'on'
+$$;
 
 -- The ledger's time: the database's clock, unless the test clock holds it still.
 CREATE FUNCTION quota.now() RETURNS timestamptz

@@ -853,10 +853,7 @@ BEGIN
     IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, v_settings.distributed) THEN
         RETURN NULL;
     END IF;
-    -- What is acknowledged must be on disk, whatever the server's default.
-    IF current_setting('synchronous_commit') = 'off' THEN
-        PERFORM set_config('synchronous_commit', 'on', true);
-    END IF;
+    PERFORM quota.make_durable();
 
     v_now := coalesce(v_settings.frozen_at, clock_timestamp());
     SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;

@@ -5,6 +5,7 @@ here is written as usual, and takes its arguments by name:
 
     service   `Reading`, `Spending` or `Administering`, which check the API key; or `Open`
     body      a model, from JSON
+    raw_body  `RawBody`: the bytes as they were sent
     query     `Annotated[Model, Query()]`
     key       `IdempotencyKey`
     request   the Starlette request, for anything else
@@ -40,6 +41,7 @@ Open = Annotated[Service, None, Depends(lambda: None)]
 Reading = Annotated[Service, api_keys.Scope.READ, Security(_bearer, scopes=["read"])]
 Spending = Annotated[Service, api_keys.Scope.SPEND, Security(_bearer, scopes=["spend"])]
 Administering = Annotated[Service, api_keys.Scope.ADMIN, Security(_bearer, scopes=["admin"])]
+RawBody = Annotated[bytes, Depends(lambda: None)]
 IdempotencyKey = Annotated[
     str,
     Header(
@@ -78,26 +80,28 @@ class ApiRoute(APIRoute):
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         service: Service = scope["app"].state.service
-        service.in_flight += 1
         try:
-            if service.in_flight > service.settings.max_in_flight:
-                raise errors.Unavailable(
-                    "The service has too many requests under way. Nothing was done: retry later."
-                )
-            response = self._respond(
-                await self.endpoint(**await self._arguments(Request(scope, receive), service))
-            )
+            response = await self._answer(Request(scope, receive), service)
         except errors.QuotaError as error:
             response = problem_response(error)
         except ClientDisconnect:
             return
-        finally:
-            service.in_flight -= 1
         await response(scope, receive, send)
 
-    async def _arguments(self, request: Request, service: Service) -> dict[str, Any]:
+    async def _answer(self, request: Request, service: Service) -> Response:
+        if service.in_flight >= service.settings.max_in_flight:
+            raise errors.Unavailable("Too many requests are under way. Nothing was done: retry later.")
         if self.scope_needed:
             await authorize(service, bearer_token(request), self.scope_needed)
+        # Read before the request counts, so that stalled uploads cannot use up the places.
+        body = await read_body(request) if "body" in self._types or "raw_body" in self._types else b""
+        service.in_flight += 1
+        try:
+            return self._respond(await self.endpoint(**self._arguments(request, service, body)))
+        finally:
+            service.in_flight -= 1
+
+    def _arguments(self, request: Request, service: Service, body: bytes) -> dict[str, Any]:
         arguments: dict[str, Any] = {}
         try:
             for name, kind in self._types.items():
@@ -105,7 +109,9 @@ class ApiRoute(APIRoute):
                     case "service":
                         arguments[name] = service
                     case "body":
-                        arguments[name] = kind.model_validate_json(await read_body(request) or b"{}")
+                        arguments[name] = kind.model_validate_json(body or b"{}")
+                    case "raw_body":
+                        arguments[name] = body
                     case "key":
                         arguments[name] = _required_key(request)
                     case "query":

@@ -20,9 +20,11 @@ class Cached(Generic[T]):
         self._fetching: set[asyncio.Task[Any]] = set()
 
     async def get(self, max_age_seconds: float) -> T:
-        if self.last_known is not None and time.monotonic() - self._fetched_at < max_age_seconds:
-            return self.last_known
-        return await asyncio.shield(self._shared_fetch())
+        oldest = time.monotonic() - max_age_seconds
+        # A loop, because the fetch under way may have begun too early to count.
+        while self.last_known is None or self._fetched_at < oldest:
+            await asyncio.shield(self._shared_fetch())
+        return self.last_known
 
     async def get_or_last_known(self, max_age_seconds: float, patience_seconds: float) -> T:
         """Like `get`, but once there is a value, a slow or failing database only makes it older."""
@@ -39,14 +41,14 @@ class Cached(Generic[T]):
         self._fetched_at = self._asked_at = float("-inf")
         self._fetching = set()  # a fetch under way may have read the old value
 
-    def _shared_fetch(self) -> asyncio.Task[T]:
+    def _shared_fetch(self) -> asyncio.Task[None]:
         for task in self._fetching:
-            return task
+            if not task.done():
+                return task
         self._asked_at = time.monotonic()
         return in_background(self._refresh(self._asked_at), self._fetching)
 
-    async def _refresh(self, asked_at: float) -> T:
+    async def _refresh(self, asked_at: float) -> None:
         value = await self._fetch()
         if asked_at == self._asked_at:
             self.last_known, self._fetched_at = value, asked_at
-        return value

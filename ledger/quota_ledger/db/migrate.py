@@ -1,5 +1,6 @@
 """Brings a database to this release's schema."""
 
+import threading
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, NullPool, create_engine
@@ -7,7 +8,10 @@ from sqlalchemy import URL, Connection, NullPool, create_engine
 from quota_ledger.db.failures import explained
 from quota_ledger.db.revision import REVISION, REVISION_QUERY, check_revision
 
+TAKE_TURNS = "SELECT pg_advisory_xact_lock(hashtext('quota-ledger'), 0)"
+
 _PACKAGE = Path(__file__).parents[1]
+_ALEMBIC = threading.Lock()  # it keeps the connection that it is migrating in a global
 
 
 def revisions_folder() -> Path:
@@ -20,7 +24,9 @@ def migrate(url: URL) -> None:
     engine = create_engine(
         url, poolclass=NullPool, isolation_level="READ COMMITTED", connect_args={"connect_timeout": 4}
     )
-    with explained(), engine.begin() as connection:
+    with _ALEMBIC, explained(), engine.begin() as connection:
+        # Before reading anything, which would deadlock with a later release that is altering it.
+        connection.exec_driver_sql(TAKE_TURNS)
         if not _is_ahead(connection):
             _upgrade(connection)
         check_revision(*connection.exec_driver_sql(REVISION_QUERY).one())

@@ -24,7 +24,13 @@ def _policy(use_policy, clock):
 
 def test_a_field_left_out_stays_and_none_clears(ledger, clock):
     overrides = {"tokens": {"allowance": "unlimited", "caps": [{"limit": 5, "per": "day", "by": "member"}]}}
-    fields = {"plan": "pro", "timezone": "Asia/Tokyo", "stripe_customer": "cus_1", "suspended": True, "overrides": overrides}
+    fields = {
+        "plan": "pro",
+        "timezone": "Asia/Tokyo",
+        "stripe_customer": "cus_1",
+        "suspended": True,
+        "overrides": overrides,
+    }
     opened = ledger.set_account("acme")
     fields |= {"plan_expires_at": clock.now + DAY, "billing_anchor": clock.now - DAY}
 
@@ -78,7 +84,9 @@ def test_an_old_expiry_does_not_end_the_next_plan(ledger, clock):
     assert (account.plan, account.plan_expires_at) == ("team", None)
 
 
-def test_without_a_default_plan_strangers_are_unknown_and_a_lapsed_account_has_its_grants(ledger, use_policy, clock):
+def test_without_a_default_plan_strangers_are_unknown_and_a_lapsed_account_has_its_grants(
+    ledger, use_policy, clock
+):
     use_policy(TOKENS + PRO)
     with pytest.raises(UnknownAccount):
         ledger.charge("acme", "tokens", 1, key="a")

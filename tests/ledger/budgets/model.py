@@ -1,6 +1,6 @@
 """The ledger's rules again, as plainly as possible, with nothing imported from the product.
 
-Where the SQL does arithmetic on ranges, this moves one unit at a time, and recounts instead of keeping totals.
+Where the SQL does arithmetic on ranges, this moves one unit at a time.
 """
 
 from calendar import monthrange
@@ -33,7 +33,11 @@ def period(per, zone, anchor, now):
     if per == "billing_month":
         months = max(n for n in range(-12, 120) if add_months(anchor, n) <= now)
         return add_months(anchor, months), add_months(anchor, months + 1)
-    start = {"day": midnight, "week": midnight - timedelta(local.weekday()), "month": midnight.replace(day=1)}[per]
+    start = {
+        "day": midnight,
+        "week": midnight - timedelta(local.weekday()),
+        "month": midnight.replace(day=1),
+    }[per]
     end = add_months(start, 1) if per == "month" else start + timedelta(7 if per == "week" else 1)
     return start.astimezone(UTC), end.astimezone(UTC)
 
@@ -102,7 +106,9 @@ class Account:
         grants = [c for c in self.counters if c.name[:2] == (resource, "grant") and c.end > now and c.size]
         counters = sorted(grants, key=lambda grant: grant.end)
         if budget:
-            counters.insert(0, self.counter((resource, "allowance", budget["per"], None), budget["allowance"], now))
+            counters.insert(
+                0, self.counter((resource, "allowance", budget["per"], None), budget["allowance"], now)
+            )
         if budget.get("overage"):
             counters.append(self.counter((resource, "overage", budget["per"], None), budget["overage"], now))
         for cap in budget.get("caps", []):
@@ -124,7 +130,9 @@ class Account:
 
     def charge_units(self, reservation, count):
         """Makes the reservation's charge `count` units, or as many as fit."""
-        for counter in (counter for unit in reservation.units for counter in unit if reservation.state == "held"):
+        for counter in (
+            counter for unit in reservation.units for counter in unit if reservation.state == "held"
+        ):
             counter.held, counter.used = counter.held - 1, counter.used + 1
         while len(reservation.units) > count:
             for counter in reservation.units.pop():
@@ -139,7 +147,11 @@ class Account:
         reservation.state, reservation.committed = state, cost
 
     def move_to(self, now):
-        due = [(r.expires_at, id) for id, r in self.reservations.items() if r.state == "held" and r.expires_at <= now]
+        due = [
+            (r.expires_at, id)
+            for id, r in self.reservations.items()
+            if r.state == "held" and r.expires_at <= now
+        ]
         for self.now, id in [*sorted(due), (now, None)]:
             if self.plan_ends and self.plan_ends <= self.now:
                 self.plan = self.plan_ends = None
@@ -151,7 +163,10 @@ class Account:
         r = self.reservations[id]
         room = available(self.applying(r.resource, r.member))
         return {
-            **{name: getattr(r, name) for name in ("state", "reserved", "committed", "refunded", "expires_at")},
+            **{
+                name: getattr(r, name)
+                for name in ("state", "reserved", "committed", "refunded", "expires_at")
+            },
             "uncovered": 0 if r.state == "held" else r.committed - r.refunded - len(r.units),
             "available": None if room == inf else room,
             "replayed": replayed,
@@ -159,7 +174,10 @@ class Account:
 
     def retry_after(self, resource, member, amount):
         for moment in sorted(counter.end for counter in self.applying(resource, member)):
-            if moment < (self.plan_ends or NEVER) and available(self.applying(resource, member, moment)) >= amount:
+            if (
+                moment < (self.plan_ends or NEVER)
+                and available(self.applying(resource, member, moment)) >= amount
+            ):
                 return ceil((moment - self.now).total_seconds())
         return None
 
@@ -272,8 +290,14 @@ class Account:
         return {"available": self.balance(resource, None)["available"], "replayed": replayed}
 
     def set_account(self, **changes):
-        self.plan, self.plan_ends = changes.get("plan", self.plan), changes.get("plan_expires_at", self.plan_ends)
-        self.zone, self.suspended = changes.get("timezone", self.zone), changes.get("suspended", self.suspended)
+        self.plan, self.plan_ends = (
+            changes.get("plan", self.plan),
+            changes.get("plan_expires_at", self.plan_ends),
+        )
+        self.zone, self.suspended = (
+            changes.get("timezone", self.zone),
+            changes.get("suspended", self.suspended),
+        )
         self.overrides = changes.get("overrides", self.overrides)
         if (anchor := changes.get("billing_anchor", self.anchor)) != self.anchor:
             self.anchor = anchor

@@ -51,7 +51,12 @@ AMOUNTS = [0, 1, 3, 5, 5, 10, 10, 20, 30, 40, 41, 50]
 SECONDS = [1, 60, 60, 3600, 86400, 30 * 86400]
 KEYS = "klmnop"
 RECENT = [0, 0, 0, 1, 1, 2, 3, 5]  # how many reservations back
-DEBIT = {"resource": RESOURCES, "amount": AMOUNTS, "member": [None, "a"], "key": ["new"] * 6 + ["retry", "reused"]}
+DEBIT = {
+    "resource": RESOURCES,
+    "amount": AMOUNTS,
+    "member": [None, "a"],
+    "key": ["new"] * 6 + ["retry", "reused"],
+}
 
 # Each call with the choices for its arguments. One that is listed twice is twice as likely.
 DEBITS = [("reserve", {**DEBIT, "hold_seconds": SECONDS})] * 2 + [("charge", DEBIT)]
@@ -67,7 +72,10 @@ CREDITS = [
     ("adjust", {"resource": RESOURCES, "used": [-60, -7, 5, 60], "key": KEYS, "reason": ["import"]}),
 ]
 PLAN_CHANGES = [
-    ("set_account", {"plan": ["team", "team", "big", "free"], "plan_expires_at": [None, None, None, *SECONDS]}),
+    (
+        "set_account",
+        {"plan": ["team", "team", "big", "free"], "plan_expires_at": [None, None, None, *SECONDS]},
+    ),
 ] * 2 + [
     ("set_account", {"timezone": ["UTC", "America/New_York", "Asia/Kathmandu"]}),
     ("set_account", {"billing_anchor": [0, -3600, 3600, 86400, -40 * 86400]}),
@@ -175,7 +183,9 @@ class LedgerAgainstModel(RuleBasedStateMachine):
             assert self.model_of("acme").balance(resource, member) == {
                 "available": balance.available,
                 "held_reservations": balance.held_reservations,
-                "counters": [(c.used, c.held, c.resets_at if hasattr(c, "per") else c.expires_at) for c in counters],
+                "counters": [
+                    (c.used, c.held, c.resets_at if hasattr(c, "per") else c.expires_at) for c in counters
+                ],
             }
 
     def teardown(self):
@@ -226,7 +236,9 @@ def broken(admin, function, right, wrong):
         pytest.param("available", "least(v_payable, v_permitted)", "v_payable", id="caps are ignored"),
         pytest.param("reserve", "v_slots := v_split.slots;", "", id="a batch forgets its own debits"),
         pytest.param("refund", " - v_reservation.refunded;", ";", id="a refund forgets earlier ones"),
-        pytest.param("slots", "ORDER BY ends_at, id", "ORDER BY ends_at DESC, id", id="grants in the wrong order"),
+        pytest.param(
+            "slots", "ORDER BY ends_at, id", "ORDER BY ends_at DESC, id", id="grants in the wrong order"
+        ),
         pytest.param("catch_up", "v_hold.used_so_far", "0", id="an expiry forgets what was used"),
         pytest.param("reprice", "v_cost - v_covered - v_fits", "0", id="uncovered usage is lost"),
     ],

@@ -15,7 +15,9 @@ def spent(books):
     return [payer.used for payer in (balance.allowance, *balance.grants, balance.overage)]
 
 
-def test_the_allowance_pays_then_grants_by_expiry_then_overage_and_refunds_go_back_in_reverse(books, terms, clock):
+def test_the_allowance_pays_then_grants_by_expiry_then_overage_and_refunds_go_back_in_reverse(
+    books, terms, clock
+):
     terms(overage=50)
     books.grant("acme", "tokens", 30, key="for ever")
     books.grant("acme", "tokens", 20, key="soon", expires_at=clock.now + timedelta(hours=1))
@@ -91,7 +93,11 @@ def test_an_unlimited_allowance_is_counted_and_never_refused(books, terms):
 def test_flipping_plans_mints_nothing(books, available):
     books.charge("acme", "tokens", 80, key="a")
 
-    assert [books.set_account("acme", plan=plan) and available() for plan in ("pro", "free", "pro")] == [920, 20, 920]
+    assert [books.set_account("acme", plan=plan) and available() for plan in ("pro", "free", "pro")] == [
+        920,
+        20,
+        920,
+    ]
 
 
 def test_a_hold_larger_than_the_new_plan_still_settles(books, available):
@@ -104,7 +110,12 @@ def test_a_hold_larger_than_the_new_plan_still_settles(books, available):
 
 @pytest.mark.parametrize(
     ("by", "used"),
-    [(25, 55), (-10, 20), pytest.param(500, 80, id="stops at the limit"), pytest.param(-500, 0, id="stops at zero")],
+    [
+        (25, 55),
+        (-10, 20),
+        pytest.param(500, 80, id="stops at the limit"),
+        pytest.param(-500, 0, id="stops at zero"),
+    ],
 )
 def test_an_adjustment_moves_usage_once_and_is_not_billed(books, sql, by, used):
     books.charge("acme", "tokens", 30, key="a")
@@ -132,11 +143,15 @@ def test_a_refund_after_usage_was_adjusted_away_lowers_the_bill_but_mints_nothin
         pytest.param({}, 101, "allowance", None, id="more than a whole period holds"),
         pytest.param({"per": "lifetime"}, 61, "allowance", None, id="never resets"),
         pytest.param({"caps": [{"limit": 50, "per": "hour"}]}, 11, "cap", HOUR, id="a cap"),
-        pytest.param({"caps": [{"limit": 70, "per": "hour"}]}, 61, "allowance", 12 * HOUR, id="the later of two"),
+        pytest.param(
+            {"caps": [{"limit": 70, "per": "hour"}]}, 61, "allowance", 12 * HOUR, id="the later of two"
+        ),
         pytest.param({"caps": [{"limit": 70, "per": "week", "by": "member"}]}, 61, "member_cap", 156 * HOUR),
     ],
 )
-def test_retry_after_is_the_shortest_wait_that_is_sure(books, terms, clock, keys, asked, blocked_by, retry_after):
+def test_retry_after_is_the_shortest_wait_that_is_sure(
+    books, terms, clock, keys, asked, blocked_by, retry_after
+):
     terms(**keys)
     books.reserve("acme", "tokens", 40, key="its expiry is not counted", hold_seconds=60)
 

@@ -154,7 +154,11 @@ def test_partial_refunds_add_up_and_a_repeated_key_counts_once(books):
 
     answers = [books.refund("acme", "job", 20, key=key) for key in "aab"]
 
-    assert [(answer.refunded, answer.replayed) for answer in answers] == [(20, False), (20, True), (40, False)]
+    assert [(answer.refunded, answer.replayed) for answer in answers] == [
+        (20, False),
+        (20, True),
+        (40, False),
+    ]
     with pytest.raises(IdempotencyConflict):
         books.refund("acme", "job", 5, key="a")
 

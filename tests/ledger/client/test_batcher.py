@@ -31,7 +31,10 @@ async def test_a_call_that_breaks_its_statement_fails_alone(async_ledger, sql):
     calls = [("acme", 1), ("full", 1), ("full", 10**6), ("full", 1), ("zenith", 1)]
 
     answers = await outcomes(
-        *(async_ledger.charge(account, "tokens", amount, key=str(n)) for n, (account, amount) in enumerate(calls))
+        *(
+            async_ledger.charge(account, "tokens", amount, key=str(n))
+            for n, (account, amount) in enumerate(calls)
+        )
     )
 
     assert list(map(type, answers)) == [Reservation, Reservation, AmountTooLarge, Reservation, Reservation]
@@ -42,7 +45,9 @@ async def test_more_locked_accounts_than_connections_stall_no_other(ledger, asyn
     with ExitStack() as slow:
         for account in locked:
             ledger.charge(account, "tokens", 1, key="slow", connection=slow.enter_context(engine.begin()))
-        waiting = asyncio.gather(*(async_ledger.charge(account, "tokens", 1, key="next") for account in locked))
+        waiting = asyncio.gather(
+            *(async_ledger.charge(account, "tokens", 1, key="next") for account in locked)
+        )
 
         for n in range(50):
             await async_ledger.charge("acme", "tokens", 1, key=str(n))
@@ -73,7 +78,9 @@ async def test_cancelling_one_caller_does_not_cancel_its_batch(async_ledger):
     assert (await second).available == 80
 
 
-async def test_calls_past_the_queues_bound_are_refused_at_once_and_only_for_their_account(async_ledger, monkeypatch):
+async def test_calls_past_the_queues_bound_are_refused_at_once_and_only_for_their_account(
+    async_ledger, monkeypatch
+):
     monkeypatch.setattr(batcher, "MAX_QUEUED_PER_ACCOUNT", 10)
     flood = [async_ledger.charge("acme", "tokens", 1, key=str(n)) for n in range(12)]
 

@@ -89,7 +89,8 @@ def test_a_bad_cost_is_refused_where_it_is_set(ledger):
 
 def test_both_clients_have_the_same_methods_and_arguments():
     def arguments(client, name):
-        return list(inspect.signature(getattr(client, name)).parameters.values())[1:]
+        _, *parameters = inspect.signature(getattr(client, name)).parameters.values()
+        return [(parameter.name, parameter.kind, parameter.default) for parameter in parameters]
 
     for name in ["__init__", *(name for name in vars(Ledger) if not name.startswith("_"))]:
         assert arguments(AsyncLedger, name) == arguments(Ledger, name), name

@@ -18,7 +18,9 @@ async def test_both_clients_give_up_in_time_and_recover(own_postgres, fail, reco
 
             def charge_on_both(key):
                 in_thread = asyncio.to_thread(blocking.charge, "acme", "tokens", 1, key=f"blocking {key}")
-                return asyncio.gather(in_thread, awaited.charge("acme", "tokens", 1, key=key), return_exceptions=True)
+                return asyncio.gather(
+                    in_thread, awaited.charge("acme", "tokens", 1, key=key), return_exceptions=True
+                )
 
             await charge_on_both("before")
             getattr(own_postgres, fail)()
@@ -47,7 +49,9 @@ def test_a_change_of_plan_stands_while_redis_is_down(database_url, own_redis):
         assert ledger.set_account("acme", plan="free").plan == "free"
 
 
-@pytest.mark.parametrize("url", ["mysql://user:hunter2@localhost/db", "hunter2", "postgresql://u:hunter2@h:port/db"])
+@pytest.mark.parametrize(
+    "url", ["mysql://user:hunter2@localhost/db", "hunter2", "postgresql://u:hunter2@h:port/db"]
+)
 def test_a_bad_url_is_named_without_its_password(url):
     with pytest.raises(InvalidRequest, match="postgresql://") as refused:
         Ledger(url)

@@ -23,7 +23,9 @@ def _jobs(sql):
 
 @ENDINGS
 @pytest.mark.parametrize("begin", [Session, lambda engine: engine.connect()], ids=["session", "connection"])
-def test_the_reservation_and_its_job_are_stored_together_or_not_at_all(ledger, engine, sql, begin, ending, left, jobs):
+def test_the_reservation_and_its_job_are_stored_together_or_not_at_all(
+    ledger, engine, sql, begin, ending, left, jobs
+):
     with begin(engine) as transaction:
         ledger.reserve("acme", "tokens", 40, key="job", connection=transaction)
         transaction.execute(ENQUEUE)
@@ -57,9 +59,11 @@ def test_a_refusal_leaves_the_transaction_usable_and_the_account_free(ledger, en
 
 
 def test_waiting_for_a_locked_account_ends_and_leaves_the_transaction_as_it_was(ledger, engine, database_url):
-    settings = text("SELECT current_setting('lock_timeout'), current_setting('timezone'), current_setting('enable_seqscan')")
+    settings = text(
+        "SELECT current_setting('lock_timeout'), current_setting('timezone'), current_setting('jit')"
+    )
     with engine.begin() as slow, engine.begin() as waiting, Ledger(database_url, timeout=0.3) as impatient:
-        waiting.execute(text("SET LOCAL timezone = 'Asia/Tokyo'"))
+        waiting.execute(text("SET LOCAL timezone = 'Asia/Tokyo'; SET LOCAL jit = on"))
         ledger.charge("acme", "tokens", 1, key="slow", connection=slow)
 
         with pytest.raises(Unavailable):

@@ -34,7 +34,8 @@ def bounced_url(own_postgres, data_dir):
         f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
         "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
     )
-    data_dir.chmod(0o755)
+    for folder in (data_dir, own_postgres.data_dir, own_postgres.data_dir / "postgres"):
+        folder.chmod(0o711)
     # It refuses to run as root, and only the server's own user can reach the socket.
     user = own_postgres.main_process().username() if os.geteuid() == 0 else None
     bouncer = subprocess.Popen([program("pgbouncer"), config], user=user)

@@ -7,6 +7,7 @@ DECLARE
     v_version integer;
     v_now timestamptz := quota.now();
 BEGIN
+    PERFORM quota.make_durable();
     SELECT policy_version INTO v_version FROM quota.settings FOR UPDATE;
     IF EXISTS (SELECT FROM quota.policies WHERE version = v_version AND source = p_policy ->> 'source') THEN
         RETURN v_version;
