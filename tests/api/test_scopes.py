@@ -20,11 +20,25 @@ EVERYTHING_ON = {
 ACCOUNT = "/v1/accounts/{account}"
 NEEDS = {
     "nothing": [
+        "GET /console/",
+        "GET /console/console.css",
+        "GET /console/logo.svg",
+        "GET /console/sign-in",
         "GET /docs",
         "GET /docs/oauth2-redirect",
         "GET /healthz",
         "GET /openapi.json",
         "GET /readyz",
+        "POST /console/sign-out",
+    ],
+    "a key in its form": ["POST /console/sign-in"],
+    "a session": [
+        "GET /console",
+        "GET /console/account",
+        "GET /console/accounts",
+        "GET /console/health",
+        "GET /console/policy",
+        "GET /console/refusals",
     ],
     "a signature": ["POST /v1/webhooks/standard", "POST /v1/webhooks/stripe"],
     "read": [
@@ -62,11 +76,12 @@ NEEDS = {
 }
 NEED_OF = {route: need for need, routes in NEEDS.items() for route in routes}
 
-# What a caller is answered, by what the route needs. None is any answer but these refusals.
-REFUSALS = ("unauthorized", "forbidden", "bad_signature")
+# How each caller is turned away, by what the route needs. None: it is let in, whatever it is told then.
 CALLERS = ("no key", "unknown key", "revoked key", "read", "spend", "admin")
 ANSWERS = {
     "nothing": [None] * 6,
+    "a key in its form": ["unauthorized"] * 3 + [None, "forbidden", None],
+    "a session": ["sign in"] * 6,
     "a signature": ["bad_signature"] * 6,
     "read": ["unauthorized"] * 3 + [None, None, None],
     "spend": ["unauthorized"] * 3 + ["forbidden", None, None],
@@ -86,7 +101,8 @@ def served_routes():
 
 async def refusal(client, route, key):
     method, path = route.split()
-    request = client.build_request(method, re.sub(r"\{.*?\}", "x", path))
+    form = {"key": key or ""} if route == "POST /console/sign-in" else None
+    request = client.build_request(method, re.sub(r"\{.*?\}", "x", path), data=form)
     del request.headers["Authorization"]
     if key and path == "/v1/forward-auth":
         request.headers["X-Quota-Key"] = key
@@ -94,8 +110,11 @@ async def refusal(client, route, key):
         request.headers["Authorization"] = f"Bearer {key}"
     response = await client.send(request)
     assert response.status_code < 500, route
-    code = response.json()["code"] if response.is_client_error else None
-    return code if code in REFUSALS else None
+    if response.headers.get("Location", "").startswith("/console/sign-in?"):
+        return "sign in"
+    if response.status_code == 400 and response.json()["code"] == "bad_signature":
+        return "bad_signature"
+    return {401: "unauthorized", 403: "forbidden"}.get(response.status_code)
 
 
 def test_every_route_is_listed_with_what_it_needs():
