@@ -32,9 +32,9 @@ class LocalLimiter:
 
     def check(self, rules: Sequence[Rule], values: Mapping[str, str], cost: int, now: int) -> list[Verdict]:
         """Check every rule, then spend on all or none. `values` has the caller's key for each `by`."""
-        # Threads that sleep on a lock form a convoy, which costs a context switch for every call.
+        # Threads that queue on a lock form a convoy, which costs a context switch for every call.
         while not self._lock.acquire(False):
-            time.sleep(0)
+            time.sleep(0.001)
         try:
             if now >= self._sweep_at:
                 self._sweep(now)
@@ -61,7 +61,8 @@ class LocalLimiter:
                 outcome = _PASSED
                 if not passes:
                     outcome = _refuse(rule, counter, now)
-                    room = counter.room(rule, now)
+                    if counter.written_at == now:
+                        room = counter.room(rule, now)
                 elif weight and not rule.ban_only and (not refused or rule.counts == "attempts"):
                     counter.spend(rule, weight, now)
                     counter.written_at = now
@@ -133,8 +134,12 @@ def _refuse(rule: Rule, counter: Counter, now: int) -> Outcome:
 
 
 def _waiting(rule: Rule, counter: Counter, outcome: Outcome, weight: int, room: int, now: int) -> Verdict:
-    free_at = counter.banned_until if rule.ban_only else max(counter.banned_until, counter.locked_until)
-    wait = max(0, free_at - now)
+    free_at = counter.banned_until
+    if counter.locked_until > free_at and not rule.ban_only:
+        free_at = counter.locked_until
+    wait = 0
     if weight > room and not rule.ban_only:
-        wait = max(wait, NEVER if weight > rule.capacity else counter.wait(rule, weight, now))
-    return Verdict(rule, outcome, 0 if now < free_at else max(0, room), max(counter.ends, free_at, now), wait)
+        wait = NEVER if weight > rule.capacity else counter.wait(rule, weight, now)
+    if now >= free_at:
+        return Verdict(rule, outcome, room if room > 0 else 0, counter.ends or now, wait)
+    return Verdict(rule, outcome, 0, max(counter.ends, free_at), max(wait, free_at - now))
