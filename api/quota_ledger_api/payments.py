@@ -3,6 +3,7 @@
 Their libraries are imported only when they are, because Stripe's alone takes a second to load.
 """
 
+import logging
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Self
 
@@ -59,6 +60,8 @@ class Payments:
             return None
         import stripe
 
+        # At INFO it logs Stripe's errors, which quote part of a wrong key.
+        logging.getLogger("stripe").setLevel(logging.WARNING)
         http = stripe.HTTPXClient(timeout=STRIPE_TIMEOUT_SECONDS)
         self._clients.push_async_callback(http.close_async)
         base = (settings.stripe_api_base or stripe.DEFAULT_API_BASE).rstrip("/")

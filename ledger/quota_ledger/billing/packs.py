@@ -147,7 +147,8 @@ def _stacked(payments: Sequence[Row]) -> Iterator[tuple[Row, datetime, datetime]
     ends: dict[str, datetime] = {}
     for payment in payments:
         if payment["kept"] is not None:
-            starts_at = max(payment["bought_at"], ends.get(payment["plan"], payment["bought_at"]))
-            starts_at = starts_at.astimezone(UTC)  # in a zone with summer time, a day is not always 24 hours
+            # In a zone with summer time, a day is not always 24 hours.
+            bought_at: datetime = payment["bought_at"].astimezone(UTC)
+            starts_at = max(bought_at, ends.get(payment["plan"], bought_at))
             ends[payment["plan"]] = starts_at + payment["kept"]
             yield payment, starts_at, ends[payment["plan"]]

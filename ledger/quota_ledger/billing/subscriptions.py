@@ -61,18 +61,34 @@ def _place(seen: SubscriptionSeen, other: SubscriptionSeen) -> tuple[object, ...
 
 async def record_subscription(transaction: Transaction, seen: SubscriptionSeen) -> str:
     row = await transaction.locked_row("subscriptions", seen.subscription.id)
-    arrears = Arrears(**row["arrears"]).including(seen)
     old = SubscriptionSeen(**row["latest"]) if row["latest"] else None
-    if old and not is_newer(seen, old):
-        latest, account = old, row["account"]
-    else:
-        payer = seen.subscription.payer
-        named = Payer(account=payer.account or row["checkout_account"], stripe_customer=payer.stripe_customer)
-        account = await transaction.account_of(named, subscription=row)
-        latest = _with_a_plan(seen, old)
+    latest = old if old and not is_newer(seen, old) else _with_a_plan(seen, old)
+    return await _store(transaction, row, latest, Arrears(**row["arrears"]).including(seen))
 
-    # Two accounts if the subscription has moved from one to another.
-    accounts = sorted({account, row["account"] or account})
+
+async def record_checkout(transaction: Transaction, checkout: CheckedOut) -> str:
+    if checkout.subscription:
+        (row,) = await transaction.rows(
+            "INSERT INTO quota.subscriptions (provider, id, checkout_account) "
+            "VALUES (:provider, :id, :account) "
+            "ON CONFLICT (provider, id) DO UPDATE SET checkout_account = excluded.checkout_account "
+            "RETURNING *",
+            id=checkout.subscription,
+            account=checkout.account,
+        )
+        if row["latest"] and row["account"] != checkout.account:  # it came first, and went by its customer
+            await _store(transaction, row, SubscriptionSeen(**row["latest"]), Arrears(**row["arrears"]))
+    account = await transaction.change(checkout.account)
+    if checkout.stripe_customer and account.stripe_customer is None:
+        await transaction.change(checkout.account, stripe_customer=checkout.stripe_customer)
+    return checkout.account
+
+
+async def _store(transaction: Transaction, row: Row, latest: SubscriptionSeen, arrears: Arrears) -> str:
+    payer = latest.subscription.payer
+    named = Payer(account=payer.account or row["checkout_account"], stripe_customer=payer.stripe_customer)
+    account = await transaction.account_of(named, subscription=row)
+    accounts = sorted({account, row["account"] or account})  # two, if the subscription has moved
     leaders = {}
     for each in accounts:
         await transaction.change(each)
@@ -87,22 +103,7 @@ async def record_subscription(transaction: Transaction, seen: SubscriptionSeen) 
     )
     for each in accounts:
         await _derive(transaction, each, leaders[each])
-    return str(account)
-
-
-async def record_checkout(transaction: Transaction, checkout: CheckedOut) -> str:
-    if checkout.subscription:
-        await transaction.rows(
-            "INSERT INTO quota.subscriptions (provider, id, checkout_account) "
-            "VALUES (:provider, :id, :account) "
-            "ON CONFLICT (provider, id) DO UPDATE SET checkout_account = excluded.checkout_account",
-            id=checkout.subscription,
-            account=checkout.account,
-        )
-    account = await transaction.change(checkout.account)
-    if checkout.stripe_customer and account.stripe_customer is None:
-        await transaction.change(checkout.account, stripe_customer=checkout.stripe_customer)
-    return checkout.account
+    return account
 
 
 def _with_a_plan(seen: SubscriptionSeen, old: SubscriptionSeen | None) -> SubscriptionSeen:

@@ -6,8 +6,9 @@ import pytest
 
 from quota_ledger.billing.providers.stripe import refresh_subscription
 from tests.support.billing import POLICY
+from tests.support.services import in_process
 from tests.support.stripe_stand_in import error
-from tests.support.webhooks import DAY, NOON, checkout, deliver, item, stripe_event, subscription
+from tests.support.webhooks import DAY, NOON, SECRETS, checkout, deliver, item, stripe_event, subscription
 from tests.support.webhooks import subscription_event as event
 
 BARE_ITEM = {"price": {"id": "price_pro"}}
@@ -232,3 +233,27 @@ async def test_a_refresh_mends_what_a_lost_event_left(fetching_shop, stripe_stan
     account = await refresh_subscription(service.ledger, service.payments.stripe, "sub_1", cause="reconcile")
 
     assert ledger.get_account(account).plan == "pro"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_a_customers_second_account_gets_what_its_checkout_bought(shop, ledger, order):
+    ledger.set_account("first", stripe_customer="cus_1")
+    events = [
+        event("created", subscription(account=None)),
+        stripe_event("checkout.session.completed", checkout(account="second", subscription="sub_1")),
+    ]
+
+    await deliver(shop, *events[::order])
+
+    assert (ledger.get_account("first").plan, ledger.get_account("second").plan) == ("free", "pro")
+
+
+async def test_a_wrong_api_key_reaches_neither_the_reason_nor_the_log(database_url, stripe_stand_in, caplog):
+    caplog.set_level("INFO")
+    settings = {**SECRETS, **stripe_stand_in.settings, "stripe_api_key": "sk_test_mistyped"}
+
+    async with in_process(database_url, **settings) as api:
+        receipt = await deliver(api, event("created", subscription()))
+
+    assert receipt["reason"].endswith("it answered 401.")
+    assert "mistyped" not in caplog.text

@@ -63,7 +63,8 @@ async def test_a_message_is_leased_with_no_connection_held_and_outlives_a_crash(
     crashing.cancel()
     assert await run(succeed) == 0
 
-    sql("UPDATE quota.outbox SET due_at = due_at - interval '60 seconds'")
+    assert 0 < sql(PAUSE)[0]["seconds"] <= 60
+    sql("UPDATE quota.outbox SET due_at = now()")
     assert await run(succeed) == 1
 
 
