@@ -4,4 +4,5 @@ pytest_plugins = [
     "tests.support.services",
     "tests.support.gates",
     "tests.support.stripe_stand_in",
+    "tests.support.billing",
 ]
