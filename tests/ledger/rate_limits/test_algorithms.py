@@ -138,6 +138,14 @@ async def test_cost_is_weighed_where_the_rule_says_so(hit, algorithm):
     assert answers[-1][0].wait == NEVER
 
 
+async def test_a_sliding_counter_waits_for_the_last_window_to_fade(hit):
+    limit = rule(algorithm="sliding_counter")
+    for at in (0, 0, 0, 10):
+        (verdict,) = await hit(limit, at=at)
+
+    assert verdict.wait == 3334  # a third of the window, rounded up
+
+
 async def test_a_refusal_spends_only_the_rules_that_count_attempts(hit):
     rules = rule("tight", limit=1), rule("wide", limit=9), rule("tries", limit=9, counts="attempts")
     for _ in range(4):
