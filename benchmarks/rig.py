@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from quota_ledger import AsyncLedger, Ledger, parse_policy
@@ -76,6 +77,13 @@ async def in_tasks(count, work, tasks=256):
             await work(number)
 
     await asyncio.gather(*(take_turns() for _ in range(tasks)))
+
+
+def open_accounts(url, count):
+    """The accounts of requests.lua, each with its counters open, as in the middle of a day."""
+    on_ledger(
+        url, lambda ledger: in_tasks(count, lambda n: ledger.reserve(f"acct-{n}", "tokens", 1, key="first"))
+    )
 
 
 @contextmanager
@@ -148,3 +156,10 @@ def wrk(address, work, **load):
     if report["failures"] or not report["requests"]:
         sys.exit(f"The run does not count, because not every answer was a success: {report}")
     return Measure(report["requests"] / report["seconds"], report["p50_us"] / 1000, report["p99_us"] / 1000)
+
+
+def take_turns(baseline, ours, rounds, seconds):
+    """Each side's medians, and each round's ratio, after a round to warm up."""
+    pairs = [(baseline(seconds=length), ours(seconds=length)) for length in [2] + [seconds] * rounds][1:]
+    medians = [Measure(*map(median, zip(*side, strict=True))) for side in zip(*pairs, strict=True)]
+    return *medians, [our.per_second / their.per_second for their, our in pairs]

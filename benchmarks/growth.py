@@ -1,0 +1,81 @@
+"""REST reserve on 10,000 new accounts, and on 100,000 with a million past reservations, taking turns."""
+
+import argparse
+from functools import partial
+from statistics import median
+from uuid import uuid4
+
+import psycopg
+from rig import (
+    fresh_ledger,
+    in_tasks,
+    on_ledger,
+    open_accounts,
+    our_service,
+    require_clean_audit,
+    take_turns,
+    wrk,
+)
+
+SEED_ACCOUNTS, PAST_EACH = 1000, 10
+
+
+def write_history(url):
+    async def one(ledger, number):
+        account, key = f"acct-{number % SEED_ACCOUNTS}", str(uuid4())
+        await ledger.reserve(account, "tokens", 4000, key=key)
+        await ledger.commit(account, key, 1200)
+
+    on_ledger(url, lambda ledger: in_tasks(SEED_ACCOUNTS * PAST_EACH, partial(one, ledger)))
+
+
+def copy_accounts(url, total):
+    """Repeats the first accounts' rows under new names, which is far quicker than making the calls."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        for table in ("accounts", "counters", "reservations", "entries"):
+            columns = [
+                column.name for column in connection.execute(f"TABLE quota.{table} LIMIT 0").description
+            ]
+            renamed = ", ".join(
+                "'acct-' || substr(account, 6)::int + shift" if name == "account" else name
+                for name in columns
+            )
+            connection.execute(
+                f"INSERT INTO quota.{table} SELECT {renamed} FROM quota.{table} t, "
+                f"generate_series({SEED_ACCOUNTS}, {total - 1}, {SEED_ACCOUNTS}) shift ORDER BY t.ctid, shift"
+            )
+        connection.execute("VACUUM ANALYZE")
+        connection.execute("CHECKPOINT")
+        return connection.execute(
+            "SELECT count(DISTINCT account), count(*) FROM quota.reservations"
+        ).fetchone()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=8)
+    options = parser.parse_args()
+
+    with fresh_ledger() as (small_url, _), fresh_ledger() as (large_url, _):
+        open_accounts(small_url, SEED_ACCOUNTS)
+        open_accounts(large_url, SEED_ACCOUNTS)
+        write_history(large_url)
+        sizes = [copy_accounts(small_url, 10_000), copy_accounts(large_url, 100_000)]
+        with our_service(small_url) as (small, _), our_service(large_url) as (large, _):
+            sides = [
+                partial(wrk, address, "reserve", accounts=accounts, connections=64)
+                for address, (accounts, _) in zip((small, large), sizes, strict=True)
+            ]
+            *measures, ratios = take_turns(*sides, options.rounds, options.seconds)
+        require_clean_audit(small_url)
+        require_clean_audit(large_url)
+    for (accounts, past), measure in zip(sizes, measures, strict=True):
+        print(
+            f"{accounts:,} accounts, {past:,} reservations: {measure.per_second:,.0f} a second, p99 {measure.p99_ms:.0f} ms"
+        )
+    print(f"Large to small: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
+if __name__ == "__main__":
+    main()
