@@ -1,48 +1,46 @@
 """Bytes on disk per reservation: its row, its journal entries, and the indexes of both."""
 
-from uuid import uuid4
+from secrets import token_urlsafe
 
 import psycopg
 from rig import fresh_ledger, in_tasks, on_ledger
 
 from quota_ledger.db.calls import acting_api_key
 
-ACCOUNTS, ROUNDS, PER_ROUND = 100, 10, 2000
-TABLES = ("quota.reservations", "quota.entries")
+ACCOUNTS, ROUNDS, PER_ROUND = 100, 10, 1500
+SIZE = "SELECT pg_total_relation_size('quota.reservations') + pg_total_relation_size('quota.entries')"
 
 
 async def charged(ledger, account, key):
     await ledger.charge(account, "tokens", 1200, key=key)
 
 
-async def reserved_and_committed(ledger, account, key):
+async def held(ledger, account, key):
     await ledger.reserve(account, "tokens", 4000, key=key)
+
+
+async def committed(ledger, account, key):
+    await held(ledger, account, key)
     await ledger.commit(account, key, 1200)
 
 
-def bytes_each(life):
+def bytes_each(life, key_length):
     async def one_round(ledger):
         acting_api_key.set("0123abcd")  # as over REST
         await in_tasks(
-            PER_ROUND, lambda n: life(ledger, f"acct-{1000 + n % ACCOUNTS}", str(uuid4())), tasks=64
+            PER_ROUND,
+            lambda n: life(ledger, f"acct-{1000 + n % ACCOUNTS}", token_urlsafe(40)[:key_length]),
+            tasks=64,
         )
 
     with fresh_ledger() as (url, _), psycopg.connect(url, autocommit=True) as connection:
-        # As on a ledger with some history, since entries name their counters in decimal.
-        connection.execute("SELECT setval('quota.counters_id_seq', 1000000)")
         for _ in range(ROUNDS):
             on_ledger(url, one_round)
             connection.execute("VACUUM")  # as autovacuum would, on a run too short for it
-        sizes = connection.execute(
-            "SELECT relname, pg_table_size(oid) FROM pg_class WHERE oid = ANY(%(tables)s::regclass[]) "
-            "OR oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = ANY(%(tables)s::regclass[])) ORDER BY 1",
-            {"tables": list(TABLES)},
-        )
-        return {name: size / (ROUNDS * PER_ROUND) for name, size in sizes}
+        return connection.execute(SIZE).fetchone()[0] / (ROUNDS * PER_ROUND)
 
 
 if __name__ == "__main__":
-    for life in (charged, reserved_and_committed):
-        sizes = bytes_each(life)
-        parts = ", ".join(f"{name} {size:.0f}" for name, size in sizes.items())
-        print(f"{life.__name__.replace('_', ' ')}: {sum(sizes.values()):.0f} bytes ({parts})")
+    print("| Bytes per reservation | Keys of 16 characters | Keys of 36, as a UUID |\n|---|--:|--:|")
+    for life in (committed, held, charged):
+        print(f"| {life.__name__} | {bytes_each(life, 16):.0f} | {bytes_each(life, 36):.0f} |", flush=True)

@@ -2,7 +2,7 @@
 -- so a change of plan rewrites nothing, and changing back finds the old row.
 CREATE TABLE quota.counters (
     account text,
-    id bigserial,
+    id bigint,  -- numbered within the account, to keep the entries that name it short
     resource text NOT NULL,
     kind quota.counter_kind NOT NULL,
     per text,
@@ -46,8 +46,8 @@ CREATE TABLE quota.reservations (
     PRIMARY KEY (account, id)
 );
 CREATE INDEX reservations_held ON quota.reservations (account, expires_at) WHERE state = 'held';
--- The predicate keeps a plan made on a near-empty table from using this index to find one id.
-CREATE INDEX reservations_by_time ON quota.reservations (account, created_at) WHERE created_at > '-infinity';
+-- The rest are found by time through their entries, which saves an index. These have none.
+CREATE INDEX reservations_never_made ON quota.reservations (account, created_at) WHERE resource IS NULL;
 
 CREATE TYPE quota.entry_kind AS ENUM
     ('reserve', 'charge', 'commit', 'release', 'expire', 'refund', 'grant', 'revoke', 'adjust', 'checkpoint');
@@ -418,11 +418,8 @@ BEGIN
     FOR i IN 1 .. cardinality(p_slots) LOOP
         CONTINUE WHEN p_slots[i].id IS NOT NULL;
         v_slot := p_slots[i];
-        INSERT INTO quota.counters
-            (account, resource, kind, per, grant_id, member, starts_at, ends_at, size, used, held, revoked, alerted_percent)
-        VALUES (v_slot.account, v_slot.resource, v_slot.kind, v_slot.per, v_slot.grant_id, v_slot.member,
-                v_slot.starts_at, v_slot.ends_at, v_slot.size, 0, 0, 0, 0)
-        RETURNING id INTO v_slot.id;
+        SELECT coalesce(max(id), 0) + 1 INTO v_slot.id FROM quota.counters WHERE account = v_slot.account;
+        INSERT INTO quota.counters VALUES (v_slot.*);
         p_slots[i] := v_slot;
     END LOOP;
     RETURN p_slots;

@@ -13,6 +13,12 @@ from quota_ledger.values import Id, Time
 _RESERVATION_KEY = TypeAdapter(tuple[Time, Id])
 _ENTRY_KEY = TypeAdapter(tuple[Time, int])
 
+_HELD = "(SELECT * FROM quota.reservations WHERE state = 'held') held"
+_MADE = """(
+    SELECT account, at AS created_at, reservation AS id, resource, member,
+           (SELECT state FROM quota.reservations r WHERE r.account = e.account AND r.id = e.reservation)
+      FROM quota.entries e WHERE kind IN ('reserve', 'charge')) made"""
+
 
 class _Filter(Paging):
     resource: Id | None = None
@@ -22,7 +28,13 @@ class _Filter(Paging):
     order: Literal["oldest", "newest"] = Field("oldest", description="Which comes first.")
 
     def select(
-        self, source: str, account: str, time: str, after: tuple[Any, Any] | None, more: dict[str, Any]
+        self,
+        columns: str,
+        source: str,
+        account: str,
+        time: str,
+        after: tuple[Any, Any] | None,
+        more: dict[str, Any],
     ) -> tuple[str, dict[str, Any]]:
         beyond, direction = (">", "ASC") if self.order == "oldest" else ("<", "DESC")
         conditions = {
@@ -36,7 +48,7 @@ class _Filter(Paging):
         }
         after_time, after_id = after or (None, None)
         return (
-            f"SELECT * FROM {source} WHERE {where(conditions)} "
+            f"SELECT {columns} FROM {source} WHERE {where(conditions)} "
             f"ORDER BY {time} {direction}, id {direction} LIMIT :limit + 1",
             {**dict(self), "account": account, "after_time": after_time, "after_id": after_id},
         )
@@ -53,10 +65,10 @@ class EntryFilter(_Filter):
 
 def find_reservations(account: str, wanted: ReservationFilter) -> Query[Page[str]]:
     """Their ids, for `get_reservations`."""
-    # The state is one of four words of ours. Written out, it lets the planner use the index of holds.
-    more = {"created_at > '-infinity'": True, f"state = '{wanted.state}'": wanted.state}
+    source = _HELD if wanted.state == "held" else _MADE
+    more = {"state = CAST(:state AS quota.reservation_state)": wanted.state}
     sql, parameters = wanted.select(
-        "quota.reservations", account, "created_at", wanted.after(_RESERVATION_KEY), more
+        "created_at, id", source, account, "created_at", wanted.after(_RESERVATION_KEY), more
     )
     return Query(
         sql, parameters, lambda rows: wanted.page(rows, ["created_at", "id"], lambda row: str(row["id"]))
@@ -79,7 +91,7 @@ def list_entries(account: str, wanted: EntryFilter) -> Query[Page[Entry]]:
         "kind = CAST(:kind AS quota.entry_kind)": wanted.kind,
         "reservation = :reservation": wanted.reservation,
     }
-    sql, parameters = wanted.select("quota.journal", account, "at", wanted.after(_ENTRY_KEY), more)
+    sql, parameters = wanted.select("*", "quota.journal", account, "at", wanted.after(_ENTRY_KEY), more)
     return Query(sql, parameters, lambda rows: wanted.page(rows, ["at", "id"], _parse_entry))
 
 

@@ -2,7 +2,7 @@
 -- so a change of plan rewrites nothing, and changing back finds the old row.
 CREATE TABLE quota.counters (
     account text,
-    id bigserial,
+    id bigint,  -- numbered within the account, to keep the entries that name it short
     resource text NOT NULL,
     kind quota.counter_kind NOT NULL,
     per text,
@@ -46,8 +46,8 @@ CREATE TABLE quota.reservations (
     PRIMARY KEY (account, id)
 );
 CREATE INDEX reservations_held ON quota.reservations (account, expires_at) WHERE state = 'held';
--- The predicate keeps a plan made on a near-empty table from using this index to find one id.
-CREATE INDEX reservations_by_time ON quota.reservations (account, created_at) WHERE created_at > '-infinity';
+-- The rest are found by time through their entries, which saves an index. These have none.
+CREATE INDEX reservations_never_made ON quota.reservations (account, created_at) WHERE resource IS NULL;
 
 CREATE TYPE quota.entry_kind AS ENUM
     ('reserve', 'charge', 'commit', 'release', 'expire', 'refund', 'grant', 'revoke', 'adjust', 'checkpoint');
