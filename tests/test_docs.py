@@ -1,0 +1,104 @@
+"""Runs every example in the manual, a page at a time, on a fresh ledger with the starter policy.
+
+console   `$ ` lines are run; the others must appear in the output, where … stands for anything
+python    is run, with DATABASE_URL and REDIS_URL set; it may await at the top level
+toml      must be a valid policy
+
+A block with title="NAME" is written to that file instead. One that another test runs says which, in a
+comment on the line before it.
+"""
+
+import ast
+import asyncio
+import inspect
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import redis
+
+from quota_ledger import parse_policy
+from quota_ledger.errors import BY_CODE
+from quota_ledger_api.settings import Settings
+from tests.support.services import ADMIN_KEY, environment, serving
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
+BLOCK = re.compile(
+    r'(?:<!-- tested by (?P<test>\S+) -->\n)?^```(?P<language>\w*)(?: title="(?P<title>.+?)")?\n(?P<text>.*?)^```$',
+    re.MULTILINE | re.DOTALL,
+)
+
+
+def examples(page):
+    return [block for block in BLOCK.finditer(page.read_text()) if block["language"] != "text"]
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def run_console(text, address, shell_environment):
+    for step in re.split(r"^\$ ", text.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+        command, *expected = step.replace("http://127.0.0.1:8400", address).splitlines()
+        result = subprocess.run(command, shell=True, env=shell_environment, capture_output=True, text=True)
+        output = " ".join((result.stdout + result.stderr).split())
+        assert result.returncode == 0, (command, output)
+        for line in expected:
+            assert re.search(".*".join(map(re.escape, " ".join(line.split()).split("…"))), output), (line, output)
+
+
+def run_python(text, names, runner):
+    result = eval(compile(text, "example", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+    if inspect.iscoroutine(result):
+        runner.run(result)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if any(not b["test"] for b in examples(p))], ids=name_of)
+def test_the_examples_work(page, database_url, redis_url, tmp_path, monkeypatch):
+    with redis.from_url(redis_url) as client:
+        client.flushdb()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DATABASE_URL", database_url)
+    monkeypatch.setenv("REDIS_URL", redis_url)
+    stores = {"database_url": database_url, "redis_url": redis_url}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    names = {"__name__": "example"}
+
+    with serving("--test-clock", **stores) as server, asyncio.Runner() as runner:
+        for block in (block for block in examples(page) if not block["test"]):
+            if block["language"] == "toml":
+                parse_policy(block["text"])
+            if block["title"]:
+                Path(block["title"]).write_text(block["text"])
+            elif block["language"] == "console":
+                run_console(block["text"], server.url, environment(**stores) | {"PATH": path, "KEY": ADMIN_KEY})
+            elif block["language"] == "python":
+                run_python(block["text"], names, runner)
+            else:
+                assert block["language"] == "toml", f"nothing runs this block: {block['text']}"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_and_named_tests_exist(page):
+    for block in examples(page):
+        assert not block["test"] or (ROOT / block["test"]).is_file()
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), (path, anchor)
+
+
+def test_every_error_code_and_setting_is_documented():
+    rest, operations = ((ROOT / "docs" / name).read_text() for name in ("rest.md", "operations.md"))
+
+    assert [code for code in BY_CODE if f"`{code}`" not in rest] == []
+    assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in operations] == []
