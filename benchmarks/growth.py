@@ -71,9 +71,7 @@ def main():
         require_clean_audit(small_url)
         require_clean_audit(large_url)
     for (accounts, past), measure in zip(sizes, measures, strict=True):
-        print(
-            f"{accounts:,} accounts, {past:,} reservations: {measure.per_second:,.0f} a second, p99 {measure.p99_ms:.0f} ms"
-        )
+        print(f"{accounts:,} accounts, {past:,} reservations: {measure.per_second:,.0f} a second")
     print(f"Large to small: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
 
 

@@ -9,7 +9,6 @@ import asyncio
 import random
 import time
 from collections import defaultdict
-from statistics import quantiles
 from urllib.parse import urlsplit
 from uuid import uuid4
 
@@ -71,14 +70,11 @@ async def phases(address, capacity, seconds, worker):
         results.append((load, *await offer(idle, load * capacity, seconds), worker.memory_info().rss / 1e6))
     await asyncio.sleep(5)  # for the last answers
     for load, latencies, unsent, megabytes in results:
-        print(
-            f"Offered {load * capacity:,.0f} a second ({load} of capacity); {unsent} unsent; {megabytes:.0f} MB"
-        )
+        print(f"Offered {load * capacity:,.0f} a second ({load} of capacity)")
         for status, times in sorted(latencies.items()):
-            percentiles = quantiles(times * 2, n=100)
-            print(
-                f"  {status}: {len(times) / seconds:,.0f} a second, p50 {percentiles[49] * 1000:.0f} ms, p99 {percentiles[98] * 1000:.0f} ms"
-            )
+            p50, p99 = (1000 * sorted(times)[int(share * len(times))] for share in (0.5, 0.99))
+            print(f"  {status}: {len(times) / seconds:,.0f} a second, p50 {p50:.0f} ms, p99 {p99:.0f} ms")
+        print(f"  {unsent} not sent for want of a connection; the worker has {megabytes:.0f} MB")
 
 
 def main():

@@ -48,7 +48,10 @@ def run_console(text, address, shell_environment):
         output = " ".join((result.stdout + result.stderr).split())
         assert result.returncode == 0, (command, output)
         for line in expected:
-            assert re.search(".*".join(map(re.escape, " ".join(line.split()).split("…"))), output), (line, output)
+            assert re.search(".*".join(map(re.escape, " ".join(line.split()).split("…"))), output), (
+                line,
+                output,
+            )
 
 
 def run_python(text, names, runner):
@@ -75,7 +78,9 @@ def test_the_examples_work(page, database_url, redis_url, tmp_path, monkeypatch)
             if block["title"]:
                 Path(block["title"]).write_text(block["text"])
             elif block["language"] == "console":
-                run_console(block["text"], server.url, environment(**stores) | {"PATH": path, "KEY": ADMIN_KEY})
+                run_console(
+                    block["text"], server.url, environment(**stores) | {"PATH": path, "KEY": ADMIN_KEY}
+                )
             elif block["language"] == "python":
                 run_python(block["text"], names, runner)
             else:

@@ -27,6 +27,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @cache
 def program(name):
     """The path of a program, as text: the machine's, else conda-forge's. Fails the test without one."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 import subprocess
 
 import pytest
@@ -10,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from quota_ledger import Ledger
 from tests.support.ledgers import differences, prepare
-from tests.support.servers import free_port, program, wait_until
+from tests.support.servers import free_port, is_listening, program, wait_until
 from tests.support.services import in_process
 
 POLICY = """
@@ -18,11 +17,6 @@ default_plan = "free"
 resources.tokens = {}
 plans.free.budgets.tokens = { allowance = 100, per = "lifetime" }
 """
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture

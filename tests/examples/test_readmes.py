@@ -1,0 +1,49 @@
+"""The examples start with the commands that their READMEs give."""
+
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import httpx
+import psycopg
+
+from tests.support.servers import free_port, is_listening, wait_until
+from tests.support.services import environment
+
+ROOT = Path(__file__).parents[2]
+
+
+@contextmanager
+def started(example, database_url):
+    readme, port = (ROOT / "examples" / example / "README.md").read_text(), free_port()
+    variables = environment() | {"DATABASE_URL": database_url, "UVICORN_PORT": str(port)}
+    with ExitStack() as stack:
+        for program, arguments in re.findall(r"^\.venv/bin/(\S+) ([^#\n]+)", readme, re.MULTILINE):
+            command = [Path(sys.executable).with_name(program), *shlex.split(arguments)]
+            stack.callback(stack.enter_context(subprocess.Popen(command, cwd=ROOT, env=variables)).kill)
+            wait_until(lambda: is_listening(port), seconds=60)
+        yield stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=30))
+
+
+def test_the_llm_gateway_answers(blank_url):
+    with started("llm_gateway", blank_url) as client:
+        reply = client.post("/v1/complete", json={"prompt": "Say something"}, headers={"X-API-Key": "demo-a"})
+
+    assert reply.text == "word " * 100
+
+
+def test_an_export_is_ordered_and_done(blank_url):
+    with started("export_jobs", blank_url) as client:
+        client.headers["X-API-Key"] = "demo-acme"
+        id = client.post("/exports?rows=1000").json()["id"]
+
+        with psycopg.connect(blank_url, autocommit=True) as connection:  # polling this fast would be limited
+            wait_until(
+                lambda: connection.execute("SELECT FROM export_jobs WHERE state = 'done'").rowcount,
+                seconds=60,
+            )
+
+        assert client.get(f"/exports/{id}").json() == {"state": "done", "attempts": 1}
