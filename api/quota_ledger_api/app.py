@@ -1,16 +1,24 @@
 """The ASGI application of one worker."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
 
 from quota_ledger.errors import QuotaError
+from quota_ledger_api import console
+from quota_ledger_api.console.pages import PAGES_AT_ONCE
+from quota_ledger_api.http.observing import Observing
 from quota_ledger_api.http.problems import Problem, handle_error
 from quota_ledger_api.jobs.runner import running_jobs
+from quota_ledger_api.metrics import scrape
+from quota_ledger_api.metrics.worker import WorkerMetrics
 from quota_ledger_api.routes import (
     accounts,
     budgets,
@@ -32,18 +40,37 @@ class _App(FastAPI):
         document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
         return document
 
+    def build_middleware_stack(self) -> ASGIApp:
+        # Outside the handler of faults, so that a 500 is counted and has its request id too.
+        return Observing(
+            super().build_middleware_stack(), self.state.metrics, access_log=self.state.access_log
+        )
 
-def create_app(settings: Settings | None = None, *, jobs: bool = True) -> FastAPI:
+
+def create_app(
+    settings: Settings | None = None,
+    *,
+    jobs: bool = True,
+    metrics_folder: Path | None = None,
+    access_log: bool = False,
+    synthetic: bool = False,
+) -> FastAPI:
+    """`metrics_folder` is shared by the workers of one instance. `synthetic` has the console say so."""
     settings = settings or Settings()
+    metrics = WorkerMetrics(metrics_folder)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.service = service = Service(settings)
+        app.state.console_turns = asyncio.Semaphore(PAGES_AT_ONCE)
+        service.gate.observer = metrics.count_gate_decision
+        service.ledger.batcher.on_batch = metrics.batch_sizes.observe
         try:
-            async with running_jobs(service, enabled=jobs):
+            async with running_jobs(service, metrics, enabled=jobs):
                 yield
         finally:
             await service.close()
+            await metrics.publish(service)
 
     app = _App(
         title="quota-ledger",
@@ -52,14 +79,16 @@ def create_app(settings: Settings | None = None, *, jobs: bool = True) -> FastAP
         lifespan=lifespan,
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # it costs every request, even unused
         exception_handlers=dict.fromkeys((QuotaError, HTTPException, Exception), handle_error),
     )
+    app.state.metrics, app.state.access_log, app.state.synthetic = metrics, access_log, synthetic
     # Matched in this order, so the busiest come first.
     routers = [
         module.router
         for module in (reservations, gate, budgets, accounts, statements, webhooks, refusals, usage)
     ]
-    routers += [system.liveness_router, system.router]
+    routers += [system.liveness_router, system.router, scrape.router, console.router]
     if settings.test_clock:
         routers.append(system.test_clock_router)
     # Not include_router, which would hand each route back to FastAPI's own argument handling.

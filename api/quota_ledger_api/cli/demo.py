@@ -1,102 +1,60 @@
-"""`demo`: a tour of the guarantees on a ledger that is thrown away afterwards."""
+"""`demo`, on a ledger that is thrown away afterwards."""
 
 import asyncio
+import secrets
+import signal
+import socket
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Annotated
 
 import typer
+import uvicorn
+from pydantic import SecretStr
 
-from quota_ledger import AsyncLedger, BudgetExhausted, Reservation, parse_policy
-from quota_ledger.budgets.audit import audit
 from quota_ledger_api import embedded
-from quota_ledger_api.cli.common import FINDING, out
+from quota_ledger_api.app import create_app
+from quota_ledger_api.cli.common import FINDING, out, progress_bar
+from quota_ledger_api.cli.serve import UVICORN_OPTIONS, listen
+from quota_ledger_api.demo.tour import tour
+from quota_ledger_api.demo.week import fill
+from quota_ledger_api.settings import Settings
 
 commands = typer.Typer()
 
-_POLICY = """
-default_plan = "starter"
-[resources.tokens]
-[plans.starter]
-budgets.tokens = { allowance = 1_000, per = "lifetime" }
-"""
-_CRASHING_WORKER = """
-import os, signal, sys
-from quota_ledger import Ledger
-Ledger(sys.argv[1]).reserve("acme", "tokens", 500, key="doomed", hold_seconds=3)
-os.kill(os.getpid(), signal.SIGKILL)
-"""
-
 
 @commands.command()
-def demo() -> None:
+def demo(
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Instead, make a week of synthetic traffic and serve the console.")
+    ] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For --serve. 0 picks a free one.")] = 8400,
+) -> None:
     """Take a half-minute tour on a throw-away ledger."""
-    out.print("Starting a throw-away PostgreSQL…")
-    with (
-        tempfile.TemporaryDirectory(prefix="quota-ledger-demo-") as folder,
-        embedded.private_postgres(Path(folder)) as url,
-    ):
-        is_clean = asyncio.run(_tour(url))
-    raise typer.Exit(0 if is_clean else FINDING)
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen("127.0.0.1", port)) if serve else None
+        out.print("Starting a throw-away PostgreSQL…")
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="quota-ledger-demo-")))
+        url = stack.enter_context(embedded.private_postgres(folder))
+        if listener:
+            _serve_a_week(listener, url, stack.enter_context(embedded.private_redis(folder)))
+        elif not asyncio.run(tour(url)):
+            raise typer.Exit(FINDING)
 
 
-async def _tour(url: str) -> bool:
-    async with AsyncLedger(url) as ledger:
-        await ledger.migrate()
-        await ledger.apply_policy(parse_policy(_POLICY))
-
-        await _heading("1. Fifty clients race for 300 tokens each. The account has 1,000.")
-        first, *others = await _race(url)
-        for other in others:
-            await ledger.release("acme", other.id)
-        await _report(ledger, f"{first.id} goes on to do its work, and the others release their holds.")
-
-        await _heading(f"2. {first.id} never saw its answer, and asks again with the same key.")
-        again = await ledger.reserve("acme", "tokens", 300, key=first.id)
-        await _report(ledger, f"It gets the same reservation (replayed: {again.replayed}).")
-        done = await ledger.commit("acme", first.id, 120)
-        await _report(ledger, f"The work really cost {done.committed}, and the rest of the hold returns.")
-
-        await _heading("3. The answer was poor, so support refunds 50. The button is clicked twice.")
-        for _ in range(2):
-            refunded = await ledger.refund("acme", first.id, 50, key="ticket-1", reason="poor answer")
-            await _report(ledger, f"Refunded in all: {refunded.refunded}.")
-
-        await _heading("4. A worker holds 500 for three seconds, and is killed with SIGKILL.")
-        worker = await asyncio.create_subprocess_exec(sys.executable, "-c", _CRASHING_WORKER, url)
-        await worker.wait()
-        await _report(ledger, f"Its reservation is {(await ledger.get_reservation('acme', 'doomed')).state}.")
-        await asyncio.sleep(3)
-        state = (await ledger.get_reservation("acme", "doomed")).state
-        await _report(ledger, f"Three seconds later, with no background job running, it is {state}.")
-
-        await _heading("5. The audit recomputes every counter from the journal.")
-        report = await audit(ledger.database)
-        out.print(f"   {'The audit is clean.' if report.ok else report.differences}")
-        return report.ok
-
-
-async def _race(url: str) -> list[Reservation]:
-    async def client(number: int) -> Reservation | BudgetExhausted:
-        async with AsyncLedger(url) as own:  # a connection each, as separate machines would have
-            try:
-                return await own.reserve("acme", "tokens", 300, key=f"job-{number}")
-            except BudgetExhausted as refusal:
-                return refusal
-
-    outcomes = await asyncio.gather(*map(client, range(1, 51)))
-    held = [outcome for outcome in outcomes if isinstance(outcome, Reservation)]
-    refusals = [outcome for outcome in outcomes if isinstance(outcome, BudgetExhausted)]
-    out.print(f"   {len(held)} got a hold, and {len(refusals)} were refused:")
-    out.print(f"   {refusals[0].detail}", style="dim")
-    return held
-
-
-async def _heading(text: str) -> None:
-    if out.is_terminal:
-        await asyncio.sleep(3)  # time to read the last step
-    out.print(f"\n{text}", style="bold")
-
-
-async def _report(ledger: AsyncLedger, text: str) -> None:
-    out.print(f"   {text} Available: {(await ledger.balance('acme', 'tokens')).available:,}.")
+def _serve_a_week(listener: socket.socket, database_url: str, redis_url: str) -> None:
+    key = secrets.token_urlsafe(24)
+    # Not from the environment, whose Stripe key or events URL must never get synthetic traffic.
+    settings = Settings.model_construct(
+        database_url=SecretStr(database_url), redis_url=SecretStr(redis_url), admin_key=SecretStr(key)
+    )
+    out.print("Sending a week of synthetic traffic through the API…")
+    with progress_bar("Hours") as on_progress:
+        requests = asyncio.run(fill(settings, on_progress))
+    out.print(f"Sent {requests:,} requests.")
+    out.print(f"\nThe console is at http://127.0.0.1:{listener.getsockname()[1]}/console", style="bold")
+    out.print(f"Sign in with the key {key}\nCtrl+C stops it, and deletes everything.")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again after a clean stop
+    uvicorn.Server(uvicorn.Config(create_app(settings, synthetic=True), **UVICORN_OPTIONS)).run([listener])

@@ -1,13 +1,15 @@
 """`serve`: from nothing to a running service."""
 
+import gc
 import logging
 import os
 import signal
 import socket
 import sys
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 import uvicorn
@@ -25,12 +27,25 @@ from quota_ledger_api.app import create_app
 from quota_ledger_api.cli.common import DataDir, located, out, read_settings, run_on
 from quota_ledger_api.cli.policy import apply_with_diff
 from quota_ledger_api.logs import configure_logging
+from quota_ledger_api.service import Service
 from quota_ledger_api.settings import Settings, revealed
 
 commands = typer.Typer()
 log = logging.getLogger("quota_ledger.serve")
 
 STARTER_POLICY = Path(__file__).parents[1] / "starter.toml"
+UVICORN_OPTIONS: dict[str, Any] = {
+    "log_config": None,
+    "access_log": False,
+    "server_header": False,
+    "proxy_headers": False,  # the policy's trusted_proxies decides whom to believe
+    "timeout_keep_alive": 75,  # longer than proxies keep theirs, so that they close first
+    "timeout_graceful_shutdown": 10,
+    "timeout_worker_healthcheck": 60,
+}
+
+# From `serve` to its workers. They are not settings.
+_METRICS_FOLDER, _ACCESS_LOG = "_QUOTA_LEDGER_METRICS_FOLDER", "_QUOTA_LEDGER_ACCESS_LOG"
 
 
 @commands.command()
@@ -41,14 +56,15 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8400,
     workers: Annotated[int, typer.Option(min=1, help="How many processes serve.")] = 1,
     test_clock: Annotated[bool, typer.Option("--test-clock", help="Allow PUT /v1/test-clock.")] = False,
+    access_log: Annotated[bool, typer.Option("--access-log", help="Log successful requests too.")] = False,
 ) -> None:
     """Run the service. With no configuration, it starts a private PostgreSQL and Redis."""
-    configure_logging()
+    given = read_settings()
+    _configure_logging(given)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again after a clean stop
     wanted = load_policy(policy) if policy else None
-    given = read_settings()
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(host, port))
+        listener = stack.enter_context(listen(host, port))
         settings = stack.enter_context(located(data_dir, create=True))
         if given.database_url is None and given.redis_url is None:
             folder = data_dir or embedded.default_data_dir()
@@ -59,15 +75,31 @@ def serve(
 
         in_force, new_key = run_on(settings, lambda ledger: _prepare(ledger, settings, wanted))
         _print_welcome(listener, settings, in_force, new_key)
+        os.environ[_ACCESS_LOG] = "on" if access_log else ""
+        os.environ[_METRICS_FOLDER] = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="quota-ledger-metrics-")
+        )
         _run_workers(listener, settings, workers)
 
 
 def create_worker() -> FastAPI:
-    configure_logging()
-    return create_app()
+    settings = Settings()
+    _configure_logging(settings)
+    app = create_app(
+        settings, metrics_folder=Path(os.environ[_METRICS_FOLDER]), access_log=bool(os.environ[_ACCESS_LOG])
+    )
+    # Otherwise the collector walks the modules, and every request under way, each few hundred allocations.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    return app
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _configure_logging(settings: Settings) -> None:
+    secrets = [value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)]
+    configure_logging(as_json=not sys.stderr.isatty(), secrets=secrets)
+
+
+def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -82,6 +114,7 @@ def _listen(host: str, port: int) -> socket.socket:
 async def _prepare(
     ledger: AsyncLedger, settings: Settings, wanted: Policy | None
 ) -> tuple[Policy, str | None]:
+    await Service(settings).close()  # a bad setting is reported here once, not by every worker
     await ledger.migrate()
     if not settings.test_clock and await ledger.frozen_time():
         log.warning("the test clock was holding time still, and now runs again")
@@ -133,13 +166,7 @@ def _run_workers(listener: socket.socket, settings: Settings, workers: int) -> N
         f"{__name__}:{create_worker.__name__}",
         factory=True,
         workers=workers,
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,  # the policy's trusted_proxies decides whom to believe
-        timeout_keep_alive=75,  # longer than proxies keep theirs, so that they close first
-        timeout_graceful_shutdown=10,
-        timeout_worker_healthcheck=60,
+        **UVICORN_OPTIONS,
     )
     if workers == 1:
         uvicorn.Server(config).run(sockets=[listener])

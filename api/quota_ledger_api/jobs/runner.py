@@ -13,20 +13,22 @@ from quota_ledger.budgets.recovery import sweep
 from quota_ledger.errors import Unavailable
 from quota_ledger_api.jobs import month_end, payments
 from quota_ledger_api.jobs.job import Job
+from quota_ledger_api.metrics.worker import PUBLISH_SECONDS, WorkerMetrics
 from quota_ledger_api.service import Service
 
 log = logging.getLogger("quota_ledger.jobs")
 
 
 @asynccontextmanager
-async def running_jobs(service: Service, *, enabled: bool) -> AsyncIterator[None]:
+async def running_jobs(service: Service, metrics: WorkerMetrics, *, enabled: bool) -> AsyncIterator[None]:
     jobs = [
         Job("sweep", 1, partial(sweep, service.database)),
         Job("follow the supervisor", 0.5, _stop_if_orphaned),
+        Job("publish metrics", PUBLISH_SECONDS, partial(metrics.publish, service)),
         *payments.jobs(service),
         *month_end.jobs(service),
     ]
-    tasks = [asyncio.create_task(_repeat(job), name=job.name) for job in jobs if enabled]
+    tasks = [asyncio.create_task(_repeat(job, metrics), name=job.name) for job in jobs if enabled]
     try:
         yield
     finally:
@@ -35,7 +37,7 @@ async def running_jobs(service: Service, *, enabled: bool) -> AsyncIterator[None
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _repeat(job: Job) -> None:
+async def _repeat(job: Job, metrics: WorkerMetrics) -> None:
     was_available = True
     while True:
         await asyncio.sleep(job.pause_seconds * random.uniform(0.75, 1.25))  # keeps workers out of step
@@ -46,6 +48,7 @@ async def _repeat(job: Job) -> None:
                 log.warning("job %r is paused: %s", job.name, error.detail)
             was_available = False
         except Exception:
+            metrics.job_failures[job.name] += 1
             log.exception("job %r failed, and will run again", job.name)
         else:
             was_available = True

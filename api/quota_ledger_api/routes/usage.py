@@ -1,3 +1,38 @@
-from quota_ledger_api.http.routing import api_router
+"""The figures of the console's overview."""
 
-router = api_router("Gate")
+from datetime import timedelta
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from fastapi import Query
+from pydantic import Field
+
+from quota_ledger.db import clock
+from quota_ledger.reports.spans import Span
+from quota_ledger.reports.usage import Usage, usage
+from quota_ledger.values import Input, Time
+from quota_ledger_api.http.routing import Reading, api_router, may_raise
+
+router = api_router("Gate", "/v1")
+
+_DAY = timedelta(days=1)
+
+
+class UsageRange(Input):
+    from_: Time | None = Field(None, alias="from", description="Included. Default: a day before `to`.")
+    to: Time | None = Field(None, description="Excluded. Default: up to now.")
+
+
+@router.get("/usage", responses=may_raise())
+async def get_usage(service: Reading, query: Annotated[UsageRange, Query()]) -> Usage:
+    """Requests by plan, refusals by cause and the use of allowances, as the console shows them.
+
+    The range is widened to whole five minutes, and may be up to 400 days long.
+    """
+    policy, now = await service.ledger.policy(), await service.ledger.run(clock.now())
+    if query.from_ or query.to:
+        end = query.to or now + timedelta(microseconds=1)
+        span = Span.between(query.from_ or end - _DAY, end)
+    else:
+        span = Span.latest(_DAY, now, ZoneInfo(policy.timezone))
+    return await usage(service.database, policy, span, now)

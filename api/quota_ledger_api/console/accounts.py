@@ -1,0 +1,61 @@
+"""Finding an account, and all about one."""
+
+from typing import Any
+
+from quota_ledger.accounts.lists import AccountFilter, list_accounts
+from quota_ledger.budgets import lists
+from quota_ledger.refusals.queries import RefusalFilter, list_refusals
+from quota_ledger.reports import activity, allowances
+from quota_ledger.values import Id, Input, checked_id
+from quota_ledger_api.console import charts
+from quota_ledger_api.console.pages import Visit, page
+
+ROWS = 20
+FEW_ROWS = 8
+
+
+class _Nearest(Input):
+    plan: Id | None = None
+    resource: Id | None = None
+    band: allowances.Band | None = None
+
+
+@page("/accounts", "accounts.html", section="Accounts")
+async def accounts(visit: Visit) -> dict[str, Any]:
+    wanted, nearest = visit.read(AccountFilter, limit=ROWS), visit.read(_Nearest)
+    values: dict[str, Any] = {"found": None, "nearest": None}
+    if not nearest.band:
+        values["found"] = found = await visit.run(list_accounts(wanted))
+        ids = [each.account for each in found.items]
+        uses = await visit.run(
+            allowances.fullest(visit.now, len(ids) * len(visit.policy.resources), accounts=ids)
+        )
+        values["fullest"] = {use.account: use for use in reversed(uses)}
+    if not (wanted.search or wanted.cursor):
+        top = 100 if nearest.band else FEW_ROWS
+        values["nearest"] = await visit.run(allowances.fullest(visit.now, top, **dict(nearest)))
+    return values
+
+
+# The id is in the query because a browser would rewrite a path that ends in the id "..".
+@page("/account", "account.html", section="Accounts")
+async def account(visit: Visit) -> dict[str, Any]:
+    id = checked_id("id", visit.request.query_params.get("id", ""))
+    found = await visit.service.ledger.get_account(id)
+    recent = await visit.run(activity.recent_activity(id, visit.now, visit.zone))
+    held = await visit.run(lists.find_reservations(id, lists.ReservationFilter(state="held", limit=ROWS)))
+    entries = visit.read(lists.EntryFilter, order="newest", limit=ROWS)
+    return {
+        "account": found,
+        "balances": await visit.service.ledger.balances(id),
+        "member_caps": await visit.run(activity.fullest_member_caps(id, visit.now, top=3)),
+        "activity": recent,
+        "charts": {
+            name: charts.by_day([charts.Series(name, "c0", usage.by_day)], recent.days)
+            for name, usage in recent.resources.items()
+        },
+        "held": await visit.run(lists.get_reservations(id, held)),
+        "plan_changes": await visit.run(activity.latest_plan_changes(id, ROWS)),
+        "refusals": await visit.run(list_refusals(RefusalFilter(account=id, dry_run=False, limit=5))),
+        "entries": await visit.run(lists.list_entries(id, entries)),
+    }

@@ -1,0 +1,61 @@
+"""Billing and health, and the policy's versions."""
+
+from datetime import timedelta
+from typing import Any
+
+from pydantic import Field
+
+from quota_ledger import parse_policy
+from quota_ledger.billing.lists import list_events
+from quota_ledger.errors import NotFound
+from quota_ledger.outbox.lists import unsent
+from quota_ledger.policy import policy_changes
+from quota_ledger.policy.versions import policy_source
+from quota_ledger.reports import holds
+from quota_ledger.reports.health import health as read_health
+from quota_ledger.values import Input
+from quota_ledger_api.console.pages import Visit, page
+
+ROWS = 15
+TROUBLE_DAYS = 7
+VERSIONS = 30
+
+
+class _Version(Input):
+    version: int | None = Field(None, ge=1, lt=2**31)
+
+
+@page("/health", "health.html", section="Health")
+async def health(visit: Visit) -> dict[str, Any]:
+    since = visit.now - timedelta(days=TROUBLE_DAYS)
+    sends_events = visit.service.settings.events_url is not None
+    return {
+        "health": await read_health(
+            visit.service.database, visit.now, trouble_since=since, sends_events=sends_events
+        ),
+        "days": TROUBLE_DAYS,
+        "events": await visit.run(list_events(limit=ROWS)),
+        "unsent": await visit.run(unsent(sends_events=sends_events, limit=ROWS)),
+        "sends_events": sends_events,
+        "trouble": await visit.run(holds.latest_trouble(since, ROWS)),
+        "redis_is_down": visit.service.gate.stats().redis_is_down,
+    }
+
+
+@page("/policy", "policy.html", section="Policy")
+async def policy(visit: Visit) -> dict[str, Any]:
+    version = visit.read(_Version).version or visit.policy.version
+    source, earlier = [await visit.run(policy_source(number)) for number in (version, version - 1)]
+    if version and source is None:
+        raise NotFound(f"The policy has no version {version}.")
+    return {
+        "version": version,
+        "source": source,
+        "changes": policy_changes(parse_policy(earlier), parse_policy(source)) if source and earlier else [],
+        "versions": await visit.service.database.rows(
+            "SELECT version, applied_at FROM quota.policies WHERE version <= :newest"
+            " ORDER BY version DESC LIMIT :top",
+            newest=min(version + VERSIONS // 2, 2**31 - 1),
+            top=VERSIONS,
+        ),
+    }

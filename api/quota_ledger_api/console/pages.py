@@ -1,0 +1,132 @@
+"""What every page shares: the check of the session, the templates and the headers."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
+
+from fastapi import APIRouter
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic import BaseModel
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from quota_ledger import Policy, QuotaError
+from quota_ledger.db import clock
+from quota_ledger.db.calls import Call, Query
+from quota_ledger.values import validated
+from quota_ledger_api.console import charts, sessions
+from quota_ledger_api.console.wording import FILTERS, link
+from quota_ledger_api.service import Service
+
+T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
+
+PAGES_AT_ONCE = 2  # in each worker: pages use the ledger's own connections
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; img-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+router = APIRouter(prefix="/console", include_in_schema=False)
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+
+
+def _asset(name: str, media_type: str) -> str:
+    """Serves a file, and returns an address that changes when the file does."""
+    content = (Path(__file__).parent / "static" / name).read_bytes()
+
+    @router.get(f"/{name}")
+    async def console_asset() -> Response:
+        return Response(content, headers={"Cache-Control": "max-age=86400"}, media_type=media_type)
+
+    return link(f"/{name}", v=sha256(content).hexdigest()[:8])
+
+
+_templates.filters |= FILTERS
+_templates.globals |= {
+    "link": link,
+    "segments": charts.segments,
+    "stylesheet": _asset("console.css", "text/css"),
+    "logo": _asset("logo.svg", "image/svg+xml"),
+}
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+    page = _templates.get_template(template).render(synthetic=request.app.state.synthetic, **values)
+    return HTMLResponse(page, status, _HEADERS)
+
+
+def redirect(address: str) -> Response:
+    return RedirectResponse(address, 303, _HEADERS)
+
+
+@dataclass
+class Visit:
+    """One signed-in request for a page."""
+
+    request: Request
+    service: Service
+    policy: Policy
+    now: datetime
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.policy.timezone)
+
+    @property
+    def asked(self) -> dict[str, str]:
+        """The query, without the fields that a form left empty."""
+        return {name: value for name, value in self.request.query_params.items() if value.strip()}
+
+    def read(self, model: type[Model], **more: object) -> Model:
+        """The part of the query that `model` has fields for."""
+        names = {field.alias or name for name, field in model.model_fields.items()}
+        return validated(model, **{name: value for name, value in self.asked.items() if name in names} | more)
+
+    async def run(self, work: Call[T] | Query[T]) -> T:
+        return await self.service.ledger.run(work)
+
+
+View = Callable[[Visit], Awaitable[dict[str, Any]]]
+
+
+def page(path: str, template: str, *, section: str) -> Callable[[View], View]:
+    """Serves `template`, filled in by the decorated function, to those who are signed in."""
+
+    def register(view: View) -> View:
+        @router.get(path, name=f"console_{view.__name__}")
+        async def serve(request: Request) -> Response:
+            service: Service = request.app.state.service
+            try:
+                if not await sessions.find(service, request.cookies.get(sessions.COOKIE)):
+                    return redirect(link("/sign-in", next=link(path, **request.query_params)))
+                async with request.app.state.console_turns:
+                    now = await service.ledger.run(clock.now())
+                    visit = Visit(request, service, await service.ledger.policy(), now)
+                    values = await view(visit)
+            except QuotaError as error:
+                return render(request, "error.html", error.status, section=section, error=error)
+            shared = {"policy": visit.policy, "now": now, "zone": visit.zone, "asked": visit.asked}
+            return render(request, template, section=section, **shared, **values)
+
+        return view
+
+    return register

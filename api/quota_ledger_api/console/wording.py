@@ -1,0 +1,95 @@
+"""How the templates write numbers, times, rules and addresses of pages."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import pass_context
+from jinja2.runtime import Context
+
+from quota_ledger import Policy
+from quota_ledger.policy.fields import format_duration
+from quota_ledger.refusals.queries import Refusal
+from quota_ledger.reports.usage import Cause
+
+_BRAKES = {
+    "allowance": "Nothing left to pay with",
+    "cap": "The account's cap was reached",
+    "member_cap": "The member's cap was reached",
+    "concurrency": "Too many holds at once",
+}
+
+
+def link(path: str, /, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"/console{path}?{urlencode(given)}" if given else f"/console{path}"
+
+
+def number(value: int | None) -> str:
+    return "unlimited" if value is None else f"{value:,}"
+
+
+def compact(value: float) -> str:
+    for size, letter in ((10**12, "T"), (10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:g}{letter}"
+    return f"{value:g}"
+
+
+def percent(part: int, whole: int) -> str:
+    """Rounded down, so that 100% means all."""
+    if not part or not whole:
+        return "0%"
+    tenths = part * 1000 // whole
+    return "<0.1%" if tenths == 0 else f"{tenths / 10:g}%" if tenths < 100 else f"{tenths // 10}%"
+
+
+def length_of_time(span: timedelta) -> str:
+    seconds = int(abs(span.total_seconds()))
+    for size, unit in ((86_400, "days"), (3_600, "hours"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{round(seconds / size)} {unit}"
+    return f"{seconds} s"
+
+
+@pass_context
+def local(context: Context, moment: datetime, seconds: bool = False) -> str:
+    at = moment.astimezone(context["zone"])
+    year = "" if at.year == context["now"].astimezone(context["zone"]).year else f" {at.year}"
+    return f"{at.day} {at:%b}{year}, {at:%H:%M}" + (f":{at:%S}" if seconds else "")
+
+
+@pass_context
+def relative(context: Context, moment: datetime) -> str:
+    span = length_of_time(moment - context["now"])
+    return f"in {span}" if moment > context["now"] else f"{span} ago"
+
+
+def cause_name(cause: Cause | Refusal) -> str:
+    if cause.code == "banned":
+        return f"{cause.rule} (ban)"
+    return cause.rule or cause.code.replace("_", " ")
+
+
+def cause_terms(cause: Cause | Refusal, policy: Policy) -> str:
+    """What the rule says in today's policy."""
+    if (rule := policy.rate_limits.get(cause.rule or "")) is None:
+        return _BRAKES.get(cause.rule or "", cause.code)
+    if cause.code == "unavailable":
+        return "Redis was unavailable"
+    if cause.code == "banned" and rule.ban:
+        return f"Banned for {format_duration(rule.ban.lasts)} after {rule.ban.after:,} refusals"
+    window = rule.window if isinstance(rule.window, str) else format_duration(rule.window)
+    scope = {"ip": "by address", "global": "in all"}.get(rule.by, f"by {rule.by}")
+    return f"{rule.limit:,} per {window}, {scope}"
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    **{each.__name__: each for each in (number, compact, percent, length_of_time, local, relative)},
+    "cause_name": cause_name,
+    "cause_terms": cause_terms,
+    "as_json": lambda value: json.dumps(value, ensure_ascii=False),
+    "spaced": lambda name: name.replace("_", " "),
+}

@@ -1,0 +1,1 @@
+"""What `quota-ledger demo` shows: a `tour` of the guarantees, or a synthetic `week` for the console."""
