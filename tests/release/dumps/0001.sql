@@ -904,11 +904,8 @@ BEGIN
     FOR i IN 1 .. cardinality(p_slots) LOOP
         CONTINUE WHEN p_slots[i].id IS NOT NULL;
         v_slot := p_slots[i];
-        INSERT INTO quota.counters
-            (account, resource, kind, per, grant_id, member, starts_at, ends_at, size, used, held, revoked, alerted_percent)
-        VALUES (v_slot.account, v_slot.resource, v_slot.kind, v_slot.per, v_slot.grant_id, v_slot.member,
-                v_slot.starts_at, v_slot.ends_at, v_slot.size, 0, 0, 0, 0)
-        RETURNING id INTO v_slot.id;
+        SELECT coalesce(max(id), 0) + 1 INTO v_slot.id FROM quota.counters WHERE account = v_slot.account;
+        INSERT INTO quota.counters VALUES (v_slot.*);
         p_slots[i] := v_slot;
     END LOOP;
     RETURN p_slots;
@@ -1885,25 +1882,6 @@ CREATE TABLE quota.console_sessions (
 
 
 --
--- Name: counters_id_seq; Type: SEQUENCE; Schema: quota; Owner: -
---
-
-CREATE SEQUENCE quota.counters_id_seq
-    START WITH 1
-    INCREMENT BY 1
-    NO MINVALUE
-    NO MAXVALUE
-    CACHE 1;
-
-
---
--- Name: counters_id_seq; Type: SEQUENCE OWNED BY; Schema: quota; Owner: -
---
-
-ALTER SEQUENCE quota.counters_id_seq OWNED BY quota.counters.id;
-
-
---
 -- Name: entries_id_seq; Type: SEQUENCE; Schema: quota; Owner: -
 --
 
@@ -2250,13 +2228,6 @@ CREATE TABLE quota.webhook_events (
 
 
 --
--- Name: counters id; Type: DEFAULT; Schema: quota; Owner: -
---
-
-ALTER TABLE ONLY quota.counters ALTER COLUMN id SET DEFAULT nextval('quota.counters_id_seq'::regclass);
-
-
---
 -- Name: entries id; Type: DEFAULT; Schema: quota; Owner: -
 --
 
@@ -2293,7 +2264,7 @@ INSERT INTO quota.alembic_version VALUES
 --
 
 INSERT INTO quota.api_keys VALUES
-	('5fbb4aa4', 'of the dump, and nothing else', 'admin', '\x91e7da3629feefd4e3006f24b497c09a76d30719d119a1c1a29415787c4ce482', '2026-12-25 12:54:51.440487+00', NULL);
+	('77950657', 'of the dump, and nothing else', 'admin', '\x2c113efebfcba79542a4ea43e0efefd11f8bce887ffa2bfefe483e79d2e5cf46', '2026-12-25 13:07:05.17611+00', NULL);
 
 
 --
@@ -2319,26 +2290,26 @@ INSERT INTO quota.budgets VALUES
 
 INSERT INTO quota.counters VALUES
 	('acme', 2, 'tokens', 'overage', 'billing_month', NULL, '', '2026-05-30 12:00:00+00', '2026-06-30 12:00:00+00', 1000, 0, 0, 0, 0),
-	('acme', 14, 'tokens', 'member_cap', 'day', NULL, 'bo', '2026-07-01 03:00:00+00', '2026-07-02 03:00:00+00', 7000, 0, 100, 0, 0),
-	('acme', 16, 'tokens', 'member_cap', 'day', NULL, 'ana', '2026-07-01 03:00:00+00', '2026-07-02 03:00:00+00', 7000, 5650, 0, 0, 0),
+	('acme', 12, 'tokens', 'member_cap', 'day', NULL, 'bo', '2026-07-01 03:00:00+00', '2026-07-02 03:00:00+00', 7000, 0, 100, 0, 0),
+	('acme', 14, 'tokens', 'member_cap', 'day', NULL, 'ana', '2026-07-01 03:00:00+00', '2026-07-02 03:00:00+00', 7000, 5650, 0, 0, 0),
 	('acme', 4, 'tokens', 'member_cap', 'day', NULL, 'ana', '2026-05-30 03:00:00+00', '2026-05-31 03:00:00+00', 7000, 4500, 0, 0, 0),
-	('acme', 11, 'tokens', 'allowance', 'billing_month', NULL, '', '2026-06-30 12:00:00+00', '2026-07-30 12:00:00+00', 5000, 4900, 100, 0, 80),
-	('acme', 9, 'tokens', 'grant', NULL, 'welcome', '', '-infinity', '2026-12-31 00:00:00+00', 500, 500, 0, 0, 0),
-	('são-joão', 8, 'tokens', 'concurrency', 'lifetime', NULL, '', '-infinity', 'infinity', NULL, 0, 0, 0, 0),
-	('são-joão', 7, 'tokens', 'allowance', 'day', NULL, '', '2026-05-30 03:00:00+00', '2026-05-31 03:00:00+00', 1000, 900, 0, 0, 80),
+	('acme', 9, 'tokens', 'allowance', 'billing_month', NULL, '', '2026-06-30 12:00:00+00', '2026-07-30 12:00:00+00', 5000, 4900, 100, 0, 80),
+	('acme', 7, 'tokens', 'grant', NULL, 'welcome', '', '-infinity', '2026-12-31 00:00:00+00', 500, 500, 0, 0, 0),
+	('são-joão', 2, 'tokens', 'concurrency', 'lifetime', NULL, '', '-infinity', 'infinity', NULL, 0, 0, 0, 0),
+	('são-joão', 1, 'tokens', 'allowance', 'day', NULL, '', '2026-05-30 03:00:00+00', '2026-05-31 03:00:00+00', 1000, 900, 0, 0, 80),
 	('acme', 1, 'tokens', 'allowance', 'billing_month', NULL, '', '2026-05-30 12:00:00+00', '2026-06-30 12:00:00+00', 5000, 4620, 0, 0, 80),
 	('acme', 3, 'tokens', 'cap', 'week', NULL, '', '2026-05-25 03:00:00+00', '2026-06-01 03:00:00+00', 9000, 4620, 0, 0, 0),
 	('acme', 6, 'tokens', 'member_cap', 'day', NULL, '', '2026-05-30 03:00:00+00', '2026-05-31 03:00:00+00', 7000, 120, 0, 0, 0),
-	('acme', 10, 'tokens', 'grant', NULL, 'mistake', '', '-infinity', 'infinity', 700, 0, 0, 700, 0),
+	('acme', 8, 'tokens', 'grant', NULL, 'mistake', '', '-infinity', 'infinity', 700, 0, 0, 700, 0),
 	('acme', 5, 'tokens', 'concurrency', 'lifetime', NULL, '', '-infinity', 'infinity', 5, 0, 1, 0, 0),
-	('acme', 15, 'tokens', 'member_cap', 'day', NULL, '', '2026-07-01 03:00:00+00', '2026-07-02 03:00:00+00', 7000, 0, 0, 0, 0),
-	('auth0|42', 17, 'tokens', 'allowance', 'day', NULL, '', '2026-07-01 03:00:00+00', '2026-07-02 03:00:00+00', 1000, 1000, 0, 0, 80),
-	('auth0|42', 18, 'tokens', 'concurrency', 'lifetime', NULL, '', '-infinity', 'infinity', NULL, 0, 0, 0, 0),
-	('acme', 12, 'tokens', 'overage', 'billing_month', NULL, '', '2026-06-30 12:00:00+00', '2026-07-30 12:00:00+00', 1000, 250, 0, 0, 0),
-	('acme', 13, 'tokens', 'cap', 'week', NULL, '', '2026-06-29 03:00:00+00', '2026-07-06 03:00:00+00', 9000, 5650, 100, 0, 0),
-	('são-joão', 19, 'tokens', 'grant', NULL, 'pack-b6f8b5447a5b06956045', '', '-infinity', 'infinity', 2000, 0, 0, 0, 0),
-	('são-joão', 20, 'requests', 'allowance', 'day', NULL, '', '2026-06-30 23:00:00+00', '2026-07-01 23:00:00+00', 1, 1, 0, 0, 0),
-	('são-joão', 21, 'requests', 'concurrency', 'lifetime', NULL, '', '-infinity', 'infinity', NULL, 0, 0, 0, 0);
+	('acme', 13, 'tokens', 'member_cap', 'day', NULL, '', '2026-07-01 03:00:00+00', '2026-07-02 03:00:00+00', 7000, 0, 0, 0, 0),
+	('auth0|42', 1, 'tokens', 'allowance', 'day', NULL, '', '2026-07-01 03:00:00+00', '2026-07-02 03:00:00+00', 1000, 1000, 0, 0, 80),
+	('auth0|42', 2, 'tokens', 'concurrency', 'lifetime', NULL, '', '-infinity', 'infinity', NULL, 0, 0, 0, 0),
+	('acme', 10, 'tokens', 'overage', 'billing_month', NULL, '', '2026-06-30 12:00:00+00', '2026-07-30 12:00:00+00', 1000, 250, 0, 0, 0),
+	('acme', 11, 'tokens', 'cap', 'week', NULL, '', '2026-06-29 03:00:00+00', '2026-07-06 03:00:00+00', 9000, 5650, 100, 0, 0),
+	('são-joão', 3, 'tokens', 'grant', NULL, 'pack-b6f8b5447a5b06956045', '', '-infinity', 'infinity', 2000, 0, 0, 0, 0),
+	('são-joão', 4, 'requests', 'allowance', 'day', NULL, '', '2026-06-30 23:00:00+00', '2026-07-01 23:00:00+00', 1, 1, 0, 0, 0),
+	('são-joão', 5, 'requests', 'concurrency', 'lifetime', NULL, '', '-infinity', 'infinity', NULL, 0, 0, 0, 0);
 
 
 --
@@ -2346,24 +2317,24 @@ INSERT INTO quota.counters VALUES
 --
 
 INSERT INTO quota.entries VALUES
-	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, '5fbb4aa4', '{{1,4500,0},{3,4500,0},{4,4500,0}}'),
-	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, '5fbb4aa4', '{{1,0,300},{3,0,300},{6,0,300},{5,0,1}}'),
-	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, '5fbb4aa4', '{{7,900,0}}'),
+	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, '77950657', '{{1,4500,0},{3,4500,0},{4,4500,0}}'),
+	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, '77950657', '{{1,0,300},{3,0,300},{6,0,300},{5,0,1}}'),
+	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, '77950657', '{{1,900,0}}'),
 	('2026-05-30 12:01:00+00', 4, 120, 120, NULL, NULL, NULL, 'expire', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, '{{1,120,-300},{3,120,-300},{6,120,-300},{5,0,-1}}'),
-	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'welcome', 'Welcome', '5fbb4aa4', '{}'),
-	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '5fbb4aa4', '{}'),
-	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '5fbb4aa4', '{}'),
-	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, '5fbb4aa4', '{{11,0,100},{13,0,100},{14,0,100},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 9, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, '5fbb4aa4', '{{11,0,50},{13,0,50},{15,0,50},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 10, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, '5fbb4aa4', '{{11,0,-50},{13,0,-50},{15,0,-50},{5,0,-1}}'),
-	('2026-07-01 12:00:00+00', 11, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '5fbb4aa4', '{{11,0,4900},{9,0,100},{13,0,5000},{16,0,5000},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 12, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '5fbb4aa4', '{{11,4900,-4900},{9,100,-100},{13,5000,-5000},{16,5000,-5000},{5,0,-1},{9,400,0},{12,400,0},{13,800,0},{16,800,0}}'),
-	('2026-07-01 12:00:00+00', 13, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', 'part', 'Cut short', '5fbb4aa4', '{{12,-150,0},{13,-150,0},{16,-150,0}}'),
-	('2026-07-01 12:00:00+00', 14, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, 'import', 'Imported', '5fbb4aa4', '{{17,400,0}}'),
-	('2026-07-01 12:00:00+00', 15, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '5fbb4aa4', '{{17,0,500},{18,0,1}}'),
-	('2026-07-01 12:00:00+00', 16, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '5fbb4aa4', '{{17,500,-500},{18,0,-1},{17,100,0}}'),
-	('2026-07-01 12:00:00+00', 17, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '5fbb4aa4', '{}'),
-	('2026-07-01 12:00:00+00', 18, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2e679bZ0DiY7FtNCM', NULL, NULL, '5fbb4aa4', '{{20,1,0}}');
+	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'welcome', 'Welcome', '77950657', '{}'),
+	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '77950657', '{}'),
+	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '77950657', '{}'),
+	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, '77950657', '{{9,0,100},{11,0,100},{12,0,100},{5,0,1}}'),
+	('2026-07-01 12:00:00+00', 9, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, '77950657', '{{9,0,50},{11,0,50},{13,0,50},{5,0,1}}'),
+	('2026-07-01 12:00:00+00', 10, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, '77950657', '{{9,0,-50},{11,0,-50},{13,0,-50},{5,0,-1}}'),
+	('2026-07-01 12:00:00+00', 11, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '77950657', '{{9,0,4900},{7,0,100},{11,0,5000},{14,0,5000},{5,0,1}}'),
+	('2026-07-01 12:00:00+00', 12, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '77950657', '{{9,4900,-4900},{7,100,-100},{11,5000,-5000},{14,5000,-5000},{5,0,-1},{7,400,0},{10,400,0},{11,800,0},{14,800,0}}'),
+	('2026-07-01 12:00:00+00', 13, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', 'part', 'Cut short', '77950657', '{{10,-150,0},{11,-150,0},{14,-150,0}}'),
+	('2026-07-01 12:00:00+00', 14, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, 'import', 'Imported', '77950657', '{{1,400,0}}'),
+	('2026-07-01 12:00:00+00', 15, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '77950657', '{{1,0,500},{2,0,1}}'),
+	('2026-07-01 12:00:00+00', 16, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '77950657', '{{1,500,-500},{2,0,-1},{1,100,0}}'),
+	('2026-07-01 12:00:00+00', 17, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '77950657', '{}'),
+	('2026-07-01 12:00:00+00', 18, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2e6a79uXMHAaWio5s', NULL, NULL, '77950657', '{{4,1,0}}');
 
 
 --
@@ -2371,9 +2342,9 @@ INSERT INTO quota.entries VALUES
 --
 
 INSERT INTO quota.grants VALUES
-	('acme', 'welcome', 9, -7299090985821372497, 'Welcome', '2026-07-01 12:00:00+00'),
-	('acme', 'mistake', 10, 4836055242193106761, NULL, '2026-07-01 12:00:00+00'),
-	('são-joão', 'pack-b6f8b5447a5b06956045', 19, -3999371126073547343, 'Pack tokens-2k, standard payment são-joão/payment-1', '2026-07-01 12:00:00+00');
+	('acme', 'welcome', 7, -7299090985821372497, 'Welcome', '2026-07-01 12:00:00+00'),
+	('acme', 'mistake', 8, 4836055242193106761, NULL, '2026-07-01 12:00:00+00'),
+	('são-joão', 'pack-b6f8b5447a5b06956045', 3, -3999371126073547343, 'Pack tokens-2k, standard payment são-joão/payment-1', '2026-07-01 12:00:00+00');
 
 
 --
@@ -2414,12 +2385,12 @@ INSERT INTO quota.keys VALUES
 --
 
 INSERT INTO quota.outbox VALUES
-	('acme', '380d0c08-b04f-446a-b559-37575a59d82c', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 12:54:51.465324+00', NULL, NULL, NULL),
-	('acme', '34dc8987-4f94-4a41-aea4-fe31f12fdd47', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 12:54:51.489699+00', NULL, NULL, NULL),
-	('são-joão', 'e1d2cba5-c624-429b-97f3-ac9358682ad9', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 12:54:51.530139+00', NULL, NULL, NULL),
-	('acme', 'd700a3fe-cf9d-4b32-9f12-8e777e6d3e2f', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 12:54:51.544994+00', NULL, NULL, NULL),
-	('acme', '02d687bd-2961-4421-bb6a-ebabd19d8548', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 12:54:51.642775+00', NULL, NULL, NULL),
-	('auth0|42', '1abe2828-cf69-4f1f-b46b-19dd1c516ca2', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 12:54:51.684382+00', NULL, NULL, NULL);
+	('acme', '749049b2-6cff-479a-897e-03dfcc4eb2a1', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:07:05.185+00', NULL, NULL, NULL),
+	('acme', '9e0ccc7e-7cde-440f-9adb-c7f9339e0f27', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:07:05.197188+00', NULL, NULL, NULL),
+	('são-joão', '62bf1226-50e8-430b-8eb7-8739cd570fd5', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:07:05.218622+00', NULL, NULL, NULL),
+	('acme', '1ee99f1d-130e-45d2-baeb-e0a40ce70af8', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 13:07:05.224394+00', NULL, NULL, NULL),
+	('acme', 'cfaee220-6eec-4303-89ae-72c4938440ac', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 13:07:05.255302+00', NULL, NULL, NULL),
+	('auth0|42', 'f9ba65c5-7166-4aa3-be37-ad939e37d25e', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 13:07:05.269517+00', NULL, NULL, NULL);
 
 
 --
@@ -2435,7 +2406,7 @@ INSERT INTO quota.payments VALUES
 --
 
 INSERT INTO quota.plan_changes VALUES
-	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '5fbb4aa4');
+	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '77950657');
 
 
 --
@@ -2487,7 +2458,7 @@ amount = 2000
 
 [operations.lookup]
 resource = "requests"
-', '2026-12-25 12:54:51.372851+00');
+', '2026-12-25 13:07:05.151537+00');
 
 
 --
@@ -2504,7 +2475,7 @@ INSERT INTO quota.refusal_totals VALUES
 --
 
 INSERT INTO quota.refusals VALUES
-	('2026-07-01 12:00:00+00', '03345c36-ee3d-443a-b10b-caee84f7de0e', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', '57bfe019-ad86-4fe5-a32c-88523c671c72', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
 
 
 --
@@ -2513,14 +2484,14 @@ INSERT INTO quota.refusals VALUES
 
 INSERT INTO quota.reservations VALUES
 	('2026-05-30 12:00:00+00', NULL, 4500, 4500, 0, 0, NULL, 5313547474747821955, 'committed', 'acme', 'last-month', 'tokens', 'ana', '{{1,0,4500},{3,0,4500},{4,0,4500}}', NULL, NULL),
-	('2026-05-30 12:00:00+00', NULL, 900, 900, 0, 0, NULL, -8595934307253841467, 'committed', 'são-joão', 'yesteryear', 'tokens', NULL, '{{7,0,900}}', '{"n": [1, 2.5], "modelo": "grande"}', NULL),
+	('2026-05-30 12:00:00+00', NULL, 900, 900, 0, 0, NULL, -8595934307253841467, 'committed', 'são-joão', 'yesteryear', 'tokens', NULL, '{{1,0,900}}', '{"n": [1, 2.5], "modelo": "grande"}', NULL),
 	('2026-05-30 12:00:00+00', '2026-05-30 12:01:00+00', 300, 120, 0, 0, 120, 3037008098114895756, 'expired', 'acme', 'expired', 'tokens', NULL, '{{1,0,120},{3,0,120},{6,0,120}}', NULL, '2026-05-30 12:01:00+00'),
-	('2026-07-01 12:00:00+00', '2026-07-01 13:00:00+00', 100, 0, 0, 0, NULL, 343019994795022807, 'held', 'acme', 'held', 'tokens', 'bo', '{{11,0,100},{13,0,100},{14,0,100},{5,0,1}}', NULL, NULL),
+	('2026-07-01 12:00:00+00', '2026-07-01 13:00:00+00', 100, 0, 0, 0, NULL, 343019994795022807, 'held', 'acme', 'held', 'tokens', 'bo', '{{9,0,100},{11,0,100},{12,0,100},{5,0,1}}', NULL, NULL),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 50, 0, 0, 0, NULL, 2969660293466481407, 'released', 'acme', 'released', 'tokens', NULL, '{}', NULL, '2026-07-01 12:00:00+00'),
 	('2026-07-01 12:00:00+00', NULL, 0, 0, 0, 0, NULL, NULL, 'released', 'acme', 'never-arrived', NULL, NULL, '{}', NULL, NULL),
-	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 5000, 5800, 150, 0, NULL, -5565817969477347340, 'committed', 'acme', 'three-payers', 'tokens', 'ana', '{{11,0,4900},{9,4900,5000},{13,0,5000},{16,0,5000},{9,5000,5400},{12,5400,5650},{13,5000,5650},{16,5000,5650}}', NULL, '2026-07-01 12:00:00+00'),
-	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 500, 900, 0, 300, NULL, -2321861097156432375, 'committed', 'auth0|42', 'uncovered', 'tokens', NULL, '{{17,0,500},{17,500,600}}', NULL, '2026-07-01 12:00:00+00'),
-	('2026-07-01 12:00:00+00', NULL, 1, 1, 0, 0, NULL, 1804352246323762329, 'committed', 'são-joão', '6b2e679bZ0DiY7FtNCM', 'requests', NULL, '{{20,0,1}}', NULL, NULL);
+	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 5000, 5800, 150, 0, NULL, -5565817969477347340, 'committed', 'acme', 'three-payers', 'tokens', 'ana', '{{9,0,4900},{7,4900,5000},{11,0,5000},{14,0,5000},{7,5000,5400},{10,5400,5650},{11,5000,5650},{14,5000,5650}}', NULL, '2026-07-01 12:00:00+00'),
+	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 500, 900, 0, 300, NULL, -2321861097156432375, 'committed', 'auth0|42', 'uncovered', 'tokens', NULL, '{{1,0,500},{1,500,600}}', NULL, '2026-07-01 12:00:00+00'),
+	('2026-07-01 12:00:00+00', NULL, 1, 1, 0, 0, NULL, 1804352246323762329, 'committed', 'são-joão', '6b2e6a79uXMHAaWio5s', 'requests', NULL, '{{4,0,1}}', NULL, NULL);
 
 
 --
@@ -2567,7 +2538,7 @@ INSERT INTO quota.traffic_addresses VALUES
 --
 
 INSERT INTO quota.traffic_writers VALUES
-	('52719a64-160f-4049-bdf0-30da9258da84', 1, '2026-12-25 12:54:51.919868+00');
+	('553d0efc-120b-468d-bc51-723537356b94', 1, '2026-12-25 13:07:05.356397+00');
 
 
 --
@@ -2575,14 +2546,7 @@ INSERT INTO quota.traffic_writers VALUES
 --
 
 INSERT INTO quota.webhook_events VALUES
-	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 12:55:51.708453+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
-
-
---
--- Name: counters_id_seq; Type: SEQUENCE SET; Schema: quota; Owner: -
---
-
-SELECT pg_catalog.setval('quota.counters_id_seq', 21, true);
+	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 13:08:05.275229+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
 
 
 --
@@ -2953,17 +2917,17 @@ CREATE INDEX refusals_of_dry_runs ON quota.refusals USING btree (at) WHERE dry_r
 
 
 --
--- Name: reservations_by_time; Type: INDEX; Schema: quota; Owner: -
---
-
-CREATE INDEX reservations_by_time ON quota.reservations USING btree (account, created_at) WHERE (created_at > '-infinity'::timestamp with time zone);
-
-
---
 -- Name: reservations_held; Type: INDEX; Schema: quota; Owner: -
 --
 
 CREATE INDEX reservations_held ON quota.reservations USING btree (account, expires_at) WHERE (state = 'held'::quota.reservation_state);
+
+
+--
+-- Name: reservations_never_made; Type: INDEX; Schema: quota; Owner: -
+--
+
+CREATE INDEX reservations_never_made ON quota.reservations USING btree (account, created_at) WHERE (resource IS NULL);
 
 
 --
