@@ -13,26 +13,56 @@ CREATE TABLE quota.metered (
     ends_at timestamptz NOT NULL
 ) WITH (fillfactor = 70);
 
--- `withheld` never reached Stripe, and `unconfirmed` may have. Neither is sent again.
-CREATE TYPE quota.meter_event_state AS ENUM ('pending', 'sent', 'withheld', 'unconfirmed');
+-- Meter events stay in the outbox once they are sent, as the record of what Stripe was told.
+CREATE INDEX outbox_by_time ON quota.outbox (account, occurred_at);
 
--- What Stripe is to be told, and what became of it. Each pending row has a message in the outbox.
-CREATE TABLE quota.meter_events (
-    account text,
-    at timestamptz,  -- of the last entry in the sum; Stripe dates the event by it
-    id uuid,  -- Stripe's `identifier`
-    value bigint NOT NULL,
-    in_doubt_since timestamptz,  -- the first attempt that Stripe may have accepted
-    ended_at timestamptz,
-    attempts integer NOT NULL DEFAULT 0,
-    state quota.meter_event_state NOT NULL DEFAULT 'pending',
-    resource text NOT NULL,
-    event_name text NOT NULL,
-    customer text NOT NULL,
-    reason text,  -- why it is withheld or unconfirmed
-    PRIMARY KEY (account, at, id)
-);
-CREATE INDEX meter_events_unsent ON quota.meter_events (account, state) WHERE state <> 'sent';
+-- Sums the account's journal, from where the last call stopped to p_until, into meter events in the
+-- outbox. The journal must be final up to p_until. p_meters is [{resource, event_name, report, since}].
+-- Retry: safe; the events and the new end commit together. Locks: the account's row of quota.metered.
+CREATE FUNCTION quota.collect_usage(p_account text, p_until timestamptz, p_meters jsonb) RETURNS void
+LANGUAGE plpgsql SET timezone = 'UTC' AS $$
+DECLARE
+    v_account quota.accounts;
+    v_from timestamptz;
+    v_meter record;
+    v_delta record;
+BEGIN
+    SELECT * INTO STRICT v_account FROM quota.accounts WHERE account = p_account;
+    -- The anchor is where a subscription began. What was used before that is not Stripe's to bill.
+    SELECT greatest(least(v_account.billing_anchor, starts_at), v_account.pruned_before) INTO v_from
+      FROM quota.period('billing_month', 'UTC', v_account.billing_anchor, p_until);
+    IF v_account.stripe_customer IS NULL THEN
+        RETURN;
+    END IF;
+    INSERT INTO quota.metered VALUES (p_account, v_from, v_from) ON CONFLICT DO NOTHING;
+    SELECT ends_at INTO v_from FROM quota.metered WHERE account = p_account FOR UPDATE;
+    IF v_from >= p_until THEN
+        RETURN;
+    END IF;
+
+    FOR v_meter IN
+        SELECT * FROM jsonb_to_recordset(p_meters) AS (resource text, event_name text, report text, since timestamptz)
+    LOOP
+        -- No event spans a midnight, which is on a quarter of an hour in every time zone, or the end
+        -- of a billing period, which is a whole number of hours from the anchor.
+        FOR v_delta IN
+            SELECT max(at) AS at, sum(units) AS value
+              FROM (SELECT at, CASE v_meter.report WHEN 'usage' THEN net ELSE from_overage END AS units
+                      FROM quota.journal
+                     WHERE account = p_account AND resource = v_meter.resource
+                       AND at >= greatest(v_from, v_meter.since) AND at < p_until) entries
+             WHERE units <> 0
+             GROUP BY date_bin('15 minutes', at, 'epoch'), date_bin('1 hour', at, v_account.billing_anchor)
+            HAVING sum(units) <> 0
+             ORDER BY 1
+        LOOP
+            PERFORM quota.emit(p_account, 'stripe.meter_event', jsonb_build_object(
+                'resource', v_meter.resource, 'event_name', v_meter.event_name,
+                'customer', v_account.stripe_customer, 'value', v_delta.value), v_delta.at);
+        END LOOP;
+    END LOOP;
+    UPDATE quota.metered SET ends_at = p_until WHERE account = p_account;
+END $$;
 
 -- Replaces the account's entries from p_from to p_to with checkpoints that have the same sums: one for
 -- each resource and member, with what was given back apart from what was charged. Checkpoints made since
@@ -44,6 +74,7 @@ RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
     v_entries quota.entries[];
+    v_earlier quota.entries[];
     v_members text[];
     v_removed integer;
     v_sum record;
@@ -61,12 +92,12 @@ BEGIN
          WHERE account = p_account AND at >= p_merge_from AND at < p_from AND kind = 'checkpoint'
            AND coalesce(member, '') = ANY (v_members)
         RETURNING e AS entry)
-    SELECT v_entries || array_agg(entry) INTO v_entries FROM removed;
+    SELECT array_agg(entry) INTO v_earlier FROM removed;
 
     FOR v_sum IN
         WITH entries AS (
             SELECT *, dense_rank() OVER (ORDER BY resource, member, least(from_allowance, from_grants, from_overage, 0) < 0) AS line
-              FROM unnest(v_entries)
+              FROM unnest(v_entries || v_earlier)
         ), moved AS (
             SELECT line, move[i][1] AS counter, sum(move[i][2])::bigint AS used, sum(move[i][3])::bigint AS held
               FROM entries, CAST(moves AS bigint[]) move, generate_subscripts(move, 1) i
@@ -155,10 +186,11 @@ BEGIN
         done := v_count < p_limit;
     END IF;
     IF done THEN
-        DELETE FROM quota.meter_events WHERE account = p_account AND state = 'sent' AND at <= (
-            SELECT max(at) FROM (
-                SELECT at FROM quota.meter_events WHERE account = p_account AND at < p_before AND state = 'sent'
-                 ORDER BY at LIMIT p_limit) oldest);
+        DELETE FROM quota.outbox WHERE account = p_account AND id = ANY (ARRAY(
+            SELECT id FROM quota.outbox
+             WHERE account = p_account AND occurred_at < p_before
+               AND (state = 'done' OR type <> 'stripe.meter_event')
+             LIMIT p_limit));
         GET DIAGNOSTICS v_count = ROW_COUNT;
         done := v_count < p_limit;
     END IF;

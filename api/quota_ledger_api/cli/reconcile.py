@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 from quota_ledger import AsyncLedger
+from quota_ledger.errors import InvalidRequest
 from quota_ledger.reconciliation.cells import DecimalMark
 from quota_ledger.reconciliation.exports import Layout, read_export
+from quota_ledger.reconciliation.ranges import between
 from quota_ledger.reconciliation.usage import UsageReport, reconcile_usage
 from quota_ledger_api.cli.common import (
     FINDING,
@@ -17,9 +19,11 @@ from quota_ledger_api.cli.common import (
     print_json,
     print_table,
     progress_bar,
+    read_settings,
     with_ledger,
 )
 from quota_ledger_api.cli.reporting import From, Month, To, Zone, chosen_range, note_run
+from quota_ledger_api.payments import Payments
 
 commands = typer.Typer(no_args_is_help=True, help="Compare the ledger with the biller's records.")
 
@@ -76,5 +80,59 @@ def usage(
         if report.differences:
             headings = ["Line", "Account", "Resource", "Ledger", "Billed", "Difference", "Likely cause"]
             print_table(headings, (dict(difference).values() for difference in report.differences))
+        out.print(summary)
+    raise typer.Exit(0 if report.ok else FINDING)
+
+
+@commands.command()
+def stripe(
+    month: Month = None,
+    from_: From = None,
+    to: To = None,
+    timezone: Zone = None,
+    fix: Annotated[bool, typer.Option("--fix", help="Mend plans, as their webhooks would have.")] = False,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Compare Stripe's subscriptions with our plans, and its meters (default: 35 days) with our usage."""
+    # Imported here: Stripe's library is slow to load, and no other command needs it.
+    from quota_ledger.reconciliation.stripe_report import StripeReport, reconcile_stripe
+
+    settings = read_settings()
+
+    async def run(ledger: AsyncLedger) -> tuple[StripeReport, str]:
+        period = await chosen_range(ledger, month, from_, to, timezone) if month or from_ or to else None
+        async with Payments(settings, ledger) as payments:
+            if payments.stripe is None:
+                raise InvalidRequest("QUOTA_LEDGER_STRIPE_API_KEY is not set")
+            with progress_bar("Comparing") as on_progress:
+                report = await reconcile_stripe(
+                    ledger, payments.stripe, period, fix=fix, on_progress=on_progress
+                )
+        fixed = sum(each.fixed for each in report.plans)
+        findings = len(report.plans) - fixed + len(report.meters)
+        summary = (
+            (f"Differences: {findings:,}. " if findings else "Stripe matches the ledger. ")
+            + (f"Plans fixed: {fixed:,}. " if fixed else "")
+            + f"Subscriptions: {report.subscriptions:,}. Metered customers: {report.customers:,}, "
+            + f"from {between(report.from_, report.to)}."
+        )
+        await note_run(ledger, "reconcile stripe", findings, summary)
+        return report, summary
+
+    report, summary = with_ledger(data_dir, run)
+    if as_json:
+        print_json(report)
+    else:
+        if report.plans:
+            print_table(
+                ["Subscription", "Account", "Stripe", "Ledger", "Fixed", "Note"],
+                ((dict(each) | {"fixed": "yes" if each.fixed else "no"}).values() for each in report.plans),
+            )
+        if report.meters:
+            print_table(
+                ["Finding", "Meter", "Customer", "Accounts", "Ledger", "Sent", "Stripe", "Due", "Cause"],
+                ((dict(each) | {"accounts": ", ".join(each.accounts)}).values() for each in report.meters),
+            )
         out.print(summary)
     raise typer.Exit(0 if report.ok else FINDING)

@@ -1,4 +1,4 @@
-"""Retention."""
+"""Prunes, and reports usage to Stripe's meters."""
 
 from functools import partial
 
@@ -8,4 +8,10 @@ from quota_ledger_api.service import Service
 
 
 def jobs(service: Service) -> list[Job]:
-    return [Job("prune", 600, partial(prune, service.database))]
+    pruning = Job("prune", 600, partial(prune, service.database))
+    if service.payments.stripe is None:
+        return [pruning]
+    from quota_ledger.reconciliation.meters import MeterSender  # loads Stripe's library
+
+    sender = MeterSender(service.ledger, service.payments.stripe)
+    return [pruning, Job("collect usage", 5, sender.collect), Job("send usage", 1, sender.send_due)]

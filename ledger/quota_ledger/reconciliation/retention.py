@@ -10,7 +10,7 @@ from quota_ledger.budgets.recovery import catch_up
 from quota_ledger.db import clock
 from quota_ledger.db.calls import LOCK_WAIT_MS, Query, attempt
 from quota_ledger.db.database import Database, execute
-from quota_ledger.policy import Policy, versions
+from quota_ledger.policy import versions
 from quota_ledger.refusals import queries as refusals
 from quota_ledger.traffic import queries as traffic
 from quota_ledger.values import Output, UtcTime
@@ -32,7 +32,17 @@ SELECT account, before FROM (
     OR (SELECT true FROM quota.reservations r
          WHERE r.account = a.account AND created_at > '-infinity' AND created_at < a.before
            AND coalesce(changed_at, created_at) < a.before LIMIT 1)
+    OR (SELECT true FROM quota.outbox o
+         WHERE o.account = a.account AND occurred_at < a.before
+           AND (state = 'done' OR type <> 'stripe.meter_event') LIMIT 1)
  ORDER BY account
+"""
+# One that is waiting or has failed stays until someone has dealt with it.
+_OLD_WEBHOOK_EVENTS = """
+DELETE FROM quota.webhook_events WHERE (provider, id) IN (
+    SELECT provider, id FROM quota.webhook_events
+     WHERE received_at < :before AND state IN ('done', 'dismissed') LIMIT :limit FOR UPDATE SKIP LOCKED)
+RETURNING id
 """
 _STEP = text("SELECT * FROM quota.prune(:account, :before, :limit)")
 
@@ -52,7 +62,7 @@ async def prune(
     database: Database, on_progress: Progress | None = None, *, rows_per_step: int = ROWS_PER_STEP
 ) -> PruneReport:
     """Any number of instances may prune at once, and a run that is cut short loses nothing."""
-    policy: Policy = await database.run(versions.policy_in_force())
+    policy = await database.run(versions.policy_in_force())
     now = await database.run(clock.now())
     # Whole days, so that an account is visited once a day however often this runs.
     before = (now - policy.retention.ledger).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -63,6 +73,8 @@ async def prune(
         for due in await database.rows(_DUE, accounts=accounts, before=before, has_meters=has_meters):
             removed += await _prune_account(database, due["account"], due["before"], rows_per_step)
     removed["refusals"] = await _until_none_left(database, refusals.prune(policy.retention.refusals))
+    old = {"before": now - policy.retention.webhooks, "limit": rows_per_step}
+    removed["webhook_events"] = await _until_none_left(database, Query(_OLD_WEBHOOK_EVENTS, old, len))
     await database.run(traffic.prune(policy.retention.refusals))
     return PruneReport(before=before, **removed)
 

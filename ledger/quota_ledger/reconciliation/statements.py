@@ -1,7 +1,7 @@
 """What accounts were charged in a range of time, summed from the journal."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import UTC, datetime
 
 from pydantic import Field
@@ -91,9 +91,10 @@ async def lines(
         pages = pages_of_accounts(ledger.database, _ACCOUNTS_PER_QUERY, on_progress)
     else:
         pages = _one_page(checked_id("account", account))
-    await _refuse_to_split_a_checkpoint(ledger, period, account)
+    await refuse_to_split_a_checkpoint(ledger, period, account)
     async for accounts in pages:
-        await final_until(ledger, accounts)
+        # Calls under way end and overdue holds expire, so that the past is complete.
+        await asyncio.gather(*(ledger.run(catch_up(each)) for each in accounts))
         parameters = {"accounts": accounts, "by_member": by_member, **period.parameters()}
         async with ledger.database.transaction() as connection:
             # The whole answer is wanted, so the plan should not favour its first rows.
@@ -102,19 +103,14 @@ async def lines(
                 async for rows in result.mappings().partitions(_LINES_PER_FETCH):
                     for row in rows:
                         yield AccountLine.model_validate(dict(row))
-    await _refuse_to_split_a_checkpoint(ledger, period, account)  # it may have been pruned meanwhile
-
-
-async def final_until(ledger: AsyncLedger, accounts: Sequence[str]) -> list[datetime]:
-    """Waits for calls under way and expires overdue holds. Each journal is then final up to its time."""
-    return await asyncio.gather(*(ledger.run(catch_up(account)) for account in accounts))
+    await refuse_to_split_a_checkpoint(ledger, period, account)  # it may have been pruned meanwhile
 
 
 async def _one_page(account: str) -> AsyncIterator[list[str]]:
     yield [account]
 
 
-async def _refuse_to_split_a_checkpoint(ledger: AsyncLedger, period: Range, account: str | None) -> None:
+async def refuse_to_split_a_checkpoint(ledger: AsyncLedger, period: Range, account: str | None) -> None:
     sql = _CHECKPOINT_ACROSS.format(accounts="true" if account is None else "account = :account")
     for name, bound in (("from", period.from_), ("to", period.to)):
         key = f"{bound:%Y-%m-%dT%H:%M:%S.%f}Z"

@@ -246,3 +246,19 @@ async def test_refusals_go_at_their_own_age(database, clock, sql):
 
     assert (await prune(database)).refusals == 1
     assert sql("SELECT code FROM quota.refusals") == [{"code": "23 hours"}]
+
+
+async def test_webhook_events_go_at_their_own_age_unless_they_are_open(database, clock, sql):
+    for state, age in (("done", 91), ("dismissed", 91), ("failed", 91), ("waiting", 91), ("done", 89)):
+        sql(
+            "INSERT INTO quota.webhook_events (provider, id, type, body, state, received_at) "
+            "VALUES ('stripe', %s, 'any', '', %s, %s - make_interval(days => %s))",
+            *(f"{state} {age}", state, clock.now, age),
+        )
+
+    assert (await prune(database)).webhook_events == 2
+    assert {row["id"] for row in sql("SELECT id FROM quota.webhook_events")} == {
+        "failed 91",
+        "waiting 91",
+        "done 89",
+    }

@@ -41,8 +41,13 @@ async def test_net_is_split_by_who_paid_and_uncovered_usage_is_apart(ledger, asy
 
     assert await figures(async_ledger, JUNE) == {
         "tokens": {
-            "charged": 180, "refunded": 20, "net": 160, "uncovered": 20,
-            "from_allowance": 100, "from_grants": 30, "from_overage": 30,
+            "charged": 180,
+            "refunded": 20,
+            "net": 160,
+            "uncovered": 20,
+            "from_allowance": 100,
+            "from_grants": 30,
+            "from_overage": 30,
         }
     }
 

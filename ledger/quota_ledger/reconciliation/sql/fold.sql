@@ -8,6 +8,7 @@ RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
     v_entries quota.entries[];
+    v_earlier quota.entries[];
     v_members text[];
     v_removed integer;
     v_sum record;
@@ -25,12 +26,12 @@ BEGIN
          WHERE account = p_account AND at >= p_merge_from AND at < p_from AND kind = 'checkpoint'
            AND coalesce(member, '') = ANY (v_members)
         RETURNING e AS entry)
-    SELECT v_entries || array_agg(entry) INTO v_entries FROM removed;
+    SELECT array_agg(entry) INTO v_earlier FROM removed;
 
     FOR v_sum IN
         WITH entries AS (
             SELECT *, dense_rank() OVER (ORDER BY resource, member, least(from_allowance, from_grants, from_overage, 0) < 0) AS line
-              FROM unnest(v_entries)
+              FROM unnest(v_entries || v_earlier)
         ), moved AS (
             SELECT line, move[i][1] AS counter, sum(move[i][2])::bigint AS used, sum(move[i][3])::bigint AS held
               FROM entries, CAST(moves AS bigint[]) move, generate_subscripts(move, 1) i

@@ -58,10 +58,11 @@ BEGIN
         done := v_count < p_limit;
     END IF;
     IF done THEN
-        DELETE FROM quota.meter_events WHERE account = p_account AND state = 'sent' AND at <= (
-            SELECT max(at) FROM (
-                SELECT at FROM quota.meter_events WHERE account = p_account AND at < p_before AND state = 'sent'
-                 ORDER BY at LIMIT p_limit) oldest);
+        DELETE FROM quota.outbox WHERE account = p_account AND id = ANY (ARRAY(
+            SELECT id FROM quota.outbox
+             WHERE account = p_account AND occurred_at < p_before
+               AND (state = 'done' OR type <> 'stripe.meter_event')
+             LIMIT p_limit));
         GET DIAGNOSTICS v_count = ROW_COUNT;
         done := v_count < p_limit;
     END IF;

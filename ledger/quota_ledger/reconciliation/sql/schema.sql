@@ -13,23 +13,5 @@ CREATE TABLE quota.metered (
     ends_at timestamptz NOT NULL
 ) WITH (fillfactor = 70);
 
--- `withheld` never reached Stripe, and `unconfirmed` may have. Neither is sent again.
-CREATE TYPE quota.meter_event_state AS ENUM ('pending', 'sent', 'withheld', 'unconfirmed');
-
--- What Stripe is to be told, and what became of it. Each pending row has a message in the outbox.
-CREATE TABLE quota.meter_events (
-    account text,
-    at timestamptz,  -- of the last entry in the sum; Stripe dates the event by it
-    id uuid,  -- Stripe's `identifier`
-    value bigint NOT NULL,
-    in_doubt_since timestamptz,  -- the first attempt that Stripe may have accepted
-    ended_at timestamptz,
-    attempts integer NOT NULL DEFAULT 0,
-    state quota.meter_event_state NOT NULL DEFAULT 'pending',
-    resource text NOT NULL,
-    event_name text NOT NULL,
-    customer text NOT NULL,
-    reason text,  -- why it is withheld or unconfirmed
-    PRIMARY KEY (account, at, id)
-);
-CREATE INDEX meter_events_unsent ON quota.meter_events (account, state) WHERE state <> 'sent';
+-- Meter events stay in the outbox once they are sent, as the record of what Stripe was told.
+CREATE INDEX outbox_by_time ON quota.outbox (account, occurred_at);

@@ -1,0 +1,47 @@
+-- Sums the account's journal, from where the last call stopped to p_until, into meter events in the
+-- outbox. The journal must be final up to p_until. p_meters is [{resource, event_name, report, since}].
+-- Retry: safe; the events and the new end commit together. Locks: the account's row of quota.metered.
+CREATE FUNCTION quota.collect_usage(p_account text, p_until timestamptz, p_meters jsonb) RETURNS void
+LANGUAGE plpgsql SET timezone = 'UTC' AS $$
+DECLARE
+    v_account quota.accounts;
+    v_from timestamptz;
+    v_meter record;
+    v_delta record;
+BEGIN
+    SELECT * INTO STRICT v_account FROM quota.accounts WHERE account = p_account;
+    -- The anchor is where a subscription began. What was used before that is not Stripe's to bill.
+    SELECT greatest(least(v_account.billing_anchor, starts_at), v_account.pruned_before) INTO v_from
+      FROM quota.period('billing_month', 'UTC', v_account.billing_anchor, p_until);
+    IF v_account.stripe_customer IS NULL THEN
+        RETURN;
+    END IF;
+    INSERT INTO quota.metered VALUES (p_account, v_from, v_from) ON CONFLICT DO NOTHING;
+    SELECT ends_at INTO v_from FROM quota.metered WHERE account = p_account FOR UPDATE;
+    IF v_from >= p_until THEN
+        RETURN;
+    END IF;
+
+    FOR v_meter IN
+        SELECT * FROM jsonb_to_recordset(p_meters) AS (resource text, event_name text, report text, since timestamptz)
+    LOOP
+        -- No event spans a midnight, which is on a quarter of an hour in every time zone, or the end
+        -- of a billing period, which is a whole number of hours from the anchor.
+        FOR v_delta IN
+            SELECT max(at) AS at, sum(units) AS value
+              FROM (SELECT at, CASE v_meter.report WHEN 'usage' THEN net ELSE from_overage END AS units
+                      FROM quota.journal
+                     WHERE account = p_account AND resource = v_meter.resource
+                       AND at >= greatest(v_from, v_meter.since) AND at < p_until) entries
+             WHERE units <> 0
+             GROUP BY date_bin('15 minutes', at, 'epoch'), date_bin('1 hour', at, v_account.billing_anchor)
+            HAVING sum(units) <> 0
+             ORDER BY 1
+        LOOP
+            PERFORM quota.emit(p_account, 'stripe.meter_event', jsonb_build_object(
+                'resource', v_meter.resource, 'event_name', v_meter.event_name,
+                'customer', v_account.stripe_customer, 'value', v_delta.value), v_delta.at);
+        END LOOP;
+    END LOOP;
+    UPDATE quota.metered SET ends_at = p_until WHERE account = p_account;
+END $$;
