@@ -28,7 +28,8 @@ from tests.support.services import ADMIN_KEY, environment, serving
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
 BLOCK = re.compile(
-    r'(?:<!-- tested by (?P<test>\S+) -->\n)?^```(?P<language>\w*)(?: title="(?P<title>.+?)")?\n(?P<text>.*?)^```$',
+    r"(?:<!-- tested by (?P<test>\S+) -->\n)?"
+    r'^```(?P<language>\w*)(?: title="(?P<title>.+?)")?\n(?P<text>.*?)^```$',
     re.MULTILINE | re.DOTALL,
 )
 
