@@ -146,6 +146,69 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Every change to an account comes through here: takes its lock, then answers its calls in order.
+-- Returns NULL, with no call made, if the lock was not free within p_wait_ms or if overdue holds remain
+-- after one step of expiring them. Either way the caller tries again.
+CREATE FUNCTION quota.answer(p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz;
+    v_account quota.accounts;
+    v_opens boolean;
+    v_call jsonb;
+    v_op text;
+    v_step json[];
+    v_answers json[] := '{}';
+BEGIN
+    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
+        RETURN NULL;
+    END IF;
+    v_now := coalesce(p_settings.frozen_at, clock_timestamp());
+    SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
+    IF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
+        v_account := quota.catch_up(v_account, p_settings.policy_version, v_now);
+        IF v_account.holds_due_at <= v_now THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+
+    WHILE cardinality(v_answers) < jsonb_array_length(p_calls) LOOP
+        v_call := p_calls -> cardinality(v_answers);
+        v_op := v_call ->> 'op';
+        v_opens := v_account.account IS NULL;
+        IF v_opens THEN
+            IF v_op = 'catch_up' OR v_op <> 'set_account' AND p_settings.default_plan IS NULL THEN
+                v_answers := v_answers || quota.unknown_account(p_account);
+                CONTINUE;
+            END IF;
+            v_account := quota.new_account(p_account, p_settings, v_now);
+            INSERT INTO quota.accounts VALUES (v_account.*);
+        END IF;
+
+        CASE v_op
+            WHEN 'reserve', 'charge' THEN v_step := quota.reserve(v_account, p_calls, cardinality(v_answers), v_now);
+            WHEN 'commit', 'release', 'extend' THEN v_step := ARRAY[quota.settle(v_account, v_call, v_now)];
+            WHEN 'refund' THEN v_step := ARRAY[quota.refund(v_account, v_call, v_now)];
+            WHEN 'grant', 'revoke' THEN v_step := ARRAY[quota.grant(v_account, v_call, v_now)];
+            WHEN 'adjust' THEN v_step := ARRAY[quota.adjust(v_account, v_call, v_now)];
+            WHEN 'catch_up' THEN v_step := ARRAY[to_json(v_now)];
+            WHEN 'set_account' THEN
+                v_step := ARRAY[quota.set_account(v_account, v_call, v_now)];
+                SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
+        END CASE;
+        v_answers := v_answers || v_step;
+
+        IF v_opens THEN
+            -- A refusal changes nothing, so it opens no account either.
+            IF NOT EXISTS (SELECT FROM unnest(v_step) answer WHERE answer -> 'refused' IS NULL) THEN
+                DELETE FROM quota.accounts WHERE account = p_account;
+                v_account := NULL;
+            END IF;
+        END IF;
+    END LOOP;
+    RETURN to_json(v_answers);
+END $$;
+
 -- Recomputes an account's counters, grants and reservations from its journal, and lists the differences.
 -- One statement, so one snapshot: it takes no lock, and calls under way cannot cause a false alarm.
 CREATE FUNCTION quota.audit(p_account text) RETURNS json
@@ -227,6 +290,19 @@ BEGIN
     RETURN json_build_object(
         'account', p_account.account, 'resource', p_resource, 'plan', p_account.plan,
         'available', quota.available(v_slots), 'slots', v_slots, 'replayed', p_replayed);
+END $$;
+
+-- Makes the transaction fit to write the ledger, and gives the settings that its calls will follow.
+CREATE FUNCTION quota.begin_writing() RETURNS quota.settings
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- Any stricter level would go on reading from a snapshot older than the account's lock.
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE invalid_transaction_state USING MESSAGE = format(
+            'the ledger needs a READ COMMITTED transaction, not %s', upper(current_setting('transaction_isolation')));
+    END IF;
+    PERFORM quota.make_durable();
+    RETURN (SELECT s FROM quota.settings s);
 END $$;
 
 -- Adds units to the entry's bill, under whoever paid them. Pure.
@@ -479,7 +555,8 @@ BEGIN
         IF NOT FOUND THEN
             RAISE 'counter % is missing, or changed under its account''s lock', v_id;
         END IF;
-        IF v_counter.kind = 'allowance' AND v_used > 0 AND v_counter.size > 0 THEN
+        IF v_counter.kind = 'allowance' AND v_used > 0
+            AND v_counter.used::numeric * 100 >= nullif(v_counter.size, 0) * (v_counter.alerted_percent + 1) THEN
             PERFORM quota.alert(v_counter, v_entry.at);
         END IF;
     END LOOP;
@@ -819,98 +896,37 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN p_slot.size IS NOT NULL THEN greatest(p_slot.size - p_slot.revoked - p_slot.used - p_slot.held, 0) END
 $$;
 
--- Every change to an account comes through here: takes its lock, then answers its calls in order.
--- Returns NULL, with no call made, if the lock was not free within p_wait_ms or if overdue holds remain
--- after one step of expiring them. Either way the caller tries again.
---
+-- One account's calls: see quota.answer.
 -- Plans are made once per connection, perhaps while the tables are empty, so they are held to indexes.
 CREATE FUNCTION quota.run(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
 LANGUAGE plpgsql
 SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
-    v_settings quota.settings;
-    v_now timestamptz;
-    v_account quota.accounts;
-    v_opens boolean;
-    v_call jsonb;
-    v_op text;
-    v_step json[];
-    v_answers json[] := '{}';
+    v_settings quota.settings := quota.begin_writing();
 BEGIN
-    -- Any stricter level would go on reading from a snapshot older than the lock.
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
-        RAISE invalid_transaction_state USING MESSAGE = format(
-            'the ledger needs a READ COMMITTED transaction, not %s', upper(current_setting('transaction_isolation')));
-    END IF;
-    SELECT * INTO v_settings FROM quota.settings;
     IF v_settings.distributed THEN
         PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
     END IF;
-    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, v_settings.distributed) THEN
-        RETURN NULL;
-    END IF;
-    PERFORM quota.make_durable();
-
-    v_now := coalesce(v_settings.frozen_at, clock_timestamp());
-    SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
-    IF quota.is_behind(v_account, v_settings.policy_version, v_now) THEN
-        v_account := quota.catch_up(v_account, v_settings.policy_version, v_now);
-        IF v_account.holds_due_at <= v_now THEN
-            RETURN NULL;
-        END IF;
-    END IF;
-
-    WHILE cardinality(v_answers) < jsonb_array_length(p_calls) LOOP
-        v_call := p_calls -> cardinality(v_answers);
-        v_op := v_call ->> 'op';
-        v_opens := v_account.account IS NULL;
-        IF v_opens THEN
-            IF v_op = 'catch_up' OR v_op <> 'set_account' AND v_settings.default_plan IS NULL THEN
-                v_answers := v_answers || quota.unknown_account(p_account);
-                CONTINUE;
-            END IF;
-            v_account := quota.new_account(p_account, v_settings, v_now);
-            INSERT INTO quota.accounts VALUES (v_account.*);
-        END IF;
-
-        CASE v_op
-            WHEN 'reserve', 'charge' THEN v_step := quota.reserve(v_account, p_calls, cardinality(v_answers), v_now);
-            WHEN 'commit', 'release', 'extend' THEN v_step := ARRAY[quota.settle(v_account, v_call, v_now)];
-            WHEN 'refund' THEN v_step := ARRAY[quota.refund(v_account, v_call, v_now)];
-            WHEN 'grant', 'revoke' THEN v_step := ARRAY[quota.grant(v_account, v_call, v_now)];
-            WHEN 'adjust' THEN v_step := ARRAY[quota.adjust(v_account, v_call, v_now)];
-            WHEN 'catch_up' THEN v_step := ARRAY[to_json(v_now)];
-            WHEN 'set_account' THEN
-                v_step := ARRAY[quota.set_account(v_account, v_call, v_now)];
-                SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
-        END CASE;
-        v_answers := v_answers || v_step;
-
-        IF v_opens THEN
-            -- A refusal changes nothing, so it opens no account either.
-            IF NOT EXISTS (SELECT FROM unnest(v_step) answer WHERE answer -> 'refused' IS NULL) THEN
-                DELETE FROM quota.accounts WHERE account = p_account;
-                v_account := NULL;
-            END IF;
-        END IF;
-    END LOOP;
-    RETURN to_json(v_answers);
+    RETURN quota.answer(v_settings, p_account, p_calls, p_wait_ms);
 END $$;
 
 -- Runs several accounts' calls, given as [[account, calls], ...], in one transaction and so one flush to disk.
 -- It waits for no lock: a busy account's answer is null. Under Citus the accounts live on different
 -- nodes, and the whole answer is NULL, which tells the client to send each by itself.
 CREATE FUNCTION quota.run_batch(p_batch jsonb) RETURNS json
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
 DECLARE
+    v_settings quota.settings := quota.begin_writing();
     v_answers json[] := '{}';
 BEGIN
-    IF (SELECT distributed FROM quota.settings) THEN
+    IF v_settings.distributed THEN
         RETURN NULL;
     END IF;
     FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
-        v_answers := v_answers || quota.run(p_batch -> i ->> 0, p_batch -> i -> 1, 0);
+        v_answers := v_answers || quota.answer(v_settings, p_batch -> i ->> 0, p_batch -> i -> 1, 0);
     END LOOP;
     RETURN to_json(v_answers);
 END $$;

@@ -69,18 +69,6 @@ CREATE TYPE quota.message_state AS ENUM (
 
 
 --
--- Name: meter_event_state; Type: TYPE; Schema: quota; Owner: -
---
-
-CREATE TYPE quota.meter_event_state AS ENUM (
-    'pending',
-    'sent',
-    'withheld',
-    'unconfirmed'
-);
-
-
---
 -- Name: reservation_state; Type: TYPE; Schema: quota; Owner: -
 --
 
@@ -232,6 +220,88 @@ END $$;
 
 
 --
+-- Name: settings; Type: TABLE; Schema: quota; Owner: -
+--
+
+CREATE TABLE quota.settings (
+    only_row boolean DEFAULT true NOT NULL,
+    policy_version integer DEFAULT 0 NOT NULL,
+    default_plan text,
+    timezone text DEFAULT 'UTC'::text NOT NULL,
+    frozen_at timestamp with time zone,
+    distributed boolean DEFAULT false NOT NULL,
+    oldest_served_revision text DEFAULT '0001'::text NOT NULL,
+    CONSTRAINT settings_only_row_check CHECK (only_row)
+);
+
+
+--
+-- Name: answer(quota.settings, text, jsonb, integer); Type: FUNCTION; Schema: quota; Owner: -
+--
+
+CREATE FUNCTION quota.answer(p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    v_now timestamptz;
+    v_account quota.accounts;
+    v_opens boolean;
+    v_call jsonb;
+    v_op text;
+    v_step json[];
+    v_answers json[] := '{}';
+BEGIN
+    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
+        RETURN NULL;
+    END IF;
+    v_now := coalesce(p_settings.frozen_at, clock_timestamp());
+    SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
+    IF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
+        v_account := quota.catch_up(v_account, p_settings.policy_version, v_now);
+        IF v_account.holds_due_at <= v_now THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+
+    WHILE cardinality(v_answers) < jsonb_array_length(p_calls) LOOP
+        v_call := p_calls -> cardinality(v_answers);
+        v_op := v_call ->> 'op';
+        v_opens := v_account.account IS NULL;
+        IF v_opens THEN
+            IF v_op = 'catch_up' OR v_op <> 'set_account' AND p_settings.default_plan IS NULL THEN
+                v_answers := v_answers || quota.unknown_account(p_account);
+                CONTINUE;
+            END IF;
+            v_account := quota.new_account(p_account, p_settings, v_now);
+            INSERT INTO quota.accounts VALUES (v_account.*);
+        END IF;
+
+        CASE v_op
+            WHEN 'reserve', 'charge' THEN v_step := quota.reserve(v_account, p_calls, cardinality(v_answers), v_now);
+            WHEN 'commit', 'release', 'extend' THEN v_step := ARRAY[quota.settle(v_account, v_call, v_now)];
+            WHEN 'refund' THEN v_step := ARRAY[quota.refund(v_account, v_call, v_now)];
+            WHEN 'grant', 'revoke' THEN v_step := ARRAY[quota.grant(v_account, v_call, v_now)];
+            WHEN 'adjust' THEN v_step := ARRAY[quota.adjust(v_account, v_call, v_now)];
+            WHEN 'catch_up' THEN v_step := ARRAY[to_json(v_now)];
+            WHEN 'set_account' THEN
+                v_step := ARRAY[quota.set_account(v_account, v_call, v_now)];
+                SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
+        END CASE;
+        v_answers := v_answers || v_step;
+
+        IF v_opens THEN
+            -- A refusal changes nothing, so it opens no account either.
+            IF NOT EXISTS (SELECT FROM unnest(v_step) answer WHERE answer -> 'refused' IS NULL) THEN
+                DELETE FROM quota.accounts WHERE account = p_account;
+                v_account := NULL;
+            END IF;
+        END IF;
+    END LOOP;
+    RETURN to_json(v_answers);
+END $$;
+
+
+--
 -- Name: apply_policy(jsonb); Type: FUNCTION; Schema: quota; Owner: -
 --
 
@@ -370,6 +440,24 @@ BEGIN
     RETURN json_build_object(
         'account', p_account.account, 'resource', p_resource, 'plan', p_account.plan,
         'available', quota.available(v_slots), 'slots', v_slots, 'replayed', p_replayed);
+END $$;
+
+
+--
+-- Name: begin_writing(); Type: FUNCTION; Schema: quota; Owner: -
+--
+
+CREATE FUNCTION quota.begin_writing() RETURNS quota.settings
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    -- Any stricter level would go on reading from a snapshot older than the account's lock.
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE invalid_transaction_state USING MESSAGE = format(
+            'the ledger needs a READ COMMITTED transaction, not %s', upper(current_setting('transaction_isolation')));
+    END IF;
+    PERFORM quota.make_durable();
+    RETURN (SELECT s FROM quota.settings s);
 END $$;
 
 
@@ -558,6 +646,58 @@ $$;
 
 
 --
+-- Name: collect_usage(text, timestamp with time zone, jsonb); Type: FUNCTION; Schema: quota; Owner: -
+--
+
+CREATE FUNCTION quota.collect_usage(p_account text, p_until timestamp with time zone, p_meters jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET "TimeZone" TO 'UTC'
+    AS $$
+DECLARE
+    v_account quota.accounts;
+    v_from timestamptz;
+    v_meter record;
+    v_delta record;
+BEGIN
+    SELECT * INTO STRICT v_account FROM quota.accounts WHERE account = p_account;
+    -- The anchor is where a subscription began. What was used before that is not Stripe's to bill.
+    SELECT greatest(least(v_account.billing_anchor, starts_at), v_account.pruned_before) INTO v_from
+      FROM quota.period('billing_month', 'UTC', v_account.billing_anchor, p_until);
+    IF v_account.stripe_customer IS NULL THEN
+        RETURN;
+    END IF;
+    INSERT INTO quota.metered VALUES (p_account, v_from, v_from) ON CONFLICT DO NOTHING;
+    SELECT ends_at INTO v_from FROM quota.metered WHERE account = p_account FOR UPDATE;
+    IF v_from >= p_until THEN
+        RETURN;
+    END IF;
+
+    FOR v_meter IN
+        SELECT * FROM jsonb_to_recordset(p_meters) AS (resource text, event_name text, report text, since timestamptz)
+    LOOP
+        -- No event spans a midnight, which is on a quarter of an hour in every time zone, or the end
+        -- of a billing period, which is a whole number of hours from the anchor.
+        FOR v_delta IN
+            SELECT max(at) AS at, sum(units) AS value
+              FROM (SELECT at, CASE v_meter.report WHEN 'usage' THEN net ELSE from_overage END AS units
+                      FROM quota.journal
+                     WHERE account = p_account AND resource = v_meter.resource
+                       AND at >= greatest(v_from, v_meter.since) AND at < p_until) entries
+             WHERE units <> 0
+             GROUP BY date_bin('15 minutes', at, 'epoch'), date_bin('1 hour', at, v_account.billing_anchor)
+            HAVING sum(units) <> 0
+             ORDER BY 1
+        LOOP
+            PERFORM quota.emit(p_account, 'stripe.meter_event', jsonb_build_object(
+                'resource', v_meter.resource, 'event_name', v_meter.event_name,
+                'customer', v_account.stripe_customer, 'value', v_delta.value), v_delta.at);
+        END LOOP;
+    END LOOP;
+    UPDATE quota.metered SET ends_at = p_until WHERE account = p_account;
+END $$;
+
+
+--
 -- Name: conflict(text); Type: FUNCTION; Schema: quota; Owner: -
 --
 
@@ -606,6 +746,7 @@ CREATE FUNCTION quota.fold(p_account text, p_merge_from timestamp with time zone
     AS $$
 DECLARE
     v_entries quota.entries[];
+    v_earlier quota.entries[];
     v_members text[];
     v_removed integer;
     v_sum record;
@@ -623,12 +764,12 @@ BEGIN
          WHERE account = p_account AND at >= p_merge_from AND at < p_from AND kind = 'checkpoint'
            AND coalesce(member, '') = ANY (v_members)
         RETURNING e AS entry)
-    SELECT v_entries || array_agg(entry) INTO v_entries FROM removed;
+    SELECT array_agg(entry) INTO v_earlier FROM removed;
 
     FOR v_sum IN
         WITH entries AS (
             SELECT *, dense_rank() OVER (ORDER BY resource, member, least(from_allowance, from_grants, from_overage, 0) < 0) AS line
-              FROM unnest(v_entries)
+              FROM unnest(v_entries || v_earlier)
         ), moved AS (
             SELECT line, move[i][1] AS counter, sum(move[i][2])::bigint AS used, sum(move[i][3])::bigint AS held
               FROM entries, CAST(moves AS bigint[]) move, generate_subscripts(move, 1) i
@@ -778,22 +919,6 @@ CREATE FUNCTION quota.make_durable() RETURNS boolean
     AS $$
     SELECT current_setting('synchronous_commit') <> 'off' OR set_config('synchronous_commit', 'on', true) = 'on'
 $$;
-
-
---
--- Name: settings; Type: TABLE; Schema: quota; Owner: -
---
-
-CREATE TABLE quota.settings (
-    only_row boolean DEFAULT true NOT NULL,
-    policy_version integer DEFAULT 0 NOT NULL,
-    default_plan text,
-    timezone text DEFAULT 'UTC'::text NOT NULL,
-    frozen_at timestamp with time zone,
-    distributed boolean DEFAULT false NOT NULL,
-    oldest_served_revision text DEFAULT '0001'::text NOT NULL,
-    CONSTRAINT settings_only_row_check CHECK (only_row)
-);
 
 
 --
@@ -1005,7 +1130,8 @@ BEGIN
         IF NOT FOUND THEN
             RAISE 'counter % is missing, or changed under its account''s lock', v_id;
         END IF;
-        IF v_counter.kind = 'allowance' AND v_used > 0 AND v_counter.size > 0 THEN
+        IF v_counter.kind = 'allowance' AND v_used > 0
+            AND v_counter.used::numeric * 100 >= nullif(v_counter.size, 0) * (v_counter.alerted_percent + 1) THEN
             PERFORM quota.alert(v_counter, v_entry.at);
         END IF;
     END LOOP;
@@ -1075,10 +1201,11 @@ BEGIN
         done := v_count < p_limit;
     END IF;
     IF done THEN
-        DELETE FROM quota.meter_events WHERE account = p_account AND state = 'sent' AND at <= (
-            SELECT max(at) FROM (
-                SELECT at FROM quota.meter_events WHERE account = p_account AND at < p_before AND state = 'sent'
-                 ORDER BY at LIMIT p_limit) oldest);
+        DELETE FROM quota.outbox WHERE account = p_account AND id = ANY (ARRAY(
+            SELECT id FROM quota.outbox
+             WHERE account = p_account AND occurred_at < p_before
+               AND (state = 'done' OR type <> 'stripe.meter_event')
+             LIMIT p_limit));
         GET DIAGNOSTICS v_count = ROW_COUNT;
         done := v_count < p_limit;
     END IF;
@@ -1474,73 +1601,12 @@ CREATE FUNCTION quota.run(p_account text, p_calls jsonb, p_wait_ms integer) RETU
     SET jit TO 'off'
     AS $$
 DECLARE
-    v_settings quota.settings;
-    v_now timestamptz;
-    v_account quota.accounts;
-    v_opens boolean;
-    v_call jsonb;
-    v_op text;
-    v_step json[];
-    v_answers json[] := '{}';
+    v_settings quota.settings := quota.begin_writing();
 BEGIN
-    -- Any stricter level would go on reading from a snapshot older than the lock.
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
-        RAISE invalid_transaction_state USING MESSAGE = format(
-            'the ledger needs a READ COMMITTED transaction, not %s', upper(current_setting('transaction_isolation')));
-    END IF;
-    SELECT * INTO v_settings FROM quota.settings;
     IF v_settings.distributed THEN
         PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
     END IF;
-    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, v_settings.distributed) THEN
-        RETURN NULL;
-    END IF;
-    PERFORM quota.make_durable();
-
-    v_now := coalesce(v_settings.frozen_at, clock_timestamp());
-    SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
-    IF quota.is_behind(v_account, v_settings.policy_version, v_now) THEN
-        v_account := quota.catch_up(v_account, v_settings.policy_version, v_now);
-        IF v_account.holds_due_at <= v_now THEN
-            RETURN NULL;
-        END IF;
-    END IF;
-
-    WHILE cardinality(v_answers) < jsonb_array_length(p_calls) LOOP
-        v_call := p_calls -> cardinality(v_answers);
-        v_op := v_call ->> 'op';
-        v_opens := v_account.account IS NULL;
-        IF v_opens THEN
-            IF v_op = 'catch_up' OR v_op <> 'set_account' AND v_settings.default_plan IS NULL THEN
-                v_answers := v_answers || quota.unknown_account(p_account);
-                CONTINUE;
-            END IF;
-            v_account := quota.new_account(p_account, v_settings, v_now);
-            INSERT INTO quota.accounts VALUES (v_account.*);
-        END IF;
-
-        CASE v_op
-            WHEN 'reserve', 'charge' THEN v_step := quota.reserve(v_account, p_calls, cardinality(v_answers), v_now);
-            WHEN 'commit', 'release', 'extend' THEN v_step := ARRAY[quota.settle(v_account, v_call, v_now)];
-            WHEN 'refund' THEN v_step := ARRAY[quota.refund(v_account, v_call, v_now)];
-            WHEN 'grant', 'revoke' THEN v_step := ARRAY[quota.grant(v_account, v_call, v_now)];
-            WHEN 'adjust' THEN v_step := ARRAY[quota.adjust(v_account, v_call, v_now)];
-            WHEN 'catch_up' THEN v_step := ARRAY[to_json(v_now)];
-            WHEN 'set_account' THEN
-                v_step := ARRAY[quota.set_account(v_account, v_call, v_now)];
-                SELECT * INTO v_account FROM quota.accounts WHERE account = p_account;
-        END CASE;
-        v_answers := v_answers || v_step;
-
-        IF v_opens THEN
-            -- A refusal changes nothing, so it opens no account either.
-            IF NOT EXISTS (SELECT FROM unnest(v_step) answer WHERE answer -> 'refused' IS NULL) THEN
-                DELETE FROM quota.accounts WHERE account = p_account;
-                v_account := NULL;
-            END IF;
-        END IF;
-    END LOOP;
-    RETURN to_json(v_answers);
+    RETURN quota.answer(v_settings, p_account, p_calls, p_wait_ms);
 END $$;
 
 
@@ -1550,15 +1616,21 @@ END $$;
 
 CREATE FUNCTION quota.run_batch(p_batch jsonb) RETURNS json
     LANGUAGE plpgsql
+    SET "TimeZone" TO 'UTC'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
     AS $$
 DECLARE
+    v_settings quota.settings := quota.begin_writing();
     v_answers json[] := '{}';
 BEGIN
-    IF (SELECT distributed FROM quota.settings) THEN
+    IF v_settings.distributed THEN
         RETURN NULL;
     END IF;
     FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
-        v_answers := v_answers || quota.run(p_batch -> i ->> 0, p_batch -> i -> 1, 0);
+        v_answers := v_answers || quota.answer(v_settings, p_batch -> i ->> 0, p_batch -> i -> 1, 0);
     END LOOP;
     RETURN to_json(v_answers);
 END $$;
@@ -1977,26 +2049,6 @@ CREATE TABLE quota.latest_changes (
 
 
 --
--- Name: meter_events; Type: TABLE; Schema: quota; Owner: -
---
-
-CREATE TABLE quota.meter_events (
-    account text NOT NULL,
-    at timestamp with time zone NOT NULL,
-    id uuid NOT NULL,
-    value bigint NOT NULL,
-    in_doubt_since timestamp with time zone,
-    ended_at timestamp with time zone,
-    attempts integer DEFAULT 0 NOT NULL,
-    state quota.meter_event_state DEFAULT 'pending'::quota.meter_event_state NOT NULL,
-    resource text NOT NULL,
-    event_name text NOT NULL,
-    customer text NOT NULL,
-    reason text
-);
-
-
---
 -- Name: metered; Type: TABLE; Schema: quota; Owner: -
 --
 
@@ -2264,7 +2316,7 @@ INSERT INTO quota.alembic_version VALUES
 --
 
 INSERT INTO quota.api_keys VALUES
-	('77950657', 'of the dump, and nothing else', 'admin', '\x2c113efebfcba79542a4ea43e0efefd11f8bce887ffa2bfefe483e79d2e5cf46', '2026-12-25 13:07:05.17611+00', NULL);
+	('5ad69f5d', 'of the dump, and nothing else', 'admin', '\x8989815bbf310c3b1755b3c46c4154c005c9ccb81c66e930c8678daa23fc40c5', '2026-12-25 13:10:18.576618+00', NULL);
 
 
 --
@@ -2317,24 +2369,24 @@ INSERT INTO quota.counters VALUES
 --
 
 INSERT INTO quota.entries VALUES
-	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, '77950657', '{{1,4500,0},{3,4500,0},{4,4500,0}}'),
-	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, '77950657', '{{1,0,300},{3,0,300},{6,0,300},{5,0,1}}'),
-	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, '77950657', '{{1,900,0}}'),
+	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, '5ad69f5d', '{{1,4500,0},{3,4500,0},{4,4500,0}}'),
+	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, '5ad69f5d', '{{1,0,300},{3,0,300},{6,0,300},{5,0,1}}'),
+	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, '5ad69f5d', '{{1,900,0}}'),
 	('2026-05-30 12:01:00+00', 4, 120, 120, NULL, NULL, NULL, 'expire', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, '{{1,120,-300},{3,120,-300},{6,120,-300},{5,0,-1}}'),
-	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'welcome', 'Welcome', '77950657', '{}'),
-	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '77950657', '{}'),
-	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '77950657', '{}'),
-	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, '77950657', '{{9,0,100},{11,0,100},{12,0,100},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 9, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, '77950657', '{{9,0,50},{11,0,50},{13,0,50},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 10, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, '77950657', '{{9,0,-50},{11,0,-50},{13,0,-50},{5,0,-1}}'),
-	('2026-07-01 12:00:00+00', 11, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '77950657', '{{9,0,4900},{7,0,100},{11,0,5000},{14,0,5000},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 12, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '77950657', '{{9,4900,-4900},{7,100,-100},{11,5000,-5000},{14,5000,-5000},{5,0,-1},{7,400,0},{10,400,0},{11,800,0},{14,800,0}}'),
-	('2026-07-01 12:00:00+00', 13, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', 'part', 'Cut short', '77950657', '{{10,-150,0},{11,-150,0},{14,-150,0}}'),
-	('2026-07-01 12:00:00+00', 14, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, 'import', 'Imported', '77950657', '{{1,400,0}}'),
-	('2026-07-01 12:00:00+00', 15, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '77950657', '{{1,0,500},{2,0,1}}'),
-	('2026-07-01 12:00:00+00', 16, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '77950657', '{{1,500,-500},{2,0,-1},{1,100,0}}'),
-	('2026-07-01 12:00:00+00', 17, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '77950657', '{}'),
-	('2026-07-01 12:00:00+00', 18, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2e6a79uXMHAaWio5s', NULL, NULL, '77950657', '{{4,1,0}}');
+	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'welcome', 'Welcome', '5ad69f5d', '{}'),
+	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '5ad69f5d', '{}'),
+	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '5ad69f5d', '{}'),
+	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, '5ad69f5d', '{{9,0,100},{11,0,100},{12,0,100},{5,0,1}}'),
+	('2026-07-01 12:00:00+00', 9, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, '5ad69f5d', '{{9,0,50},{11,0,50},{13,0,50},{5,0,1}}'),
+	('2026-07-01 12:00:00+00', 10, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, '5ad69f5d', '{{9,0,-50},{11,0,-50},{13,0,-50},{5,0,-1}}'),
+	('2026-07-01 12:00:00+00', 11, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '5ad69f5d', '{{9,0,4900},{7,0,100},{11,0,5000},{14,0,5000},{5,0,1}}'),
+	('2026-07-01 12:00:00+00', 12, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '5ad69f5d', '{{9,4900,-4900},{7,100,-100},{11,5000,-5000},{14,5000,-5000},{5,0,-1},{7,400,0},{10,400,0},{11,800,0},{14,800,0}}'),
+	('2026-07-01 12:00:00+00', 13, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', 'part', 'Cut short', '5ad69f5d', '{{10,-150,0},{11,-150,0},{14,-150,0}}'),
+	('2026-07-01 12:00:00+00', 14, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, 'import', 'Imported', '5ad69f5d', '{{1,400,0}}'),
+	('2026-07-01 12:00:00+00', 15, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '5ad69f5d', '{{1,0,500},{2,0,1}}'),
+	('2026-07-01 12:00:00+00', 16, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '5ad69f5d', '{{1,500,-500},{2,0,-1},{1,100,0}}'),
+	('2026-07-01 12:00:00+00', 17, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '5ad69f5d', '{}'),
+	('2026-07-01 12:00:00+00', 18, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2e6b3axmvNKMshw2E', NULL, NULL, '5ad69f5d', '{{4,1,0}}');
 
 
 --
@@ -2369,12 +2421,6 @@ INSERT INTO quota.keys VALUES
 
 
 --
--- Data for Name: meter_events; Type: TABLE DATA; Schema: quota; Owner: -
---
-
-
-
---
 -- Data for Name: metered; Type: TABLE DATA; Schema: quota; Owner: -
 --
 
@@ -2385,12 +2431,12 @@ INSERT INTO quota.keys VALUES
 --
 
 INSERT INTO quota.outbox VALUES
-	('acme', '749049b2-6cff-479a-897e-03dfcc4eb2a1', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:07:05.185+00', NULL, NULL, NULL),
-	('acme', '9e0ccc7e-7cde-440f-9adb-c7f9339e0f27', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:07:05.197188+00', NULL, NULL, NULL),
-	('são-joão', '62bf1226-50e8-430b-8eb7-8739cd570fd5', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:07:05.218622+00', NULL, NULL, NULL),
-	('acme', '1ee99f1d-130e-45d2-baeb-e0a40ce70af8', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 13:07:05.224394+00', NULL, NULL, NULL),
-	('acme', 'cfaee220-6eec-4303-89ae-72c4938440ac', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 13:07:05.255302+00', NULL, NULL, NULL),
-	('auth0|42', 'f9ba65c5-7166-4aa3-be37-ad939e37d25e', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 13:07:05.269517+00', NULL, NULL, NULL);
+	('acme', 'ca8493cc-01ff-4e08-adc2-d4f7a96614af', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:10:18.584349+00', NULL, NULL, NULL),
+	('acme', '30dd6b6a-22b2-4a75-bbba-6e1f2cb7bb25', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:10:18.596976+00', NULL, NULL, NULL),
+	('são-joão', 'c57d6976-805d-4bcb-953c-ed98a96cd0ac', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:10:18.620207+00', NULL, NULL, NULL),
+	('acme', 'f28c2c5d-57fe-4955-90ad-994b63bd9c97', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 13:10:18.626238+00', NULL, NULL, NULL),
+	('acme', 'd247c771-e848-4d6f-97ce-46380d2591e5', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 13:10:18.653196+00', NULL, NULL, NULL),
+	('auth0|42', '4df7123a-0a57-4c1b-baea-d0717b955c93', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 13:10:18.666046+00', NULL, NULL, NULL);
 
 
 --
@@ -2406,7 +2452,7 @@ INSERT INTO quota.payments VALUES
 --
 
 INSERT INTO quota.plan_changes VALUES
-	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '77950657');
+	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '5ad69f5d');
 
 
 --
@@ -2458,7 +2504,7 @@ amount = 2000
 
 [operations.lookup]
 resource = "requests"
-', '2026-12-25 13:07:05.151537+00');
+', '2026-12-25 13:10:18.543068+00');
 
 
 --
@@ -2475,7 +2521,7 @@ INSERT INTO quota.refusal_totals VALUES
 --
 
 INSERT INTO quota.refusals VALUES
-	('2026-07-01 12:00:00+00', '57bfe019-ad86-4fe5-a32c-88523c671c72', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', '1008320b-4f7c-4626-bbe4-d6494e32afde', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
 
 
 --
@@ -2491,7 +2537,7 @@ INSERT INTO quota.reservations VALUES
 	('2026-07-01 12:00:00+00', NULL, 0, 0, 0, 0, NULL, NULL, 'released', 'acme', 'never-arrived', NULL, NULL, '{}', NULL, NULL),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 5000, 5800, 150, 0, NULL, -5565817969477347340, 'committed', 'acme', 'three-payers', 'tokens', 'ana', '{{9,0,4900},{7,4900,5000},{11,0,5000},{14,0,5000},{7,5000,5400},{10,5400,5650},{11,5000,5650},{14,5000,5650}}', NULL, '2026-07-01 12:00:00+00'),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 500, 900, 0, 300, NULL, -2321861097156432375, 'committed', 'auth0|42', 'uncovered', 'tokens', NULL, '{{1,0,500},{1,500,600}}', NULL, '2026-07-01 12:00:00+00'),
-	('2026-07-01 12:00:00+00', NULL, 1, 1, 0, 0, NULL, 1804352246323762329, 'committed', 'são-joão', '6b2e6a79uXMHAaWio5s', 'requests', NULL, '{{4,0,1}}', NULL, NULL);
+	('2026-07-01 12:00:00+00', NULL, 1, 1, 0, 0, NULL, 1804352246323762329, 'committed', 'são-joão', '6b2e6b3axmvNKMshw2E', 'requests', NULL, '{{4,0,1}}', NULL, NULL);
 
 
 --
@@ -2538,7 +2584,7 @@ INSERT INTO quota.traffic_addresses VALUES
 --
 
 INSERT INTO quota.traffic_writers VALUES
-	('553d0efc-120b-468d-bc51-723537356b94', 1, '2026-12-25 13:07:05.356397+00');
+	('c0eef03a-d982-4ea0-93ec-6a29cacddc73', 1, '2026-12-25 13:10:18.763597+00');
 
 
 --
@@ -2546,7 +2592,7 @@ INSERT INTO quota.traffic_writers VALUES
 --
 
 INSERT INTO quota.webhook_events VALUES
-	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 13:08:05.275229+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
+	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 13:11:18.6715+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
 
 
 --
@@ -2665,14 +2711,6 @@ ALTER TABLE ONLY quota.last_runs
 
 ALTER TABLE ONLY quota.latest_changes
     ADD CONSTRAINT latest_changes_pkey PRIMARY KEY (field, account);
-
-
---
--- Name: meter_events meter_events_pkey; Type: CONSTRAINT; Schema: quota; Owner: -
---
-
-ALTER TABLE ONLY quota.meter_events
-    ADD CONSTRAINT meter_events_pkey PRIMARY KEY (account, at, id);
 
 
 --
@@ -2840,10 +2878,10 @@ CREATE INDEX entries_of_trouble ON quota.entries USING btree (at) WHERE ((kind =
 
 
 --
--- Name: meter_events_unsent; Type: INDEX; Schema: quota; Owner: -
+-- Name: outbox_by_time; Type: INDEX; Schema: quota; Owner: -
 --
 
-CREATE INDEX meter_events_unsent ON quota.meter_events USING btree (account, state) WHERE (state <> 'sent'::quota.meter_event_state);
+CREATE INDEX outbox_by_time ON quota.outbox USING btree (account, occurred_at);
 
 
 --

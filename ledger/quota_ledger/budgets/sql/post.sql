@@ -52,7 +52,8 @@ BEGIN
         IF NOT FOUND THEN
             RAISE 'counter % is missing, or changed under its account''s lock', v_id;
         END IF;
-        IF v_counter.kind = 'allowance' AND v_used > 0 AND v_counter.size > 0 THEN
+        IF v_counter.kind = 'allowance' AND v_used > 0
+            AND v_counter.used::numeric * 100 >= nullif(v_counter.size, 0) * (v_counter.alerted_percent + 1) THEN
             PERFORM quota.alert(v_counter, v_entry.at);
         END IF;
     END LOOP;
