@@ -16,11 +16,12 @@ async def overview(visit: Visit) -> dict[str, Any]:
     figures = await usage(visit.service.database, visit.policy, span, visit.now)
 
     # A plan keeps its colour from one range to the next.
-    places = {name: place for place, name in enumerate([*visit.policy.plans, ANONYMOUS])}
+    colours = {name: f"c{place % charts.COLOURS}" for place, name in enumerate(visit.policy.plans)}
+    places = {name: place for place, name in enumerate([*colours, ANONYMOUS])}
     plans = [
         charts.Series(
             each.plan or "not identified",
-            f"c{places[each.plan] % charts.COLOURS}" if each.plan in places else "rest",
+            colours.get(each.plan, "rest") if each.plan else "unknown",
             each.series,
         )
         for each in sorted(figures.requests, key=lambda each: places.get(each.plan or "", len(places)))

@@ -15,7 +15,7 @@ from quota_ledger.refusals.queries import Refusal
 from quota_ledger.reports.usage import Cause
 
 _BRAKES = {
-    "allowance": "Nothing left to pay with",
+    "allowance": "The budget is used up",
     "cap": "The account's cap was reached",
     "member_cap": "The member's cap was reached",
     "concurrency": "Too many holds at once",

@@ -88,7 +88,7 @@ def test_the_overview_has_the_figures_of_known_traffic(console):
         ["0", "0", "1", "1"]
     )
     expect(console.locator("#addresses tbody tr").first.locator("td")).to_have_text(["192.0.2.1", "12", "2"])
-    bars = console.locator("#requests .chart rect.c2").all()
+    bars = console.locator("#requests .chart rect.rest").all()
     assert [bar.bounding_box()["height"] for bar in bars] == pytest.approx(
         [bars[0].bounding_box()["height"] / 4 * requests for requests in (4, 10, 3)], abs=0.1
     )

@@ -144,7 +144,7 @@ async def test_health_shows_what_needs_an_operator(console, ledger, clock, sql):
     clock.advance(seconds=2)
     ledger.commit("acme", "dear", 13)
     sql(
-        "UPDATE quota.outbox SET type = 'meter', reason = 'Stripe answered 500' WHERE type LIKE 'reservation%%'"
+        "UPDATE quota.outbox SET type = 'meter', reason = 'Stripe answered 500' WHERE data ? 'reserved'"
     )
     await record_run(console.service.database, "audit", 2, "Two counters differ.")
 
