@@ -31,13 +31,16 @@ SELECT 'account-' || n, CASE WHEN n % 10 = 0 THEN 'pro' ELSE 'free' END, now(), 
   FROM generate_series(1, 100000) n;
 
 INSERT INTO quota.counters
-       (account, resource, kind, per, member, starts_at, ends_at, size, used, held, revoked, alerted_percent)
-SELECT 'account-' || n, 'requests', 'allowance', 'day', '', day, day + '1 day', 200, n % 201, 0, 0, 0
+       (account, id, resource, kind, per, member, starts_at, ends_at,
+        size, used, held, revoked, alerted_percent)
+SELECT 'account-' || n, extract(doy FROM day), 'requests', 'allowance', 'day', '', day, day + '1 day',
+       200, n % 201, 0, 0, 0
   FROM generate_series(date_trunc('day', now()) - interval '1 day', now(), '1 day') day,
        generate_series(1, 100000) n;
 
-INSERT INTO quota.entries (at, amount, from_allowance, kind, account, resource, member, reservation, moves)
-SELECT now() - n * interval '20 s', 1, 1, 'charge', 'account-1', 'requests', 'member-' || n % 50, n, '{}'
+INSERT INTO quota.entries
+       (id, at, amount, from_allowance, kind, account, resource, member, reservation, moves)
+SELECT n, now() - n * interval '20 s', 1, 1, 'charge', 'account-1', 'requests', 'member-' || n % 50, n, '{}'
   FROM generate_series(100000, 1, -1) n;
 
 INSERT INTO quota.refusals

@@ -19,24 +19,32 @@ _BANDS: dict[Band, str] = {
     "exhausted": "share >= 1",
 }
 
-# One row for each account and limited allowance. It is quota.terms for every account at once, which calling
-# that function for each would be too slow for. An account that has not used the period has no counter.
-_SHARES = """
-SELECT t.account, t.plan, t.resource, t.size, coalesce(c.used, 0) AS used, coalesce(c.held, 0) AS held,
-       nullif(c.ends_at, 'infinity') AS resets_at,
-       coalesce(CAST(c.used + c.held AS float8) / t.size, 0) AS share
-  FROM (SELECT a.account, a.plan, r.name AS resource,
-               coalesce(a.overrides -> r.name ->> 'per', b.per, 'month') AS per,
-               CASE WHEN a.overrides -> r.name ? 'allowance'
-                    THEN CAST(a.overrides -> r.name ->> 'allowance' AS bigint)
-                    ELSE b.allowance END AS size
-          FROM quota.accounts a
-               JOIN quota.resources r ON NOT r.retired
-               LEFT JOIN quota.budgets b ON b.plan = a.plan AND b.resource = r.name) t
-       LEFT JOIN quota.counters c
-         ON c.account = t.account AND c.resource = t.resource AND c.per = t.per
-        AND c.kind = 'allowance' AND c.id > 0 AND c.ends_at > :at AND c.starts_at <= :at
- WHERE t.size > 0
+# The allowance of quota.terms, for account `a` with its plan's budget `b`. Calling that function for each
+# account would be too slow.
+_PER = "coalesce(a.overrides -> {resource} ->> 'per', b.per, 'month')"
+_SIZE = """CASE WHEN a.overrides -> {resource} ? 'allowance'
+    THEN CAST(a.overrides -> {resource} ->> 'allowance' AS bigint) ELSE b.allowance END"""
+
+# The limited allowances that were running at :at. One that was not used in its period has no counter.
+_SHARES = f"""
+SELECT *, CAST(used + held AS float8) / nullif(size, 0) AS share
+  FROM (SELECT a.account, a.plan, c.resource, c.used, c.held, nullif(c.ends_at, 'infinity') AS resets_at,
+               {_SIZE.format(resource="c.resource")} AS size
+          FROM quota.counters c
+               JOIN quota.accounts a USING (account)
+               LEFT JOIN quota.budgets b ON b.plan = a.plan AND b.resource = c.resource
+         WHERE c.kind = 'allowance' AND c.id > 0 AND c.ends_at > :at AND c.starts_at <= :at
+           AND c.resource = ANY (ARRAY(SELECT name FROM quota.resources WHERE NOT retired))
+           AND c.per = {_PER.format(resource="c.resource")}) AS running
+ WHERE size > 0
+"""
+_ACCOUNTS_WITH_A_LIMIT = f"""
+SELECT a.plan, r.name AS resource, sum(a.accounts) AS accounts
+  FROM (SELECT plan, overrides, count(*) AS accounts FROM quota.accounts GROUP BY 1, 2) a
+       JOIN quota.resources r ON NOT r.retired
+       LEFT JOIN quota.budgets b ON b.plan = a.plan AND b.resource = r.name
+ WHERE {_SIZE.format(resource="r.name")} > 0
+ GROUP BY 1, 2
 """
 
 
@@ -63,9 +71,18 @@ class AllowanceUse(Output):
 
 def bands(at: datetime) -> Query[list[AllowanceBands]]:
     """In the periods that were running at `at`."""
-    counts = ", ".join(f"count(*) FILTER (WHERE {test}) AS {band}" for band, test in _BANDS.items())
     return Query(
-        f"SELECT plan, resource, {counts} FROM ({_SHARES}) shares GROUP BY 1, 2 ORDER BY 2, 1",
+        f"""
+        SELECT t.plan, t.resource, t.accounts - coalesce(over_10, 0) AS under_10,
+               coalesce(over_10 - over_50, 0) AS from_10_to_50,
+               coalesce(over_50 - exhausted, 0) AS from_50_to_99, coalesce(exhausted, 0) AS exhausted
+          FROM ({_ACCOUNTS_WITH_A_LIMIT}) t LEFT JOIN (
+                SELECT plan, resource, count(*) AS over_10, count(*) FILTER (WHERE share >= 0.5) AS over_50,
+                       count(*) FILTER (WHERE share >= 1) AS exhausted
+                  FROM ({_SHARES}) shares WHERE share >= 0.1 GROUP BY 1, 2
+               ) s ON s.resource = t.resource AND s.plan IS NOT DISTINCT FROM t.plan
+         ORDER BY 2, 1
+        """,
         {"at": at},
         lambda rows: [AllowanceBands(**row) for row in rows],
     )

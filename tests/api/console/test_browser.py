@@ -140,7 +140,7 @@ def test_every_page_fits_a_phone_and_follows_the_colour_scheme(console):
         assert console.evaluate(background) != light
 
 
-def test_the_example_warns_and_then_offers_the_upgrade(page, database_url, ledger, clock):
+def test_the_example_warns_and_then_offers_the_upgrade(page, database_url, ledger, clock, sql):
     def look_up(times):
         for _ in range(times):
             with page.expect_response("**/api/companies/*"):
@@ -165,7 +165,8 @@ def test_the_example_warns_and_then_offers_the_upgrade(page, database_url, ledge
         page.get_by_role("button", name="Upgrade to a free account").click()
         expect(page.locator("#usage")).to_contain_text("Plan: free. 199 of 200 left")
 
-        ledger.charge("visitor", "requests", 199, key="the rest of the day")
+        (registered,) = sql("SELECT account FROM quota.accounts WHERE plan = 'free'")
+        ledger.charge(registered["account"], "requests", 199, key="the rest of the day")
         look_up(1)
         page.get_by_role("button", name="Upgrade to Pro").click()
         expect(page.locator("#usage")).to_contain_text("Plan: pro")

@@ -143,9 +143,7 @@ async def test_health_shows_what_needs_an_operator(console, ledger, clock, sql):
     ledger.reserve("acme", "requests", 1, key="dear")
     clock.advance(seconds=2)
     ledger.commit("acme", "dear", 13)
-    sql(
-        "UPDATE quota.outbox SET type = 'meter', reason = 'Stripe answered 500' WHERE data ? 'reserved'"
-    )
+    sql("UPDATE quota.outbox SET type = 'meter', reason = 'Stripe answered 500' WHERE data ? 'reserved'")
     await record_run(console.service.database, "audit", 2, "Two counters differ.")
 
     page = await read_page(console, "/health")
