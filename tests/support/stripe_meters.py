@@ -43,4 +43,6 @@ class Meters:
             if event["payload[stripe_customer_id]"] == request.params["customer"]
             and start <= int(event["timestamp"]) < end
         )
-        return page(request, [{"id": "sum_1", "object": "billing.meter_event_summary", "aggregated_value": total}])
+        return page(
+            request, [{"id": "sum_1", "object": "billing.meter_event_summary", "aggregated_value": total}]
+        )

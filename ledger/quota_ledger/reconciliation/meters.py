@@ -34,7 +34,8 @@ SELECT account FROM quota.accounts a LEFT JOIN quota.metered m USING (account)
    AND (SELECT true FROM quota.entries e
          WHERE e.account = a.account AND at >= coalesce(m.ends_at, '-infinity') LIMIT 1)
    AND NOT EXISTS (
-       SELECT FROM quota.outbox o WHERE o.account = a.account AND state = 'waiting' AND type = '{METER_EVENT}')
+       SELECT FROM quota.outbox o
+        WHERE o.account = a.account AND state = 'waiting' AND type = '{METER_EVENT}')
  ORDER BY account LIMIT {_ACCOUNTS_PER_QUERY}
 """
 _COLLECT = "SELECT quota.collect_usage(:account, :until, CAST(:meters AS jsonb))"

@@ -30,8 +30,7 @@ SELECT account, before FROM (
  WHERE (SELECT true FROM quota.entries e
          WHERE e.account = a.account AND at >= a.pruned_before AND at < a.before LIMIT 1)
     OR (SELECT true FROM quota.reservations r
-         WHERE r.account = a.account AND created_at > '-infinity' AND created_at < a.before
-           AND coalesce(changed_at, created_at) < a.before LIMIT 1)
+         WHERE r.account = a.account AND resource IS NULL AND created_at < a.before LIMIT 1)
     OR (SELECT true FROM quota.outbox o
          WHERE o.account = a.account AND occurred_at < a.before
            AND (state = 'done' OR type <> 'stripe.meter_event') LIMIT 1)

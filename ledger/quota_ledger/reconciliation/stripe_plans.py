@@ -21,7 +21,9 @@ _LIVE = f"""
 SELECT id, account FROM ({_KNOWN}) known
  WHERE latest #>> '{{subscription,standing}}' IN ('paid', 'past_due') ORDER BY id
 """
-_CLAIMS = f"SELECT account, plan FROM quota.plan_sources WHERE origin = '{Stripe.name}' AND account = ANY (:accounts)"
+_CLAIMS = f"""
+SELECT account, plan FROM quota.plan_sources WHERE origin = '{Stripe.name}' AND account = ANY (:accounts)
+"""
 
 
 class PlanDifference(Output):
@@ -84,9 +86,9 @@ def _compare(
     try:
         theirs = objects.Subscription.model_validate(listed.to_dict()).as_fact(policy)
     except (GiveUp, ValidationError) as error:
-        note = str(invalid_request(error.errors()) if isinstance(error, ValidationError) else error)
+        fault = str(invalid_request(error.errors()) if isinstance(error, ValidationError) else error)
         return PlanDifference(
-            subscription=listed.id, account=account, stripe="unreadable", ledger=_terms(ours), note=note
+            subscription=listed.id, account=account, stripe="unreadable", ledger=_terms(ours), note=fault
         )
 
     if ours is None:

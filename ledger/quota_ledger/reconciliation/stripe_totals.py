@@ -33,12 +33,14 @@ WITH bounds AS (
            greatest(m.ends_at, :overdue) AS ends_at
       FROM quota.accounts LEFT JOIN quota.metered m USING (account) WHERE account = :account
 ), events AS (
-    SELECT *, (state = 'waiting' AND occurred_at >= :overdue OR state = 'done' AND finished_at > :lately) AS in_transit
+    SELECT *, (state = 'waiting' AND occurred_at >= :overdue
+               OR state = 'done' AND finished_at > :lately) AS in_transit
       FROM ({_EVENTS} AND occurred_at >= :from_ AND occurred_at < :to) e
 )
 SELECT (SELECT sum(CASE :report WHEN 'usage' THEN net ELSE from_overage END) FROM quota.journal
          WHERE account = :account AND resource = :resource
-           AND at >= (SELECT starts_at FROM bounds) AND at < (SELECT least(ends_at, :to) FROM bounds)) AS ledger,
+           AND at >= (SELECT starts_at FROM bounds)
+           AND at < (SELECT least(ends_at, :to) FROM bounds)) AS ledger,
        sum(value) FILTER (WHERE state = 'done' AND NOT is_to_this_meter) AS elsewhere,
        sum(value) FILTER (WHERE state = 'done' AND is_to_this_meter) AS sent,
        sum(value) FILTER (WHERE state = 'failed') AS withheld,

@@ -111,12 +111,13 @@ async def test_a_day_folds_to_a_checkpoint_a_member_however_many_steps_it_takes(
         clock.advance(seconds=1)
         ledger.charge("a", "exports", 2, key=str(number), member=["ana", "bo"][number % 2])
     ledger.refund("a", "0", 1, key="back")
+    ledger.release("a", "never reserved")
     clock.advance(days=36)
 
     report = await prune(database, rows_per_step=3)
 
     entries = (await database.run(list_entries("a", EntryFilter()))).items
-    assert (report.entries, report.reservations) == (21, 20)
+    assert (report.entries, report.reservations) == (21, 21)
     assert [(entry.kind, entry.member, entry.net) for entry in entries] == [
         ("grant", None, 0),
         ("checkpoint", "ana", 20),
@@ -132,7 +133,7 @@ async def test_one_step_is_bounded(ledger, clock, sql):
         ledger.charge("a", "exports", 1, key=str(number))
 
     assert sql("SELECT * FROM quota.prune('a', '2027-01-01Z', 10)") == [
-        {"entries": 11, "reservations": 10, "done": False}
+        {"entries": 11, "reservations": 11, "done": False}
     ]
 
 

@@ -14,11 +14,13 @@ DECLARE
     v_next timestamptz;
     v_part record;
     v_to timestamptz;
+    v_folded record;
     v_count integer;
 BEGIN
     SELECT * INTO STRICT v_account FROM quota.accounts WHERE account = p_account;
     v_pruned := coalesce(v_account.pruned_before, '-infinity');
     entries := 0;
+    reservations := 0;
 
     WHILE v_pruned < p_before AND v_room > 0 LOOP
         SELECT min(at) INTO v_next FROM quota.entries WHERE account = p_account AND at >= v_pruned AND at < p_before;
@@ -34,23 +36,24 @@ BEGIN
          ORDER BY at OFFSET v_room LIMIT 1;
         v_to := least(v_to + interval '1 microsecond', v_part.ends_at, p_before);
 
-        v_count := quota.fold(p_account, v_part.starts_at, v_next, v_to);
-        entries := entries + v_count;
-        v_room := v_room - greatest(v_count, c_least_cost);
+        v_folded := quota.fold(p_account, v_part.starts_at, v_next, v_to);
+        entries := entries + v_folded.entries;
+        reservations := reservations + v_folded.reservations;
+        v_room := v_room - greatest(v_folded.entries, c_least_cost);
         v_pruned := v_to;
     END LOOP;
     UPDATE quota.accounts SET pruned_before = v_pruned WHERE account = p_account;
-    v_pruned := least(v_pruned, p_before);
+    done := v_pruned >= p_before;
 
-    -- A reservation goes only after its last entry, so no entry is left to be mistaken for a later one's.
-    DELETE FROM quota.reservations WHERE account = p_account AND id = ANY (ARRAY(
-        SELECT id FROM quota.reservations
-         WHERE account = p_account AND created_at > '-infinity' AND created_at < v_pruned
-           AND state <> 'held' AND coalesce(changed_at, created_at) < v_pruned
-         LIMIT p_limit));
-    GET DIAGNOSTICS reservations = ROW_COUNT;
-    done := v_pruned = p_before AND reservations < p_limit;
-
+    IF done THEN
+        -- Releases of ids that were never reserved, which have no entry to go with.
+        DELETE FROM quota.reservations WHERE account = p_account AND id = ANY (ARRAY(
+            SELECT id FROM quota.reservations
+             WHERE account = p_account AND resource IS NULL AND created_at < p_before LIMIT p_limit));
+        GET DIAGNOSTICS v_count = ROW_COUNT;
+        reservations := reservations + v_count;
+        done := v_count < p_limit;
+    END IF;
     IF done THEN
         DELETE FROM quota.keys WHERE account = p_account AND created_at < p_before AND key = ANY (ARRAY(
             SELECT key FROM quota.keys WHERE account = p_account AND created_at < p_before LIMIT p_limit));
