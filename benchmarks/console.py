@@ -7,17 +7,14 @@ import asyncio
 import secrets
 import statistics
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import httpx
 import psycopg
+from rig import fresh_ledger
 
-from quota_ledger import Ledger, parse_policy
 from quota_ledger_api.app import create_app
 from quota_ledger_api.cli.serve import STARTER_POLICY
-from quota_ledger_api.embedded import private_postgres
 from quota_ledger_api.settings import Settings
 
 LIMIT_SECONDS, RUNS = 0.5, 5
@@ -99,10 +96,7 @@ async def slowest_median(database_url: str) -> float:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, private_postgres(Path(folder)) as url:
-        with Ledger(url) as ledger:
-            ledger.migrate()
-            ledger.apply_policy(parse_policy(STARTER_POLICY.read_text() + POLICY))
+    with fresh_ledger(STARTER_POLICY.read_text() + POLICY) as (url, _):
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute(ROWS)
             connection.execute("VACUUM ANALYZE")

@@ -17,12 +17,14 @@ from uuid import uuid4
 
 import limits
 import psycopg
+import redis
 import sqlalchemy
 from apps import limited, textbook
 from chart import draw
 from rig import (
     POLICY,
     Measure,
+    free_port,
     fresh_ledger,
     on_ledger,
     open_accounts,
@@ -127,11 +129,19 @@ def hot_charge():
         require_clean_audit(url)
 
 
+def over_tcp(redis_url):
+    """Opens the private Redis on loopback, since a shared one is reached by TCP."""
+    port = free_port()
+    with redis.from_url(redis_url) as client:
+        client.config_set("bind", "127.0.0.1", "port", port)
+    return f"redis://127.0.0.1:{port}"
+
+
 @contextmanager
-def middleware(title, rules):
-    with fresh_ledger(POLICY + rules) as (url, folder), embedded.private_redis(folder) as redis_url:
+def middleware(title, rules, reach=over_tcp):
+    with fresh_ledger(POLICY + rules) as (url, folder), embedded.private_redis(folder) as socket_url:
         open_accounts(url, 1000)
-        stores = {"DATABASE_URL": url, "REDIS_URL": redis_url}
+        stores = {"DATABASE_URL": url, "REDIS_URL": reach(socket_url)}
         with (
             uvicorn_app("apps.limited:with_slowapi", **stores) as (theirs, _),
             uvicorn_app("apps.limited:with_our_middleware", **stores) as (ours, _),
@@ -190,6 +200,10 @@ CONTESTS = {
     "rest": ("FastAPI and SQLAlchemy", rest_reserve),
     "charge": ("pgbench, one bare UPDATE", hot_charge),
     "rules": ("slowapi", partial(middleware, "Middleware, two Redis rules", limited.RULES)),
+    "socket": (
+        "slowapi",
+        partial(middleware, "Middleware, two Redis rules, by Unix socket", limited.RULES, reach=str),
+    ),
     "budget": (
         "slowapi, no budget",
         partial(middleware, "Middleware, two Redis rules and a budget", limited.RULES_AND_BUDGET),
@@ -201,8 +215,8 @@ CONTESTS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=CONTESTS, default=list(CONTESTS))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=5, help="for each side in each round")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=4, help="for each side in each round")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the ratios")
     options = parser.parse_args()
 

@@ -7,7 +7,7 @@ from rig import fresh_ledger, in_tasks, on_ledger
 
 from quota_ledger.db.calls import acting_api_key
 
-ACCOUNTS, ROUNDS, PER_ROUND = 100, 10, 1500
+ACCOUNTS, ROUNDS, PER_ROUND = 100, 20, 1500
 SIZE = "SELECT pg_total_relation_size('quota.reservations') + pg_total_relation_size('quota.entries')"
 
 
