@@ -112,7 +112,8 @@ DECLARE
     v_slots quota.counters[] := quota.slots(p_account, v_entry.resource, NULL, p_now);
     v_earlier bigint;
 BEGIN
-    SELECT fingerprint INTO v_earlier FROM quota.keys WHERE account = p_account.account AND kind = 'adjust' AND key = v_entry.key;
+    SELECT fingerprint INTO v_earlier FROM quota.keys
+     WHERE account = p_account.account AND kind = 'adjust' AND key = v_entry.key;
     IF v_earlier = v_fingerprint THEN
         RETURN quota.balance_answer(p_account, v_entry.resource, NULL, true, p_now);
     ELSIF FOUND THEN
@@ -139,10 +140,12 @@ DECLARE
 BEGIN
     FOREACH v_percent IN ARRAY (SELECT alerts FROM quota.resources WHERE name = p_allowance.resource) LOOP
         CONTINUE WHEN v_percent <= p_allowance.alerted_percent OR p_allowance.used * 100 / p_allowance.size < v_percent;
-        UPDATE quota.counters SET alerted_percent = v_percent WHERE account = p_allowance.account AND id = p_allowance.id;
+        UPDATE quota.counters SET alerted_percent = v_percent
+         WHERE account = p_allowance.account AND id = p_allowance.id;
         PERFORM quota.emit(p_allowance.account, 'budget.threshold', jsonb_build_object(
             'resource', p_allowance.resource, 'threshold', v_percent, 'used', p_allowance.used,
-            'limit', p_allowance.size, 'per', p_allowance.per, 'resets_at', nullif(p_allowance.ends_at, 'infinity')), p_at);
+            'limit', p_allowance.size, 'per', p_allowance.per,
+            'resets_at', nullif(p_allowance.ends_at, 'infinity')), p_at);
     END LOOP;
 END $$;
 
@@ -234,17 +237,21 @@ BEGIN
             SELECT coalesce(max(pruned_before), '-infinity') AS before FROM quota.accounts WHERE account = p_account
         ), figures AS (
             SELECT coalesce(c.resource, g.resource) AS resource,
-                   concat_ws(' ', coalesce('grant ' || g.key, c.kind || coalesce(' ' || c.grant_id, ' per ' || c.per, '')),
+                   concat_ws(' ',
+                             coalesce('grant ' || g.key, c.kind || coalesce(' ' || c.grant_id, ' per ' || c.per, '')),
                              'of ' || nullif(c.member, ''), '(counter ' || id || ')') AS subject,
                    ARRAY['used', 'held', 'size', 'revoked'] AS fields,
-                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END, c.revoked]::numeric[] AS stored,
-                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0), coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
+                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END,
+                         c.revoked]::numeric[] AS stored,
+                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0),
+                         coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
               FROM (SELECT * FROM quota.counters WHERE account = p_account) c
               FULL JOIN moved m USING (id) FULL JOIN granted g ON g.key = c.grant_id
             UNION ALL
             SELECT coalesce(r.resource, b.resource), 'reservation ' || id,
                    ARRAY['reserved', 'charged', 'uncovered', 'is_held'],
-                   ARRAY[r.reserved, r.committed - r.uncovered - r.refunded, r.uncovered, (r.state = 'held')::integer]::numeric[],
+                   ARRAY[r.reserved, r.committed - r.uncovered - r.refunded, r.uncovered,
+                         (r.state = 'held')::integer]::numeric[],
                    ARRAY[b.reserved, b.charged, b.uncovered, b.is_held]
               FROM (SELECT * FROM quota.reservations WHERE account = p_account AND resource IS NOT NULL) r
               FULL JOIN booked b USING (id)
@@ -255,7 +262,9 @@ BEGIN
                 SELECT p_account AS account, resource, subject,
                        unnest(fields) AS field, unnest(stored) AS stored, unnest(recomputed) AS journal
                   FROM figures WHERE stored IS DISTINCT FROM recomputed) f
-             WHERE stored IS DISTINCT FROM journal AND (coalesce(stored, journal) <> 0 OR stored + journal IS NOT NULL OR field = 'reserved')
+             WHERE stored IS DISTINCT FROM journal
+               -- Where a whole row is missing on one side, its zeros are no news.
+               AND (stored + journal IS NOT NULL OR coalesce(stored, journal) <> 0 OR field = 'reserved')
              ORDER BY subject, field LIMIT 1000) difference);
 END $$;
 
@@ -334,7 +343,8 @@ BEGIN
     IF p_account.holds_due_at <= p_now THEN
         FOR v_hold IN
             SELECT * FROM quota.reservations
-             WHERE account = p_account.account AND state = 'held' AND expires_at BETWEEN p_account.holds_due_at AND p_now
+             WHERE account = p_account.account AND state = 'held'
+               AND expires_at BETWEEN p_account.holds_due_at AND p_now
              ORDER BY expires_at, id COLLATE "C" LIMIT c_holds_per_step
         LOOP
             p_account := quota.lapse_plans(p_account, v_hold.expires_at);
@@ -414,7 +424,8 @@ BEGIN
         v_entry.resource := v_counter.resource;
         v_entry.amount := least((p_call ->> 'revoked')::bigint, v_counter.size) - v_counter.revoked;
         v_replayed := v_entry.amount = 0;
-        UPDATE quota.counters SET revoked = revoked + v_entry.amount WHERE account = p_account.account AND id = v_counter.id
+        UPDATE quota.counters SET revoked = revoked + v_entry.amount
+         WHERE account = p_account.account AND id = v_counter.id
         RETURNING * INTO v_counter;
     ELSIF v_grant.fingerprint <> (p_call ->> 'fingerprint')::bigint THEN
         RETURN quota.conflict(v_grant.id);
@@ -425,7 +436,8 @@ BEGIN
             RETURN quota.refusal('invalid_request', 'expires_at: must be in the future');
         END IF;
         v_counter := ROW(
-            p_account.account, NULL, v_entry.resource, 'grant', NULL, v_entry.key, '', '-infinity', v_ends_at, v_entry.amount, 0, 0, 0, 0);
+            p_account.account, NULL, v_entry.resource, 'grant', NULL, v_entry.key, '', '-infinity', v_ends_at,
+            v_entry.amount, 0, 0, 0, 0);
         v_counter := (quota.open_slots(ARRAY[v_counter]))[1];
         v_grant := ROW(p_account.account, v_entry.key, v_counter.id, p_call ->> 'fingerprint', v_entry.reason, p_now);
         INSERT INTO quota.grants VALUES (v_grant.*);
@@ -474,7 +486,8 @@ DECLARE
     v_zone text := coalesce(p_account.timezone, (SELECT timezone FROM quota.settings));
     v_period record := quota.period(p_term.per, v_zone, p_account.billing_anchor, p_now);
     v_slot quota.counters := ROW(
-        p_account.account, NULL, p_resource, p_term.kind, p_term.per, NULL, p_member, NULL, NULL, p_term.size, 0, 0, 0, 0);
+        p_account.account, NULL, p_resource, p_term.kind, p_term.per, NULL, p_member, NULL, NULL,
+        p_term.size, 0, 0, 0, 0);
 BEGIN
     SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_now)),
            least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_now))
@@ -600,12 +613,15 @@ BEGIN
             v_settled := quota.lock(p_account, 'shared', 0, v_settings.distributed);
             v_settled := v_settled AND NOT EXISTS (
                 SELECT FROM quota.accounts
-                 WHERE account = p_account AND (plan, plan_due_at) IS DISTINCT FROM (v_account.plan, v_account.plan_due_at));
+                 WHERE account = p_account
+                   AND (plan, plan_due_at) IS DISTINCT FROM (v_account.plan, v_account.plan_due_at));
             RETURN json_build_array(json_build_object(
-                'plan', v_account.plan, 'settled', v_settled, 'seconds_left', extract(epoch FROM v_account.plan_due_at - v_now)));
+                'plan', v_account.plan, 'settled', v_settled,
+                'seconds_left', extract(epoch FROM v_account.plan_due_at - v_now)));
         WHEN 'balances' THEN
             FOR v_name IN
-                SELECT name FROM quota.resources WHERE NOT retired AND name = coalesce(v_call ->> 'resource', name) ORDER BY name
+                SELECT name FROM quota.resources
+                 WHERE NOT retired AND name = coalesce(v_call ->> 'resource', name) ORDER BY name
             LOOP
                 v_items := v_items || quota.balance_answer(v_account, v_name, v_call ->> 'member', false, v_now);
             END LOOP;
@@ -639,7 +655,8 @@ BEGIN
     IF NOT FOUND THEN
         RETURN quota.unknown_reservation(v_entry.reservation);
     END IF;
-    SELECT fingerprint INTO v_earlier FROM quota.keys WHERE account = p_account.account AND kind = 'refund' AND key = v_entry.key;
+    SELECT fingerprint INTO v_earlier FROM quota.keys
+     WHERE account = p_account.account AND kind = 'refund' AND key = v_entry.key;
     IF v_earlier = v_fingerprint THEN
         RETURN quota.reservation_answer(p_account, v_reservation, true, p_now);
     ELSIF FOUND THEN
@@ -649,10 +666,12 @@ BEGIN
     v_charged := v_reservation.committed - v_reservation.uncovered - v_reservation.refunded;
     IF v_reservation.state <> 'committed' AND v_entry.amount IS NOT NULL THEN
         RETURN quota.refusal('not_committed', format(
-            'Reservation %L is %s, so it can only be refunded whole: leave out the amount.', v_reservation.id, v_reservation.state));
+            'Reservation %L is %s, so it can only be refunded whole: leave out the amount.',
+            v_reservation.id, v_reservation.state));
     ELSIF v_entry.amount > v_charged THEN
         RETURN quota.refusal('refund_exceeds_charge', format(
-            'amount: %s is more than the %s that reservation %L is still charged', v_entry.amount, v_charged, v_reservation.id));
+            'amount: %s is more than the %s that reservation %L is still charged',
+            v_entry.amount, v_charged, v_reservation.id));
     END IF;
 
     INSERT INTO quota.keys VALUES (p_account.account, 'refund', v_entry.key, v_fingerprint, p_now);
@@ -677,7 +696,8 @@ $$;
 CREATE FUNCTION quota.closed(p_reservation quota.reservations) RETURNS json
 LANGUAGE sql STABLE AS $$
     SELECT quota.refusal('reservation_closed', format('Reservation %L is already %s.', p_reservation.id, CASE
-        WHEN p_reservation.refunded > 0 THEN format('committed at %s, with %s refunded', p_reservation.committed, p_reservation.refunded)
+        WHEN p_reservation.refunded > 0
+            THEN format('committed at %s, with %s refunded', p_reservation.committed, p_reservation.refunded)
         WHEN p_reservation.state = 'committed' THEN format('committed at %s', p_reservation.committed)
         ELSE p_reservation.state::text END))
 $$;
@@ -685,7 +705,8 @@ $$;
 CREATE FUNCTION quota.not_in_plan(p_account quota.accounts, p_resource text) RETURNS json
 LANGUAGE sql STABLE AS $$
     SELECT quota.refusal('not_in_plan', format(
-        'Account %L (%s) has no budget for %s.', p_account.account, coalesce('plan ' || p_account.plan, 'no plan'), p_resource))
+        'Account %L (%s) has no budget for %s.',
+        p_account.account, coalesce('plan ' || p_account.plan, 'no plan'), p_resource))
 $$;
 
 CREATE FUNCTION quota.unknown_account(p_account text) RETURNS json
@@ -715,7 +736,8 @@ BEGIN
         RETURN quota.unknown_resource(p_entry.resource);
     ELSIF p_entry.amount > p_resource.max_amount THEN
         RETURN quota.refusal('amount_too_large', format(
-            'amount: %s is over the ceiling of %s %s for one reservation', p_entry.amount, p_resource.max_amount, p_resource.name));
+            'amount: %s is over the ceiling of %s %s for one reservation',
+            p_entry.amount, p_resource.max_amount, p_resource.name));
     ELSIF p_account.suspended THEN
         RETURN quota.refusal('account_suspended', format('Account %L is suspended.', p_account.account));
     ELSIF p_slots[1].kind > 'overage' THEN
@@ -725,7 +747,8 @@ BEGIN
             'refused', 'budget_exhausted', 'plan', p_account.plan, 'plan_expires_at', p_account.plan_expires_at,
             'slots', p_slots, 'now', p_entry.at, 'available', quota.available(p_slots));
     ELSIF p_entry.kind = 'reserve' AND quota.room(v_concurrency) = 0 THEN
-        RETURN json_build_object('refused', 'concurrency_exceeded', 'plan', p_account.plan, 'slots', ARRAY[v_concurrency]);
+        RETURN json_build_object(
+            'refused', 'concurrency_exceeded', 'plan', p_account.plan, 'slots', ARRAY[v_concurrency]);
     END IF;
     RETURN NULL;
 END $$;
@@ -741,7 +764,8 @@ CREATE FUNCTION quota.reprice(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_was_held boolean := p_old.state = 'held';
-    v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
+    v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved
+        ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
     v_cost bigint := p_new.committed - p_new.uncovered - p_new.refunded;
     v_old_parts bigint[] := p_old.parts;
     v_parts bigint[] := '{}';
@@ -756,7 +780,8 @@ BEGIN
     FOR i IN 1 .. cardinality(v_old_parts) / 3 LOOP
         SELECT * INTO STRICT v_counter FROM quota.counters WHERE account = p_old.account AND id = v_old_parts[i][1];
         v_had := v_old_parts[i][3] - v_old_parts[i][2];
-        v_kept := CASE WHEN v_counter.kind = 'concurrency' THEN 0 ELSE least(v_had, greatest(v_cost - v_old_parts[i][2], 0)) END;
+        v_kept := CASE WHEN v_counter.kind = 'concurrency' THEN 0
+            ELSE least(v_had, greatest(v_cost - v_old_parts[i][2], 0)) END;
         IF v_kept > 0 THEN
             v_parts := v_parts || ARRAY[[v_counter.id, v_old_parts[i][2], v_old_parts[i][2] + v_kept]];
         END IF;
@@ -846,13 +871,15 @@ BEGIN
             OR v_call ->> 'resource' <> v_name OR v_call ->> 'member' IS DISTINCT FROM v_member;
         v_entry := quota.new_entry(p_account.account, (v_call ->> 'op')::quota.entry_kind, v_call, p_now);
 
-        SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_entry.reservation;
+        SELECT * INTO v_reservation FROM quota.reservations
+         WHERE account = p_account.account AND id = v_entry.reservation;
         IF NOT FOUND THEN
             v_answer := quota.refuse_debit(p_account, v_resource, v_slots, v_entry);
         ELSIF v_reservation.fingerprint <> (v_call ->> 'fingerprint')::bigint THEN
             v_answer := quota.conflict(v_reservation.id);
         ELSIF v_reservation.state IN ('released', 'expired')
-            OR v_reservation.refunded > 0 AND v_reservation.refunded = v_reservation.committed - v_reservation.uncovered THEN
+            OR v_reservation.refunded > 0
+               AND v_reservation.refunded = v_reservation.committed - v_reservation.uncovered THEN
             v_answer := quota.closed(v_reservation);  -- success would say that the work is paid for
         ELSE
             v_answer := quota.reservation_answer(p_account, v_reservation, true, p_now, v_slots);
@@ -873,8 +900,8 @@ BEGIN
             IF v_entry.kind = 'reserve' THEN
                 v_reservation.state := 'held';
                 v_reservation.committed := 0;
-                v_reservation.expires_at :=
-                    p_now + coalesce((v_call ->> 'hold_seconds')::integer, v_resource.hold_seconds) * interval '1 second';
+                v_reservation.expires_at := p_now
+                    + coalesce((v_call ->> 'hold_seconds')::integer, v_resource.hold_seconds) * interval '1 second';
                 v_due_at := least(v_due_at, v_reservation.expires_at);
             END IF;
             INSERT INTO quota.reservations VALUES (v_reservation.*);
@@ -893,14 +920,16 @@ END $$;
 -- How much more fits in a slot; NULL if unlimited. A downgrade can leave a slot over its size.
 CREATE FUNCTION quota.room(p_slot quota.counters) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN p_slot.size IS NOT NULL THEN greatest(p_slot.size - p_slot.revoked - p_slot.used - p_slot.held, 0) END
+    SELECT CASE WHEN p_slot.size IS NOT NULL
+        THEN greatest(p_slot.size - p_slot.revoked - p_slot.used - p_slot.held, 0) END
 $$;
 
 -- One account's calls: see quota.answer.
 -- Plans are made once per connection, perhaps while the tables are empty, so they are held to indexes.
 CREATE FUNCTION quota.run(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
 LANGUAGE plpgsql
-SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();
@@ -916,7 +945,8 @@ END $$;
 -- nodes, and the whole answer is NULL, which tells the client to send each by itself.
 CREATE FUNCTION quota.run_batch(p_batch jsonb) RETURNS json
 LANGUAGE plpgsql
-SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();

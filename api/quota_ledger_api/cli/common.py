@@ -99,12 +99,12 @@ def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> No
         is_number = any(type(row[index]) is int for row in cells)
         table.add_column(heading, justify="right" if is_number else "left", overflow="fold")
     for row in cells:
-        table.add_row(*(Text(_shown(cell)) for cell in row))
+        table.add_row(*(Text(shown_cell(cell)) for cell in row))
     # A pipe has no width, and an id that is folded cannot be searched for.
     Console(width=None if out.is_terminal else 10_000).print(table)
 
 
-def _shown(cell: object) -> str:
+def shown_cell(cell: object) -> str:
     match cell:
         case None:
             return "-"

@@ -7,7 +7,19 @@ import sys
 import typer
 
 from quota_ledger.errors import QuotaError
-from quota_ledger_api.cli import api_keys, audit, database, demo, month_end, policy, serve, views, webhooks
+from quota_ledger_api.cli import (
+    api_keys,
+    audit,
+    database,
+    demo,
+    policy,
+    prune,
+    reconcile,
+    serve,
+    statement,
+    views,
+    webhooks,
+)
 from quota_ledger_api.cli.common import BAD_INPUT, err
 from quota_ledger_api.embedded import EmbeddedError
 from quota_ledger_api.logs import configure_logging
@@ -19,8 +31,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (serve, demo, database, policy, api_keys, audit, views, month_end, webhooks):
+for module in (serve, demo, database, policy, api_keys, audit, views, statement, prune, webhooks):
     app.add_typer(module.commands)
+app.add_typer(reconcile.commands, name="reconcile")
 
 
 def run() -> None:

@@ -17,8 +17,7 @@ from quota_ledger.reconciliation import statements
 from quota_ledger.reconciliation.cells import as_text
 from quota_ledger.reconciliation.ranges import Range
 from quota_ledger.reconciliation.statements import FIGURES, AccountLine
-from quota_ledger_api.cli.common import AsJson, DataDir, progress_bar, with_ledger
-from quota_ledger_api.cli.common import _shown as shown_cell
+from quota_ledger_api.cli.common import AsJson, DataDir, progress_bar, shown_cell, with_ledger
 from quota_ledger_api.cli.reporting import From, Month, To, Zone, chosen_range
 
 commands = typer.Typer()

@@ -5,7 +5,6 @@ The docstrings here are those of the clients' methods.
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from hashlib import blake2b
@@ -121,7 +120,7 @@ def with_figures(call: Call[Reservation]) -> Call[Debit]:
             reservation, plan, limit, reservation.available, resets_at and datetime.fromisoformat(resets_at)
         )
 
-    return replace(call, parse=parse)  # type: ignore[return-value, arg-type]
+    return Call(call.account, call.body, parse, call.connection)
 
 
 def commit(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
 from pydantic import AfterValidator, Field, TypeAdapter
@@ -15,13 +15,11 @@ from quota_ledger.values import Output, Time, UtcTime, check_text
 
 MAX_ROWS = 2_000_000
 ROWS_PER_PRUNE = 50_000
-NOISIEST_SAMPLE_ROWS = 50_000
 
 _HOUR = timedelta(hours=1)
 _KEY = TypeAdapter(tuple[Time, UUID])
 
 Text = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(check_text)]
-Column = Literal["account", "address", "code", "operation", "path", "plan", "rule"]
 
 
 class Refusal(Output):
@@ -92,17 +90,6 @@ def list_refusals(wanted: RefusalFilter) -> Query[Page[Refusal]]:
         return Refusal.model_validate({**row, "metadata": row["metadata"] or {}})
 
     return Query(*wanted.select("*", wanted.limit + 1), lambda rows: wanted.page(rows, ["at", "id"], parse))
-
-
-def noisiest(column: Column, wanted: RefusalFilter, top: int = 10) -> Query[list[tuple[str, int]]]:
-    """The values that were refused most, among the newest `NOISIEST_SAMPLE_ROWS` rows that match."""
-    sample, parameters = wanted.select(f"{column} AS value, count", NOISIEST_SAMPLE_ROWS)
-    return Query(
-        f"SELECT value, sum(count) AS refusals FROM ({sample}) AS sample WHERE value IS NOT NULL"
-        " GROUP BY value ORDER BY refusals DESC, value LIMIT :top",
-        {**parameters, "top": top},
-        lambda rows: [(row["value"], int(row["refusals"])) for row in rows],
-    )
 
 
 def totals(start: datetime, end: datetime, step: timedelta) -> Query[list[Total]]:

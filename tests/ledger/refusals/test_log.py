@@ -7,6 +7,7 @@ import pytest
 from quota_ledger import Identity
 from quota_ledger.refusals import log, queries
 from quota_ledger.refusals.queries import RefusalFilter
+from quota_ledger.reports.noise import noisiest
 from tests.support.gates import IP, PLANS, gate_maker, outcomes, rule
 from tests.support.ledgers import prepare
 
@@ -94,7 +95,7 @@ async def test_a_flood_makes_a_bounded_number_of_rows_and_loses_no_count(make_ga
         {"count": log.DETAILED_ROWS + log.CALLER_ROWS + 1, "sum": 6000}
     ]
     assert await total(gate, clock) == 6000
-    assert await gate.ledger.run(queries.noisiest("address", RefusalFilter(), top=1)) == [(IP, 3000)]
+    assert (await gate.ledger.run(noisiest(RefusalFilter(), top=1))).noisiest["address"] == [(IP, 3000)]
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,8 @@ DECLARE
     v_slots quota.counters[] := quota.slots(p_account, v_entry.resource, NULL, p_now);
     v_earlier bigint;
 BEGIN
-    SELECT fingerprint INTO v_earlier FROM quota.keys WHERE account = p_account.account AND kind = 'adjust' AND key = v_entry.key;
+    SELECT fingerprint INTO v_earlier FROM quota.keys
+     WHERE account = p_account.account AND kind = 'adjust' AND key = v_entry.key;
     IF v_earlier = v_fingerprint THEN
         RETURN quota.balance_answer(p_account, v_entry.resource, NULL, true, p_now);
     ELSIF FOUND THEN
@@ -211,10 +212,12 @@ DECLARE
 BEGIN
     FOREACH v_percent IN ARRAY (SELECT alerts FROM quota.resources WHERE name = p_allowance.resource) LOOP
         CONTINUE WHEN v_percent <= p_allowance.alerted_percent OR p_allowance.used * 100 / p_allowance.size < v_percent;
-        UPDATE quota.counters SET alerted_percent = v_percent WHERE account = p_allowance.account AND id = p_allowance.id;
+        UPDATE quota.counters SET alerted_percent = v_percent
+         WHERE account = p_allowance.account AND id = p_allowance.id;
         PERFORM quota.emit(p_allowance.account, 'budget.threshold', jsonb_build_object(
             'resource', p_allowance.resource, 'threshold', v_percent, 'used', p_allowance.used,
-            'limit', p_allowance.size, 'per', p_allowance.per, 'resets_at', nullif(p_allowance.ends_at, 'infinity')), p_at);
+            'limit', p_allowance.size, 'per', p_allowance.per,
+            'resets_at', nullif(p_allowance.ends_at, 'infinity')), p_at);
     END LOOP;
 END $$;
 
@@ -376,17 +379,21 @@ BEGIN
             SELECT coalesce(max(pruned_before), '-infinity') AS before FROM quota.accounts WHERE account = p_account
         ), figures AS (
             SELECT coalesce(c.resource, g.resource) AS resource,
-                   concat_ws(' ', coalesce('grant ' || g.key, c.kind || coalesce(' ' || c.grant_id, ' per ' || c.per, '')),
+                   concat_ws(' ',
+                             coalesce('grant ' || g.key, c.kind || coalesce(' ' || c.grant_id, ' per ' || c.per, '')),
                              'of ' || nullif(c.member, ''), '(counter ' || id || ')') AS subject,
                    ARRAY['used', 'held', 'size', 'revoked'] AS fields,
-                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END, c.revoked]::numeric[] AS stored,
-                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0), coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
+                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END,
+                         c.revoked]::numeric[] AS stored,
+                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0),
+                         coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
               FROM (SELECT * FROM quota.counters WHERE account = p_account) c
               FULL JOIN moved m USING (id) FULL JOIN granted g ON g.key = c.grant_id
             UNION ALL
             SELECT coalesce(r.resource, b.resource), 'reservation ' || id,
                    ARRAY['reserved', 'charged', 'uncovered', 'is_held'],
-                   ARRAY[r.reserved, r.committed - r.uncovered - r.refunded, r.uncovered, (r.state = 'held')::integer]::numeric[],
+                   ARRAY[r.reserved, r.committed - r.uncovered - r.refunded, r.uncovered,
+                         (r.state = 'held')::integer]::numeric[],
                    ARRAY[b.reserved, b.charged, b.uncovered, b.is_held]
               FROM (SELECT * FROM quota.reservations WHERE account = p_account AND resource IS NOT NULL) r
               FULL JOIN booked b USING (id)
@@ -397,7 +404,9 @@ BEGIN
                 SELECT p_account AS account, resource, subject,
                        unnest(fields) AS field, unnest(stored) AS stored, unnest(recomputed) AS journal
                   FROM figures WHERE stored IS DISTINCT FROM recomputed) f
-             WHERE stored IS DISTINCT FROM journal AND (coalesce(stored, journal) <> 0 OR stored + journal IS NOT NULL OR field = 'reserved')
+             WHERE stored IS DISTINCT FROM journal
+               -- Where a whole row is missing on one side, its zeros are no news.
+               AND (stored + journal IS NOT NULL OR coalesce(stored, journal) <> 0 OR field = 'reserved')
              ORDER BY subject, field LIMIT 1000) difference);
 END $$;
 
@@ -519,7 +528,8 @@ BEGIN
     IF p_account.holds_due_at <= p_now THEN
         FOR v_hold IN
             SELECT * FROM quota.reservations
-             WHERE account = p_account.account AND state = 'held' AND expires_at BETWEEN p_account.holds_due_at AND p_now
+             WHERE account = p_account.account AND state = 'held'
+               AND expires_at BETWEEN p_account.holds_due_at AND p_now
              ORDER BY expires_at, id COLLATE "C" LIMIT c_holds_per_step
         LOOP
             p_account := quota.lapse_plans(p_account, v_hold.expires_at);
@@ -639,7 +649,8 @@ CREATE FUNCTION quota.closed(p_reservation quota.reservations) RETURNS json
     LANGUAGE sql STABLE
     AS $$
     SELECT quota.refusal('reservation_closed', format('Reservation %L is already %s.', p_reservation.id, CASE
-        WHEN p_reservation.refunded > 0 THEN format('committed at %s, with %s refunded', p_reservation.committed, p_reservation.refunded)
+        WHEN p_reservation.refunded > 0
+            THEN format('committed at %s, with %s refunded', p_reservation.committed, p_reservation.refunded)
         WHEN p_reservation.state = 'committed' THEN format('committed at %s', p_reservation.committed)
         ELSE p_reservation.state::text END))
 $$;
@@ -741,23 +752,27 @@ END $$;
 -- Name: fold(text, timestamp with time zone, timestamp with time zone, timestamp with time zone); Type: FUNCTION; Schema: quota; Owner: -
 --
 
-CREATE FUNCTION quota.fold(p_account text, p_merge_from timestamp with time zone, p_from timestamp with time zone, p_to timestamp with time zone) RETURNS integer
+CREATE FUNCTION quota.fold(p_account text, p_merge_from timestamp with time zone, p_from timestamp with time zone, p_to timestamp with time zone, OUT entries integer, OUT reservations integer) RETURNS record
     LANGUAGE plpgsql
     AS $$
 DECLARE
     v_entries quota.entries[];
     v_earlier quota.entries[];
     v_members text[];
-    v_removed integer;
+    v_ids text[];
     v_sum record;
 BEGIN
     -- Grants stay, because the audit checks each grant's size against them.
     WITH removed AS (
         DELETE FROM quota.entries e
          WHERE account = p_account AND at >= p_from AND at < p_to AND kind NOT IN ('grant', 'revoke')
-        RETURNING e AS entry, member)
-    SELECT array_agg(entry), array_agg(DISTINCT coalesce(member, '')), count(*)
-      INTO v_entries, v_members, v_removed FROM removed;
+        RETURNING e AS entry, member, reservation)
+    SELECT array_agg(entry), array_agg(DISTINCT coalesce(member, '')), array_agg(DISTINCT reservation), count(*)
+      INTO v_entries, v_members, v_ids, entries FROM removed;
+
+    DELETE FROM quota.reservations
+     WHERE account = p_account AND id = ANY (v_ids) AND state <> 'held' AND coalesce(changed_at, created_at) < p_to;
+    GET DIAGNOSTICS reservations = ROW_COUNT;
 
     WITH removed AS (
         DELETE FROM quota.entries e
@@ -767,12 +782,13 @@ BEGIN
     SELECT array_agg(entry) INTO v_earlier FROM removed;
 
     FOR v_sum IN
-        WITH entries AS (
-            SELECT *, dense_rank() OVER (ORDER BY resource, member, least(from_allowance, from_grants, from_overage, 0) < 0) AS line
+        WITH numbered AS (
+            SELECT *, dense_rank() OVER (
+                       ORDER BY resource, member, least(from_allowance, from_grants, from_overage, 0) < 0) AS line
               FROM unnest(v_entries || v_earlier)
         ), moved AS (
             SELECT line, move[i][1] AS counter, sum(move[i][2])::bigint AS used, sum(move[i][3])::bigint AS held
-              FROM entries, CAST(moves AS bigint[]) move, generate_subscripts(move, 1) i
+              FROM numbered, CAST(moves AS bigint[]) move, generate_subscripts(move, 1) i
              GROUP BY 1, 2
         ), moves AS (
             SELECT line, array_agg(ARRAY[counter, used, held] ORDER BY counter) AS moves
@@ -780,22 +796,25 @@ BEGIN
         ), sums AS (
             SELECT line, resource, member, min(at) AS first_at,
                    max(CASE kind WHEN 'checkpoint' THEN key::timestamptz ELSE at END) AS last_at,
-                   nullif(sum(from_allowance), 0)::bigint AS from_allowance, nullif(sum(from_grants), 0)::bigint AS from_grants,
-                   nullif(sum(from_overage), 0)::bigint AS from_overage, nullif(sum(uncovered), 0)::bigint AS uncovered
-              FROM entries GROUP BY line, resource, member
+                   nullif(sum(from_allowance), 0)::bigint AS from_allowance,
+                   nullif(sum(from_grants), 0)::bigint AS from_grants,
+                   nullif(sum(from_overage), 0)::bigint AS from_overage,
+                   nullif(sum(uncovered), 0)::bigint AS uncovered
+              FROM numbered GROUP BY line, resource, member
         )
-        SELECT sums.*, coalesce(moves, '{}')::text AS moves, to_char(last_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS key,
+        SELECT sums.*, coalesce(moves, '{}')::text AS moves,
+               to_char(last_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS key,
                abs(coalesce(from_allowance, 0) + coalesce(from_grants, 0) + coalesce(from_overage, 0)) AS amount
           FROM sums LEFT JOIN moves USING (line)
          WHERE num_nonnulls(moves, from_allowance, from_grants, from_overage, uncovered) > 0
     LOOP
         INSERT INTO quota.entries (
-            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource, member, key, moves)
+            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
+            member, key, moves)
         VALUES (
             v_sum.first_at, v_sum.amount, v_sum.from_allowance, v_sum.from_grants, v_sum.from_overage, v_sum.uncovered,
             'checkpoint', p_account, v_sum.resource, v_sum.member, v_sum.key, v_sum.moves);
     END LOOP;
-    RETURN v_removed;
 END $$;
 
 
@@ -824,7 +843,8 @@ BEGIN
         v_entry.resource := v_counter.resource;
         v_entry.amount := least((p_call ->> 'revoked')::bigint, v_counter.size) - v_counter.revoked;
         v_replayed := v_entry.amount = 0;
-        UPDATE quota.counters SET revoked = revoked + v_entry.amount WHERE account = p_account.account AND id = v_counter.id
+        UPDATE quota.counters SET revoked = revoked + v_entry.amount
+         WHERE account = p_account.account AND id = v_counter.id
         RETURNING * INTO v_counter;
     ELSIF v_grant.fingerprint <> (p_call ->> 'fingerprint')::bigint THEN
         RETURN quota.conflict(v_grant.id);
@@ -835,7 +855,8 @@ BEGIN
             RETURN quota.refusal('invalid_request', 'expires_at: must be in the future');
         END IF;
         v_counter := ROW(
-            p_account.account, NULL, v_entry.resource, 'grant', NULL, v_entry.key, '', '-infinity', v_ends_at, v_entry.amount, 0, 0, 0, 0);
+            p_account.account, NULL, v_entry.resource, 'grant', NULL, v_entry.key, '', '-infinity', v_ends_at,
+            v_entry.amount, 0, 0, 0, 0);
         v_counter := (quota.open_slots(ARRAY[v_counter]))[1];
         v_grant := ROW(p_account.account, v_entry.key, v_counter.id, p_call ->> 'fingerprint', v_entry.reason, p_now);
         INSERT INTO quota.grants VALUES (v_grant.*);
@@ -894,7 +915,8 @@ BEGIN
         RETURN v_locked;
     END IF;
 
-    v_locked := CASE p_mode WHEN 'shared' THEN pg_try_advisory_xact_lock_shared(v_key) ELSE pg_try_advisory_xact_lock(v_key) END;
+    v_locked := CASE p_mode
+        WHEN 'shared' THEN pg_try_advisory_xact_lock_shared(v_key) ELSE pg_try_advisory_xact_lock(v_key) END;
     IF v_locked OR p_wait_ms = 0 THEN
         RETURN v_locked;
     END IF;
@@ -978,7 +1000,8 @@ DECLARE
     v_zone text := coalesce(p_account.timezone, (SELECT timezone FROM quota.settings));
     v_period record := quota.period(p_term.per, v_zone, p_account.billing_anchor, p_now);
     v_slot quota.counters := ROW(
-        p_account.account, NULL, p_resource, p_term.kind, p_term.per, NULL, p_member, NULL, NULL, p_term.size, 0, 0, 0, 0);
+        p_account.account, NULL, p_resource, p_term.kind, p_term.per, NULL, p_member, NULL, NULL,
+        p_term.size, 0, 0, 0, 0);
 BEGIN
     SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_now)),
            least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_now))
@@ -998,7 +1021,8 @@ CREATE FUNCTION quota.not_in_plan(p_account quota.accounts, p_resource text) RET
     LANGUAGE sql STABLE
     AS $$
     SELECT quota.refusal('not_in_plan', format(
-        'Account %L (%s) has no budget for %s.', p_account.account, coalesce('plan ' || p_account.plan, 'no plan'), p_resource))
+        'Account %L (%s) has no budget for %s.',
+        p_account.account, coalesce('plan ' || p_account.plan, 'no plan'), p_resource))
 $$;
 
 
@@ -1157,11 +1181,13 @@ DECLARE
     v_next timestamptz;
     v_part record;
     v_to timestamptz;
+    v_folded record;
     v_count integer;
 BEGIN
     SELECT * INTO STRICT v_account FROM quota.accounts WHERE account = p_account;
     v_pruned := coalesce(v_account.pruned_before, '-infinity');
     entries := 0;
+    reservations := 0;
 
     WHILE v_pruned < p_before AND v_room > 0 LOOP
         SELECT min(at) INTO v_next FROM quota.entries WHERE account = p_account AND at >= v_pruned AND at < p_before;
@@ -1171,29 +1197,31 @@ BEGIN
         END IF;
         -- No checkpoint spans a moment at which a monthly statement might start.
         SELECT max(starts_at) AS starts_at, min(ends_at) AS ends_at INTO v_part
-          FROM (VALUES ('day', 'UTC'), ('day', v_policy_zone), ('day', coalesce(v_account.timezone, 'UTC')), ('billing_month', 'UTC'))
-               calendars (per, zone), quota.period(per, zone, v_account.billing_anchor, v_next);
+          FROM (VALUES ('day', 'UTC'), ('day', v_policy_zone), ('day', coalesce(v_account.timezone, 'UTC')),
+                       ('billing_month', 'UTC')) calendars (per, zone),
+               quota.period(per, zone, v_account.billing_anchor, v_next);
         SELECT at INTO v_to FROM quota.entries WHERE account = p_account AND at >= v_next AND at < v_part.ends_at
          ORDER BY at OFFSET v_room LIMIT 1;
         v_to := least(v_to + interval '1 microsecond', v_part.ends_at, p_before);
 
-        v_count := quota.fold(p_account, v_part.starts_at, v_next, v_to);
-        entries := entries + v_count;
-        v_room := v_room - greatest(v_count, c_least_cost);
+        v_folded := quota.fold(p_account, v_part.starts_at, v_next, v_to);
+        entries := entries + v_folded.entries;
+        reservations := reservations + v_folded.reservations;
+        v_room := v_room - greatest(v_folded.entries, c_least_cost);
         v_pruned := v_to;
     END LOOP;
     UPDATE quota.accounts SET pruned_before = v_pruned WHERE account = p_account;
-    v_pruned := least(v_pruned, p_before);
+    done := v_pruned >= p_before;
 
-    -- A reservation goes only after its last entry, so no entry is left to be mistaken for a later one's.
-    DELETE FROM quota.reservations WHERE account = p_account AND id = ANY (ARRAY(
-        SELECT id FROM quota.reservations
-         WHERE account = p_account AND created_at > '-infinity' AND created_at < v_pruned
-           AND state <> 'held' AND coalesce(changed_at, created_at) < v_pruned
-         LIMIT p_limit));
-    GET DIAGNOSTICS reservations = ROW_COUNT;
-    done := v_pruned = p_before AND reservations < p_limit;
-
+    IF done THEN
+        -- Releases of ids that were never reserved, which have no entry to go with.
+        DELETE FROM quota.reservations WHERE account = p_account AND id = ANY (ARRAY(
+            SELECT id FROM quota.reservations
+             WHERE account = p_account AND resource IS NULL AND created_at < p_before LIMIT p_limit));
+        GET DIAGNOSTICS v_count = ROW_COUNT;
+        reservations := reservations + v_count;
+        done := v_count < p_limit;
+    END IF;
     IF done THEN
         DELETE FROM quota.keys WHERE account = p_account AND created_at < p_before AND key = ANY (ARRAY(
             SELECT key FROM quota.keys WHERE account = p_account AND created_at < p_before LIMIT p_limit));
@@ -1288,12 +1316,15 @@ BEGIN
             v_settled := quota.lock(p_account, 'shared', 0, v_settings.distributed);
             v_settled := v_settled AND NOT EXISTS (
                 SELECT FROM quota.accounts
-                 WHERE account = p_account AND (plan, plan_due_at) IS DISTINCT FROM (v_account.plan, v_account.plan_due_at));
+                 WHERE account = p_account
+                   AND (plan, plan_due_at) IS DISTINCT FROM (v_account.plan, v_account.plan_due_at));
             RETURN json_build_array(json_build_object(
-                'plan', v_account.plan, 'settled', v_settled, 'seconds_left', extract(epoch FROM v_account.plan_due_at - v_now)));
+                'plan', v_account.plan, 'settled', v_settled,
+                'seconds_left', extract(epoch FROM v_account.plan_due_at - v_now)));
         WHEN 'balances' THEN
             FOR v_name IN
-                SELECT name FROM quota.resources WHERE NOT retired AND name = coalesce(v_call ->> 'resource', name) ORDER BY name
+                SELECT name FROM quota.resources
+                 WHERE NOT retired AND name = coalesce(v_call ->> 'resource', name) ORDER BY name
             LOOP
                 v_items := v_items || quota.balance_answer(v_account, v_name, v_call ->> 'member', false, v_now);
             END LOOP;
@@ -1331,7 +1362,8 @@ BEGIN
     IF NOT FOUND THEN
         RETURN quota.unknown_reservation(v_entry.reservation);
     END IF;
-    SELECT fingerprint INTO v_earlier FROM quota.keys WHERE account = p_account.account AND kind = 'refund' AND key = v_entry.key;
+    SELECT fingerprint INTO v_earlier FROM quota.keys
+     WHERE account = p_account.account AND kind = 'refund' AND key = v_entry.key;
     IF v_earlier = v_fingerprint THEN
         RETURN quota.reservation_answer(p_account, v_reservation, true, p_now);
     ELSIF FOUND THEN
@@ -1341,10 +1373,12 @@ BEGIN
     v_charged := v_reservation.committed - v_reservation.uncovered - v_reservation.refunded;
     IF v_reservation.state <> 'committed' AND v_entry.amount IS NOT NULL THEN
         RETURN quota.refusal('not_committed', format(
-            'Reservation %L is %s, so it can only be refunded whole: leave out the amount.', v_reservation.id, v_reservation.state));
+            'Reservation %L is %s, so it can only be refunded whole: leave out the amount.',
+            v_reservation.id, v_reservation.state));
     ELSIF v_entry.amount > v_charged THEN
         RETURN quota.refusal('refund_exceeds_charge', format(
-            'amount: %s is more than the %s that reservation %L is still charged', v_entry.amount, v_charged, v_reservation.id));
+            'amount: %s is more than the %s that reservation %L is still charged',
+            v_entry.amount, v_charged, v_reservation.id));
     END IF;
 
     INSERT INTO quota.keys VALUES (p_account.account, 'refund', v_entry.key, v_fingerprint, p_now);
@@ -1399,7 +1433,8 @@ BEGIN
         RETURN quota.unknown_resource(p_entry.resource);
     ELSIF p_entry.amount > p_resource.max_amount THEN
         RETURN quota.refusal('amount_too_large', format(
-            'amount: %s is over the ceiling of %s %s for one reservation', p_entry.amount, p_resource.max_amount, p_resource.name));
+            'amount: %s is over the ceiling of %s %s for one reservation',
+            p_entry.amount, p_resource.max_amount, p_resource.name));
     ELSIF p_account.suspended THEN
         RETURN quota.refusal('account_suspended', format('Account %L is suspended.', p_account.account));
     ELSIF p_slots[1].kind > 'overage' THEN
@@ -1409,7 +1444,8 @@ BEGIN
             'refused', 'budget_exhausted', 'plan', p_account.plan, 'plan_expires_at', p_account.plan_expires_at,
             'slots', p_slots, 'now', p_entry.at, 'available', quota.available(p_slots));
     ELSIF p_entry.kind = 'reserve' AND quota.room(v_concurrency) = 0 THEN
-        RETURN json_build_object('refused', 'concurrency_exceeded', 'plan', p_account.plan, 'slots', ARRAY[v_concurrency]);
+        RETURN json_build_object(
+            'refused', 'concurrency_exceeded', 'plan', p_account.plan, 'slots', ARRAY[v_concurrency]);
     END IF;
     RETURN NULL;
 END $$;
@@ -1424,7 +1460,8 @@ CREATE FUNCTION quota.reprice(p_account quota.accounts, p_old quota.reservations
     AS $$
 DECLARE
     v_was_held boolean := p_old.state = 'held';
-    v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
+    v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved
+        ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
     v_cost bigint := p_new.committed - p_new.uncovered - p_new.refunded;
     v_old_parts bigint[] := p_old.parts;
     v_parts bigint[] := '{}';
@@ -1439,7 +1476,8 @@ BEGIN
     FOR i IN 1 .. cardinality(v_old_parts) / 3 LOOP
         SELECT * INTO STRICT v_counter FROM quota.counters WHERE account = p_old.account AND id = v_old_parts[i][1];
         v_had := v_old_parts[i][3] - v_old_parts[i][2];
-        v_kept := CASE WHEN v_counter.kind = 'concurrency' THEN 0 ELSE least(v_had, greatest(v_cost - v_old_parts[i][2], 0)) END;
+        v_kept := CASE WHEN v_counter.kind = 'concurrency' THEN 0
+            ELSE least(v_had, greatest(v_cost - v_old_parts[i][2], 0)) END;
         IF v_kept > 0 THEN
             v_parts := v_parts || ARRAY[[v_counter.id, v_old_parts[i][2], v_old_parts[i][2] + v_kept]];
         END IF;
@@ -1532,13 +1570,15 @@ BEGIN
             OR v_call ->> 'resource' <> v_name OR v_call ->> 'member' IS DISTINCT FROM v_member;
         v_entry := quota.new_entry(p_account.account, (v_call ->> 'op')::quota.entry_kind, v_call, p_now);
 
-        SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_entry.reservation;
+        SELECT * INTO v_reservation FROM quota.reservations
+         WHERE account = p_account.account AND id = v_entry.reservation;
         IF NOT FOUND THEN
             v_answer := quota.refuse_debit(p_account, v_resource, v_slots, v_entry);
         ELSIF v_reservation.fingerprint <> (v_call ->> 'fingerprint')::bigint THEN
             v_answer := quota.conflict(v_reservation.id);
         ELSIF v_reservation.state IN ('released', 'expired')
-            OR v_reservation.refunded > 0 AND v_reservation.refunded = v_reservation.committed - v_reservation.uncovered THEN
+            OR v_reservation.refunded > 0
+               AND v_reservation.refunded = v_reservation.committed - v_reservation.uncovered THEN
             v_answer := quota.closed(v_reservation);  -- success would say that the work is paid for
         ELSE
             v_answer := quota.reservation_answer(p_account, v_reservation, true, p_now, v_slots);
@@ -1559,8 +1599,8 @@ BEGIN
             IF v_entry.kind = 'reserve' THEN
                 v_reservation.state := 'held';
                 v_reservation.committed := 0;
-                v_reservation.expires_at :=
-                    p_now + coalesce((v_call ->> 'hold_seconds')::integer, v_resource.hold_seconds) * interval '1 second';
+                v_reservation.expires_at := p_now
+                    + coalesce((v_call ->> 'hold_seconds')::integer, v_resource.hold_seconds) * interval '1 second';
                 v_due_at := least(v_due_at, v_reservation.expires_at);
             END IF;
             INSERT INTO quota.reservations VALUES (v_reservation.*);
@@ -1584,7 +1624,8 @@ END $$;
 CREATE FUNCTION quota.room(p_slot quota.counters) RETURNS bigint
     LANGUAGE sql IMMUTABLE
     AS $$
-    SELECT CASE WHEN p_slot.size IS NOT NULL THEN greatest(p_slot.size - p_slot.revoked - p_slot.used - p_slot.held, 0) END
+    SELECT CASE WHEN p_slot.size IS NOT NULL
+        THEN greatest(p_slot.size - p_slot.revoked - p_slot.used - p_slot.held, 0) END
 $$;
 
 
@@ -2316,7 +2357,7 @@ INSERT INTO quota.alembic_version VALUES
 --
 
 INSERT INTO quota.api_keys VALUES
-	('5ad69f5d', 'of the dump, and nothing else', 'admin', '\x8989815bbf310c3b1755b3c46c4154c005c9ccb81c66e930c8678daa23fc40c5', '2026-12-25 13:10:18.576618+00', NULL);
+	('39eff8d3', 'of the dump, and nothing else', 'admin', '\x468154d85d6e665f73c7164cdc03be099b664c5ef0934a5773bbbdd4c8f76e63', '2026-12-25 15:04:01.462403+00', NULL);
 
 
 --
@@ -2369,24 +2410,24 @@ INSERT INTO quota.counters VALUES
 --
 
 INSERT INTO quota.entries VALUES
-	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, '5ad69f5d', '{{1,4500,0},{3,4500,0},{4,4500,0}}'),
-	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, '5ad69f5d', '{{1,0,300},{3,0,300},{6,0,300},{5,0,1}}'),
-	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, '5ad69f5d', '{{1,900,0}}'),
+	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, '39eff8d3', '{{1,4500,0},{3,4500,0},{4,4500,0}}'),
+	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, '39eff8d3', '{{1,0,300},{3,0,300},{6,0,300},{5,0,1}}'),
+	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, '39eff8d3', '{{1,900,0}}'),
 	('2026-05-30 12:01:00+00', 4, 120, 120, NULL, NULL, NULL, 'expire', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, '{{1,120,-300},{3,120,-300},{6,120,-300},{5,0,-1}}'),
-	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'welcome', 'Welcome', '5ad69f5d', '{}'),
-	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '5ad69f5d', '{}'),
-	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '5ad69f5d', '{}'),
-	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, '5ad69f5d', '{{9,0,100},{11,0,100},{12,0,100},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 9, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, '5ad69f5d', '{{9,0,50},{11,0,50},{13,0,50},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 10, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, '5ad69f5d', '{{9,0,-50},{11,0,-50},{13,0,-50},{5,0,-1}}'),
-	('2026-07-01 12:00:00+00', 11, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '5ad69f5d', '{{9,0,4900},{7,0,100},{11,0,5000},{14,0,5000},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 12, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '5ad69f5d', '{{9,4900,-4900},{7,100,-100},{11,5000,-5000},{14,5000,-5000},{5,0,-1},{7,400,0},{10,400,0},{11,800,0},{14,800,0}}'),
-	('2026-07-01 12:00:00+00', 13, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', 'part', 'Cut short', '5ad69f5d', '{{10,-150,0},{11,-150,0},{14,-150,0}}'),
-	('2026-07-01 12:00:00+00', 14, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, 'import', 'Imported', '5ad69f5d', '{{1,400,0}}'),
-	('2026-07-01 12:00:00+00', 15, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '5ad69f5d', '{{1,0,500},{2,0,1}}'),
-	('2026-07-01 12:00:00+00', 16, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '5ad69f5d', '{{1,500,-500},{2,0,-1},{1,100,0}}'),
-	('2026-07-01 12:00:00+00', 17, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '5ad69f5d', '{}'),
-	('2026-07-01 12:00:00+00', 18, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2e6b3axmvNKMshw2E', NULL, NULL, '5ad69f5d', '{{4,1,0}}');
+	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'welcome', 'Welcome', '39eff8d3', '{}'),
+	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '39eff8d3', '{}'),
+	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '39eff8d3', '{}'),
+	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, '39eff8d3', '{{9,0,100},{11,0,100},{12,0,100},{5,0,1}}'),
+	('2026-07-01 12:00:00+00', 9, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, '39eff8d3', '{{9,0,50},{11,0,50},{13,0,50},{5,0,1}}'),
+	('2026-07-01 12:00:00+00', 10, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, '39eff8d3', '{{9,0,-50},{11,0,-50},{13,0,-50},{5,0,-1}}'),
+	('2026-07-01 12:00:00+00', 11, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '39eff8d3', '{{9,0,4900},{7,0,100},{11,0,5000},{14,0,5000},{5,0,1}}'),
+	('2026-07-01 12:00:00+00', 12, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '39eff8d3', '{{9,4900,-4900},{7,100,-100},{11,5000,-5000},{14,5000,-5000},{5,0,-1},{7,400,0},{10,400,0},{11,800,0},{14,800,0}}'),
+	('2026-07-01 12:00:00+00', 13, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', 'part', 'Cut short', '39eff8d3', '{{10,-150,0},{11,-150,0},{14,-150,0}}'),
+	('2026-07-01 12:00:00+00', 14, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, 'import', 'Imported', '39eff8d3', '{{1,400,0}}'),
+	('2026-07-01 12:00:00+00', 15, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '39eff8d3', '{{1,0,500},{2,0,1}}'),
+	('2026-07-01 12:00:00+00', 16, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '39eff8d3', '{{1,500,-500},{2,0,-1},{1,100,0}}'),
+	('2026-07-01 12:00:00+00', 17, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '39eff8d3', '{}'),
+	('2026-07-01 12:00:00+00', 18, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2e85e1JCx-q9GHcHY', NULL, NULL, '39eff8d3', '{{4,1,0}}');
 
 
 --
@@ -2431,12 +2472,12 @@ INSERT INTO quota.keys VALUES
 --
 
 INSERT INTO quota.outbox VALUES
-	('acme', 'ca8493cc-01ff-4e08-adc2-d4f7a96614af', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:10:18.584349+00', NULL, NULL, NULL),
-	('acme', '30dd6b6a-22b2-4a75-bbba-6e1f2cb7bb25', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:10:18.596976+00', NULL, NULL, NULL),
-	('são-joão', 'c57d6976-805d-4bcb-953c-ed98a96cd0ac', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 13:10:18.620207+00', NULL, NULL, NULL),
-	('acme', 'f28c2c5d-57fe-4955-90ad-994b63bd9c97', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 13:10:18.626238+00', NULL, NULL, NULL),
-	('acme', 'd247c771-e848-4d6f-97ce-46380d2591e5', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 13:10:18.653196+00', NULL, NULL, NULL),
-	('auth0|42', '4df7123a-0a57-4c1b-baea-d0717b955c93', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 13:10:18.666046+00', NULL, NULL, NULL);
+	('acme', '6aae17b0-1700-4beb-bb7c-e8d8c4c88b97', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 15:04:01.476742+00', NULL, NULL, NULL),
+	('acme', '3536faa8-3b4b-4cd6-86cf-67c49dde642a', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 15:04:01.496194+00', NULL, NULL, NULL),
+	('são-joão', '0ef93d95-e74d-481c-8ce2-843381e75780', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 15:04:01.535659+00', NULL, NULL, NULL),
+	('acme', 'ec5ed42b-90bd-47b5-b182-421e398a69af', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 15:04:01.546756+00', NULL, NULL, NULL),
+	('acme', '61a7856d-9ce2-4a46-a8dc-b6c1399d2ad3', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 15:04:01.606688+00', NULL, NULL, NULL),
+	('auth0|42', '72dfefd0-b62d-497f-a86c-44a43929996e', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 15:04:01.632465+00', NULL, NULL, NULL);
 
 
 --
@@ -2452,7 +2493,7 @@ INSERT INTO quota.payments VALUES
 --
 
 INSERT INTO quota.plan_changes VALUES
-	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '5ad69f5d');
+	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '39eff8d3');
 
 
 --
@@ -2504,7 +2545,7 @@ amount = 2000
 
 [operations.lookup]
 resource = "requests"
-', '2026-12-25 13:10:18.543068+00');
+', '2026-12-25 15:04:01.421438+00');
 
 
 --
@@ -2521,7 +2562,7 @@ INSERT INTO quota.refusal_totals VALUES
 --
 
 INSERT INTO quota.refusals VALUES
-	('2026-07-01 12:00:00+00', '1008320b-4f7c-4626-bbe4-d6494e32afde', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', '5063f188-0174-4946-b4dc-b0376f0849e6', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
 
 
 --
@@ -2537,7 +2578,7 @@ INSERT INTO quota.reservations VALUES
 	('2026-07-01 12:00:00+00', NULL, 0, 0, 0, 0, NULL, NULL, 'released', 'acme', 'never-arrived', NULL, NULL, '{}', NULL, NULL),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 5000, 5800, 150, 0, NULL, -5565817969477347340, 'committed', 'acme', 'three-payers', 'tokens', 'ana', '{{9,0,4900},{7,4900,5000},{11,0,5000},{14,0,5000},{7,5000,5400},{10,5400,5650},{11,5000,5650},{14,5000,5650}}', NULL, '2026-07-01 12:00:00+00'),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 500, 900, 0, 300, NULL, -2321861097156432375, 'committed', 'auth0|42', 'uncovered', 'tokens', NULL, '{{1,0,500},{1,500,600}}', NULL, '2026-07-01 12:00:00+00'),
-	('2026-07-01 12:00:00+00', NULL, 1, 1, 0, 0, NULL, 1804352246323762329, 'committed', 'são-joão', '6b2e6b3axmvNKMshw2E', 'requests', NULL, '{{4,0,1}}', NULL, NULL);
+	('2026-07-01 12:00:00+00', NULL, 1, 1, 0, 0, NULL, 1804352246323762329, 'committed', 'são-joão', '6b2e85e1JCx-q9GHcHY', 'requests', NULL, '{{4,0,1}}', NULL, NULL);
 
 
 --
@@ -2584,7 +2625,7 @@ INSERT INTO quota.traffic_addresses VALUES
 --
 
 INSERT INTO quota.traffic_writers VALUES
-	('c0eef03a-d982-4ea0-93ec-6a29cacddc73', 1, '2026-12-25 13:10:18.763597+00');
+	('d02beb84-8299-4f24-a1c4-6648bf1b37eb', 1, '2026-12-25 15:04:01.798554+00');
 
 
 --
@@ -2592,7 +2633,7 @@ INSERT INTO quota.traffic_writers VALUES
 --
 
 INSERT INTO quota.webhook_events VALUES
-	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 13:11:18.6715+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
+	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 15:05:01.642769+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
 
 
 --

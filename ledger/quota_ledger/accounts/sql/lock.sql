@@ -15,7 +15,8 @@ BEGIN
         RETURN v_locked;
     END IF;
 
-    v_locked := CASE p_mode WHEN 'shared' THEN pg_try_advisory_xact_lock_shared(v_key) ELSE pg_try_advisory_xact_lock(v_key) END;
+    v_locked := CASE p_mode
+        WHEN 'shared' THEN pg_try_advisory_xact_lock_shared(v_key) ELSE pg_try_advisory_xact_lock(v_key) END;
     IF v_locked OR p_wait_ms = 0 THEN
         RETURN v_locked;
     END IF;

@@ -8,7 +8,8 @@ DECLARE
     v_slots quota.counters[] := quota.slots(p_account, v_entry.resource, NULL, p_now);
     v_earlier bigint;
 BEGIN
-    SELECT fingerprint INTO v_earlier FROM quota.keys WHERE account = p_account.account AND kind = 'adjust' AND key = v_entry.key;
+    SELECT fingerprint INTO v_earlier FROM quota.keys
+     WHERE account = p_account.account AND kind = 'adjust' AND key = v_entry.key;
     IF v_earlier = v_fingerprint THEN
         RETURN quota.balance_answer(p_account, v_entry.resource, NULL, true, p_now);
     ELSIF FOUND THEN

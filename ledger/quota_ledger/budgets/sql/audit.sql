@@ -23,17 +23,21 @@ BEGIN
             SELECT coalesce(max(pruned_before), '-infinity') AS before FROM quota.accounts WHERE account = p_account
         ), figures AS (
             SELECT coalesce(c.resource, g.resource) AS resource,
-                   concat_ws(' ', coalesce('grant ' || g.key, c.kind || coalesce(' ' || c.grant_id, ' per ' || c.per, '')),
+                   concat_ws(' ',
+                             coalesce('grant ' || g.key, c.kind || coalesce(' ' || c.grant_id, ' per ' || c.per, '')),
                              'of ' || nullif(c.member, ''), '(counter ' || id || ')') AS subject,
                    ARRAY['used', 'held', 'size', 'revoked'] AS fields,
-                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END, c.revoked]::numeric[] AS stored,
-                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0), coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
+                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END,
+                         c.revoked]::numeric[] AS stored,
+                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0),
+                         coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
               FROM (SELECT * FROM quota.counters WHERE account = p_account) c
               FULL JOIN moved m USING (id) FULL JOIN granted g ON g.key = c.grant_id
             UNION ALL
             SELECT coalesce(r.resource, b.resource), 'reservation ' || id,
                    ARRAY['reserved', 'charged', 'uncovered', 'is_held'],
-                   ARRAY[r.reserved, r.committed - r.uncovered - r.refunded, r.uncovered, (r.state = 'held')::integer]::numeric[],
+                   ARRAY[r.reserved, r.committed - r.uncovered - r.refunded, r.uncovered,
+                         (r.state = 'held')::integer]::numeric[],
                    ARRAY[b.reserved, b.charged, b.uncovered, b.is_held]
               FROM (SELECT * FROM quota.reservations WHERE account = p_account AND resource IS NOT NULL) r
               FULL JOIN booked b USING (id)
@@ -44,6 +48,8 @@ BEGIN
                 SELECT p_account AS account, resource, subject,
                        unnest(fields) AS field, unnest(stored) AS stored, unnest(recomputed) AS journal
                   FROM figures WHERE stored IS DISTINCT FROM recomputed) f
-             WHERE stored IS DISTINCT FROM journal AND (coalesce(stored, journal) <> 0 OR stored + journal IS NOT NULL OR field = 'reserved')
+             WHERE stored IS DISTINCT FROM journal
+               -- Where a whole row is missing on one side, its zeros are no news.
+               AND (stored + journal IS NOT NULL OR coalesce(stored, journal) <> 0 OR field = 'reserved')
              ORDER BY subject, field LIMIT 1000) difference);
 END $$;

@@ -13,7 +13,8 @@ BEGIN
     IF p_account.holds_due_at <= p_now THEN
         FOR v_hold IN
             SELECT * FROM quota.reservations
-             WHERE account = p_account.account AND state = 'held' AND expires_at BETWEEN p_account.holds_due_at AND p_now
+             WHERE account = p_account.account AND state = 'held'
+               AND expires_at BETWEEN p_account.holds_due_at AND p_now
              ORDER BY expires_at, id COLLATE "C" LIMIT c_holds_per_step
         LOOP
             p_account := quota.lapse_plans(p_account, v_hold.expires_at);

@@ -21,7 +21,8 @@ BEGIN
         v_entry.resource := v_counter.resource;
         v_entry.amount := least((p_call ->> 'revoked')::bigint, v_counter.size) - v_counter.revoked;
         v_replayed := v_entry.amount = 0;
-        UPDATE quota.counters SET revoked = revoked + v_entry.amount WHERE account = p_account.account AND id = v_counter.id
+        UPDATE quota.counters SET revoked = revoked + v_entry.amount
+         WHERE account = p_account.account AND id = v_counter.id
         RETURNING * INTO v_counter;
     ELSIF v_grant.fingerprint <> (p_call ->> 'fingerprint')::bigint THEN
         RETURN quota.conflict(v_grant.id);
@@ -32,7 +33,8 @@ BEGIN
             RETURN quota.refusal('invalid_request', 'expires_at: must be in the future');
         END IF;
         v_counter := ROW(
-            p_account.account, NULL, v_entry.resource, 'grant', NULL, v_entry.key, '', '-infinity', v_ends_at, v_entry.amount, 0, 0, 0, 0);
+            p_account.account, NULL, v_entry.resource, 'grant', NULL, v_entry.key, '', '-infinity', v_ends_at,
+            v_entry.amount, 0, 0, 0, 0);
         v_counter := (quota.open_slots(ARRAY[v_counter]))[1];
         v_grant := ROW(p_account.account, v_entry.key, v_counter.id, p_call ->> 'fingerprint', v_entry.reason, p_now);
         INSERT INTO quota.grants VALUES (v_grant.*);

@@ -8,7 +8,8 @@ DECLARE
     v_zone text := coalesce(p_account.timezone, (SELECT timezone FROM quota.settings));
     v_period record := quota.period(p_term.per, v_zone, p_account.billing_anchor, p_now);
     v_slot quota.counters := ROW(
-        p_account.account, NULL, p_resource, p_term.kind, p_term.per, NULL, p_member, NULL, NULL, p_term.size, 0, 0, 0, 0);
+        p_account.account, NULL, p_resource, p_term.kind, p_term.per, NULL, p_member, NULL, NULL,
+        p_term.size, 0, 0, 0, 0);
 BEGIN
     SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_now)),
            least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_now))

@@ -36,12 +36,15 @@ BEGIN
             v_settled := quota.lock(p_account, 'shared', 0, v_settings.distributed);
             v_settled := v_settled AND NOT EXISTS (
                 SELECT FROM quota.accounts
-                 WHERE account = p_account AND (plan, plan_due_at) IS DISTINCT FROM (v_account.plan, v_account.plan_due_at));
+                 WHERE account = p_account
+                   AND (plan, plan_due_at) IS DISTINCT FROM (v_account.plan, v_account.plan_due_at));
             RETURN json_build_array(json_build_object(
-                'plan', v_account.plan, 'settled', v_settled, 'seconds_left', extract(epoch FROM v_account.plan_due_at - v_now)));
+                'plan', v_account.plan, 'settled', v_settled,
+                'seconds_left', extract(epoch FROM v_account.plan_due_at - v_now)));
         WHEN 'balances' THEN
             FOR v_name IN
-                SELECT name FROM quota.resources WHERE NOT retired AND name = coalesce(v_call ->> 'resource', name) ORDER BY name
+                SELECT name FROM quota.resources
+                 WHERE NOT retired AND name = coalesce(v_call ->> 'resource', name) ORDER BY name
             LOOP
                 v_items := v_items || quota.balance_answer(v_account, v_name, v_call ->> 'member', false, v_now);
             END LOOP;

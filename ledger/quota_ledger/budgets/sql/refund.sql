@@ -14,7 +14,8 @@ BEGIN
     IF NOT FOUND THEN
         RETURN quota.unknown_reservation(v_entry.reservation);
     END IF;
-    SELECT fingerprint INTO v_earlier FROM quota.keys WHERE account = p_account.account AND kind = 'refund' AND key = v_entry.key;
+    SELECT fingerprint INTO v_earlier FROM quota.keys
+     WHERE account = p_account.account AND kind = 'refund' AND key = v_entry.key;
     IF v_earlier = v_fingerprint THEN
         RETURN quota.reservation_answer(p_account, v_reservation, true, p_now);
     ELSIF FOUND THEN
@@ -24,10 +25,12 @@ BEGIN
     v_charged := v_reservation.committed - v_reservation.uncovered - v_reservation.refunded;
     IF v_reservation.state <> 'committed' AND v_entry.amount IS NOT NULL THEN
         RETURN quota.refusal('not_committed', format(
-            'Reservation %L is %s, so it can only be refunded whole: leave out the amount.', v_reservation.id, v_reservation.state));
+            'Reservation %L is %s, so it can only be refunded whole: leave out the amount.',
+            v_reservation.id, v_reservation.state));
     ELSIF v_entry.amount > v_charged THEN
         RETURN quota.refusal('refund_exceeds_charge', format(
-            'amount: %s is more than the %s that reservation %L is still charged', v_entry.amount, v_charged, v_reservation.id));
+            'amount: %s is more than the %s that reservation %L is still charged',
+            v_entry.amount, v_charged, v_reservation.id));
     END IF;
 
     INSERT INTO quota.keys VALUES (p_account.account, 'refund', v_entry.key, v_fingerprint, p_now);

@@ -10,7 +10,8 @@ BEGIN
         RETURN quota.unknown_resource(p_entry.resource);
     ELSIF p_entry.amount > p_resource.max_amount THEN
         RETURN quota.refusal('amount_too_large', format(
-            'amount: %s is over the ceiling of %s %s for one reservation', p_entry.amount, p_resource.max_amount, p_resource.name));
+            'amount: %s is over the ceiling of %s %s for one reservation',
+            p_entry.amount, p_resource.max_amount, p_resource.name));
     ELSIF p_account.suspended THEN
         RETURN quota.refusal('account_suspended', format('Account %L is suspended.', p_account.account));
     ELSIF p_slots[1].kind > 'overage' THEN
@@ -20,7 +21,8 @@ BEGIN
             'refused', 'budget_exhausted', 'plan', p_account.plan, 'plan_expires_at', p_account.plan_expires_at,
             'slots', p_slots, 'now', p_entry.at, 'available', quota.available(p_slots));
     ELSIF p_entry.kind = 'reserve' AND quota.room(v_concurrency) = 0 THEN
-        RETURN json_build_object('refused', 'concurrency_exceeded', 'plan', p_account.plan, 'slots', ARRAY[v_concurrency]);
+        RETURN json_build_object(
+            'refused', 'concurrency_exceeded', 'plan', p_account.plan, 'slots', ARRAY[v_concurrency]);
     END IF;
     RETURN NULL;
 END $$;

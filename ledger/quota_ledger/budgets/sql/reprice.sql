@@ -9,7 +9,8 @@ CREATE FUNCTION quota.reprice(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_was_held boolean := p_old.state = 'held';
-    v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
+    v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved
+        ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
     v_cost bigint := p_new.committed - p_new.uncovered - p_new.refunded;
     v_old_parts bigint[] := p_old.parts;
     v_parts bigint[] := '{}';
@@ -24,7 +25,8 @@ BEGIN
     FOR i IN 1 .. cardinality(v_old_parts) / 3 LOOP
         SELECT * INTO STRICT v_counter FROM quota.counters WHERE account = p_old.account AND id = v_old_parts[i][1];
         v_had := v_old_parts[i][3] - v_old_parts[i][2];
-        v_kept := CASE WHEN v_counter.kind = 'concurrency' THEN 0 ELSE least(v_had, greatest(v_cost - v_old_parts[i][2], 0)) END;
+        v_kept := CASE WHEN v_counter.kind = 'concurrency' THEN 0
+            ELSE least(v_had, greatest(v_cost - v_old_parts[i][2], 0)) END;
         IF v_kept > 0 THEN
             v_parts := v_parts || ARRAY[[v_counter.id, v_old_parts[i][2], v_old_parts[i][2] + v_kept]];
         END IF;

@@ -26,13 +26,15 @@ BEGIN
             OR v_call ->> 'resource' <> v_name OR v_call ->> 'member' IS DISTINCT FROM v_member;
         v_entry := quota.new_entry(p_account.account, (v_call ->> 'op')::quota.entry_kind, v_call, p_now);
 
-        SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_entry.reservation;
+        SELECT * INTO v_reservation FROM quota.reservations
+         WHERE account = p_account.account AND id = v_entry.reservation;
         IF NOT FOUND THEN
             v_answer := quota.refuse_debit(p_account, v_resource, v_slots, v_entry);
         ELSIF v_reservation.fingerprint <> (v_call ->> 'fingerprint')::bigint THEN
             v_answer := quota.conflict(v_reservation.id);
         ELSIF v_reservation.state IN ('released', 'expired')
-            OR v_reservation.refunded > 0 AND v_reservation.refunded = v_reservation.committed - v_reservation.uncovered THEN
+            OR v_reservation.refunded > 0
+               AND v_reservation.refunded = v_reservation.committed - v_reservation.uncovered THEN
             v_answer := quota.closed(v_reservation);  -- success would say that the work is paid for
         ELSE
             v_answer := quota.reservation_answer(p_account, v_reservation, true, p_now, v_slots);
@@ -53,8 +55,8 @@ BEGIN
             IF v_entry.kind = 'reserve' THEN
                 v_reservation.state := 'held';
                 v_reservation.committed := 0;
-                v_reservation.expires_at :=
-                    p_now + coalesce((v_call ->> 'hold_seconds')::integer, v_resource.hold_seconds) * interval '1 second';
+                v_reservation.expires_at := p_now
+                    + coalesce((v_call ->> 'hold_seconds')::integer, v_resource.hold_seconds) * interval '1 second';
                 v_due_at := least(v_due_at, v_reservation.expires_at);
             END IF;
             INSERT INTO quota.reservations VALUES (v_reservation.*);

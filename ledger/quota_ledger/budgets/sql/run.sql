@@ -2,7 +2,8 @@
 -- Plans are made once per connection, perhaps while the tables are empty, so they are held to indexes.
 CREATE FUNCTION quota.run(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
 LANGUAGE plpgsql
-SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();

@@ -3,7 +3,8 @@
 -- nodes, and the whole answer is NULL, which tells the client to send each by itself.
 CREATE FUNCTION quota.run_batch(p_batch jsonb) RETURNS json
 LANGUAGE plpgsql
-SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();

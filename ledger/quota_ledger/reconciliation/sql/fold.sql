@@ -37,7 +37,8 @@ BEGIN
 
     FOR v_sum IN
         WITH numbered AS (
-            SELECT *, dense_rank() OVER (ORDER BY resource, member, least(from_allowance, from_grants, from_overage, 0) < 0) AS line
+            SELECT *, dense_rank() OVER (
+                       ORDER BY resource, member, least(from_allowance, from_grants, from_overage, 0) < 0) AS line
               FROM unnest(v_entries || v_earlier)
         ), moved AS (
             SELECT line, move[i][1] AS counter, sum(move[i][2])::bigint AS used, sum(move[i][3])::bigint AS held
@@ -49,17 +50,21 @@ BEGIN
         ), sums AS (
             SELECT line, resource, member, min(at) AS first_at,
                    max(CASE kind WHEN 'checkpoint' THEN key::timestamptz ELSE at END) AS last_at,
-                   nullif(sum(from_allowance), 0)::bigint AS from_allowance, nullif(sum(from_grants), 0)::bigint AS from_grants,
-                   nullif(sum(from_overage), 0)::bigint AS from_overage, nullif(sum(uncovered), 0)::bigint AS uncovered
+                   nullif(sum(from_allowance), 0)::bigint AS from_allowance,
+                   nullif(sum(from_grants), 0)::bigint AS from_grants,
+                   nullif(sum(from_overage), 0)::bigint AS from_overage,
+                   nullif(sum(uncovered), 0)::bigint AS uncovered
               FROM numbered GROUP BY line, resource, member
         )
-        SELECT sums.*, coalesce(moves, '{}')::text AS moves, to_char(last_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS key,
+        SELECT sums.*, coalesce(moves, '{}')::text AS moves,
+               to_char(last_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS key,
                abs(coalesce(from_allowance, 0) + coalesce(from_grants, 0) + coalesce(from_overage, 0)) AS amount
           FROM sums LEFT JOIN moves USING (line)
          WHERE num_nonnulls(moves, from_allowance, from_grants, from_overage, uncovered) > 0
     LOOP
         INSERT INTO quota.entries (
-            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource, member, key, moves)
+            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
+            member, key, moves)
         VALUES (
             v_sum.first_at, v_sum.amount, v_sum.from_allowance, v_sum.from_grants, v_sum.from_overage, v_sum.uncovered,
             'checkpoint', p_account, v_sum.resource, v_sum.member, v_sum.key, v_sum.moves);

@@ -30,8 +30,9 @@ BEGIN
         END IF;
         -- No checkpoint spans a moment at which a monthly statement might start.
         SELECT max(starts_at) AS starts_at, min(ends_at) AS ends_at INTO v_part
-          FROM (VALUES ('day', 'UTC'), ('day', v_policy_zone), ('day', coalesce(v_account.timezone, 'UTC')), ('billing_month', 'UTC'))
-               calendars (per, zone), quota.period(per, zone, v_account.billing_anchor, v_next);
+          FROM (VALUES ('day', 'UTC'), ('day', v_policy_zone), ('day', coalesce(v_account.timezone, 'UTC')),
+                       ('billing_month', 'UTC')) calendars (per, zone),
+               quota.period(per, zone, v_account.billing_anchor, v_next);
         SELECT at INTO v_to FROM quota.entries WHERE account = p_account AND at >= v_next AND at < v_part.ends_at
          ORDER BY at OFFSET v_room LIMIT 1;
         v_to := least(v_to + interval '1 microsecond', v_part.ends_at, p_before);

@@ -1,15 +1,12 @@
-"""`prune`, beside `statement` and `reconcile`."""
+"""`prune`."""
 
 import typer
 
 from quota_ledger import AsyncLedger
 from quota_ledger.reconciliation import retention
-from quota_ledger_api.cli import reconcile, statement
 from quota_ledger_api.cli.common import AsJson, DataDir, out, print_json, progress_bar, with_ledger
 
 commands = typer.Typer()
-commands.add_typer(statement.commands)
-commands.add_typer(reconcile.commands, name="reconcile")
 
 
 @commands.command()
