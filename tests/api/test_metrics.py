@@ -83,8 +83,8 @@ def test_workers_add_up_and_a_dead_ones_counts_stay(database_url):
             return parsed(httpx.get(f"{server.url}/metrics", headers=AS_ADMIN, timeout=60))
 
         wait_until(lambda: scrape()["workers"] == 2, seconds=90)
-        children = psutil.Process(server.process.pid).children()
-        workers = [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+        supervisor = psutil.Process(server.process.pid)
+        workers = [child for child in supervisor.children() if "spawn_main" in " ".join(child.cmdline())]
         for resting in workers:  # so that the other one answers
             resting.suspend()
             for number in range(3):
@@ -94,8 +94,12 @@ def test_workers_add_up_and_a_dead_ones_counts_stay(database_url):
             resting.resume()
         assert scrape()["decisions_total allowed ledger"] == 6
 
-        workers[0].kill()
-        wait_until(lambda: scrape()["workers"] == 1)
+        supervisor.suspend()  # so that the dead one is neither collected nor replaced
+        try:
+            workers[0].kill()
+            wait_until(lambda: scrape()["workers"] == 1)
+        finally:
+            supervisor.resume()
         assert scrape()["decisions_total allowed ledger"] == 6
 
 

@@ -48,6 +48,13 @@ class Histogram:
         yield Sample(f"{name}_sum", self._sum, labels)
 
 
+def _is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE  # it may take a minute to be collected
+    except psutil.NoSuchProcess:
+        return False
+
+
 class WorkerMetrics:
     def __init__(self, shared_folder: Path | None) -> None:
         self.requests: dict[tuple[str, int], int] = defaultdict(int)
@@ -81,7 +88,7 @@ class WorkerMetrics:
         samples = []
         for file in self._file.parent.glob("*.json"):
             pid, counters, gauges = json.loads(file.read_text())
-            samples += [Sample(*each) for each in counters + (gauges if psutil.pid_exists(pid) else [])]
+            samples += [Sample(*each) for each in counters + (gauges if _is_alive(pid) else [])]
         return samples
 
     def _counters(self, service: Service) -> Iterator[Sample]:
