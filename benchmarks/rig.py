@@ -86,15 +86,11 @@ def open_accounts(url, count):
     )
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @contextmanager
 def listening(arguments, **environment):
     """Runs `python -m ARGUMENTS --port N`, and yields its address and process once it listens."""
-    port = free_port()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("QUOTA_LEDGER_")}
     with tempfile.TemporaryFile("w+") as log:
         command = [sys.executable, "-m", *map(str, arguments), "--port", str(port)]

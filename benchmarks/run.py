@@ -17,14 +17,12 @@ from uuid import uuid4
 
 import limits
 import psycopg
-import redis
 import sqlalchemy
 from apps import limited, textbook
 from chart import draw
 from rig import (
     POLICY,
     Measure,
-    free_port,
     fresh_ledger,
     on_ledger,
     open_accounts,
@@ -129,19 +127,11 @@ def hot_charge():
         require_clean_audit(url)
 
 
-def over_tcp(redis_url):
-    """Opens the private Redis on loopback, since a shared one is reached by TCP."""
-    port = free_port()
-    with redis.from_url(redis_url) as client:
-        client.config_set("bind", "127.0.0.1", "port", port)
-    return f"redis://127.0.0.1:{port}"
-
-
 @contextmanager
-def middleware(title, rules, reach=over_tcp):
-    with fresh_ledger(POLICY + rules) as (url, folder), embedded.private_redis(folder) as socket_url:
+def middleware(title, rules):
+    with fresh_ledger(POLICY + rules) as (url, folder), embedded.private_redis(folder) as redis_url:
         open_accounts(url, 1000)
-        stores = {"DATABASE_URL": url, "REDIS_URL": reach(socket_url)}
+        stores = {"DATABASE_URL": url, "REDIS_URL": redis_url}
         with (
             uvicorn_app("apps.limited:with_slowapi", **stores) as (theirs, _),
             uvicorn_app("apps.limited:with_our_middleware", **stores) as (ours, _),
@@ -200,10 +190,6 @@ CONTESTS = {
     "rest": ("FastAPI and SQLAlchemy", rest_reserve),
     "charge": ("pgbench, one bare UPDATE", hot_charge),
     "rules": ("slowapi", partial(middleware, "Middleware, two Redis rules", limited.RULES)),
-    "socket": (
-        "slowapi",
-        partial(middleware, "Middleware, two Redis rules, by Unix socket", limited.RULES, reach=str),
-    ),
     "budget": (
         "slowapi, no budget",
         partial(middleware, "Middleware, two Redis rules and a budget", limited.RULES_AND_BUDGET),
