@@ -9,10 +9,12 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
+from typing import NamedTuple
 from uuid import uuid4
 
 import limits
@@ -45,7 +47,13 @@ def measure_of(latencies, seconds):
     return Measure(len(latencies) / seconds, percentiles[49] * 1000, percentiles[98] * 1000)
 
 
-# Each contest yields its rows: a title, then the baseline and us, as functions of the seconds to run for.
+class Row(NamedTuple):
+    """Each contest yields some. The sides are functions of the seconds to run for."""
+
+    title: str
+    baseline: str
+    theirs: Callable[..., Measure]
+    ours: Callable[..., Measure]
 
 
 @contextmanager
@@ -62,19 +70,15 @@ def rest_reserve():
             uvicorn_app("apps.textbook:create_app", DATABASE_URL=url) as (theirs, _),
             our_service(url) as (ours, _),
         ):
+
+            def row(title, **load):
+                sides = (partial(wrk, app, "reserve", **load) for app in (theirs, ours))
+                return Row(f"REST reserve, {title}", "FastAPI and SQLAlchemy", *sides)
+
             yield [
-                (
-                    title,
-                    *(
-                        partial(wrk, app, "reserve", accounts=accounts, connections=connections)
-                        for app in (theirs, ours)
-                    ),
-                )
-                for title, accounts, connections in [
-                    ("REST reserve, 64 connections, 10,000 accounts", ACCOUNTS, 64),
-                    ("REST reserve, 64 connections, one hot account", 1, 64),
-                    ("REST reserve, one connection", ACCOUNTS, 1),
-                ]
+                row("64 connections, 10,000 accounts", accounts=ACCOUNTS, connections=64),
+                row("64 connections, one hot account", accounts=1, connections=64),
+                row("one connection", accounts=ACCOUNTS, connections=1),
             ]
         require_clean_audit(url)
 
@@ -118,8 +122,9 @@ def hot_charge():
             )
             connection.execute("INSERT INTO bare VALUES (1, 0, 1e12)")
         yield [
-            (
+            Row(
                 "AsyncLedger.charge, 256 tasks, one hot account",
+                "pgbench, one bare UPDATE",
                 pgbench,
                 lambda seconds: on_ledger(url, partial(charge, seconds)),
             )
@@ -133,14 +138,14 @@ def middleware(title, rules):
         open_accounts(url, 1000)
         stores = {"DATABASE_URL": url, "REDIS_URL": redis_url}
         with (
-            uvicorn_app("apps.limited:with_slowapi", **stores) as (theirs, _),
+            uvicorn_app("apps.limited:with_slowapi_middleware", **stores) as (wrapped, _),
+            uvicorn_app("apps.limited:with_slowapi_decorator", **stores) as (decorated, _),
             uvicorn_app("apps.limited:with_our_middleware", **stores) as (ours, _),
         ):
+            load = partial(wrk, work="lookup", accounts=1000, connections=64)
             yield [
-                (
-                    title,
-                    *(partial(wrk, app, "lookup", accounts=1000, connections=64) for app in (theirs, ours)),
-                )
+                Row(title, "slowapi's middleware", partial(load, wrapped), partial(load, ours)),
+                Row(title, "slowapi's decorator", partial(load, decorated), partial(load, ours)),
             ]
         require_clean_audit(url)
 
@@ -178,8 +183,9 @@ def in_process():
         return ours.check(rules, {"ip": key}, 1, time.time_ns() // 1_000_000)[0].outcome is Outcome.PASSED
 
     yield [
-        (
+        Row(
             "In-process limiter, 50 threads",
+            "limits, in memory",
             partial(in_threads, partial(theirs.hit, item)),
             partial(in_threads, our_hit),
         )
@@ -187,14 +193,11 @@ def in_process():
 
 
 CONTESTS = {
-    "rest": ("FastAPI and SQLAlchemy", rest_reserve),
-    "charge": ("pgbench, one bare UPDATE", hot_charge),
-    "rules": ("slowapi", partial(middleware, "Middleware, two Redis rules", limited.RULES)),
-    "budget": (
-        "slowapi, no budget",
-        partial(middleware, "Middleware, two Redis rules and a budget", limited.RULES_AND_BUDGET),
-    ),
-    "local": ("limits, in memory", in_process),
+    "rest": rest_reserve,
+    "charge": hot_charge,
+    "rules": partial(middleware, "Middleware, two Redis rules", limited.RULES),
+    "budget": partial(middleware, "Middleware, two Redis rules and a budget", limited.RULES_AND_BUDGET),
+    "local": in_process,
 }
 
 
@@ -209,20 +212,16 @@ def main():
     print("| Work | Baseline | Theirs a second | p50, p99 ms | Ours a second | p50, p99 ms | Ratio (range) |")
     print("|---|---|--:|--:|--:|--:|--:|")
     bars = []
-    for baseline_name, contest in map(CONTESTS.get, options.only):
+    for contest in map(CONTESTS.get, options.only):
         with contest() as rows:
-            results = [
-                (title, *take_turns(*sides, options.rounds, options.seconds)) for title, *sides in rows
-            ]
-        for title, theirs, ours, ratios in results:
+            results = [take_turns(row.theirs, row.ours, options.rounds, options.seconds) for row in rows]
+        for (title, baseline, *_), (theirs, ours, ratios) in zip(rows, results, strict=True):
             figures = " | ".join(
                 f"{m.per_second:,.0f} | {m.p50_ms:.3g}, {m.p99_ms:.4g}" for m in (theirs, ours)
             )
             spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
-            print(
-                f"| {title} | {baseline_name} | {figures} | **{median(ratios):.1f}** ({spread}) |", flush=True
-            )
-            bars.append((f"{title}\nagainst {baseline_name}", median(ratios)))
+            print(f"| {title} | {baseline} | {figures} | **{median(ratios):.1f}** ({spread}) |", flush=True)
+            bars.append((f"{title}\nagainst {baseline}", median(ratios)))
     if options.chart:
         draw(bars, options.chart)
 

@@ -4,10 +4,12 @@ import os
 
 from fastapi import FastAPI, Request, Response
 from slowapi import Limiter
+from slowapi.middleware import SlowAPIMiddleware
 
 from quota_ledger import AsyncLedger, Gate, Identity, QuotaMiddleware
 
 LIMIT = 1_000_000_000
+SLOWAPI_LIMITS = f"{LIMIT}/minute;{LIMIT}/hour"
 RULES = f"""
 [rate_limits.minute]
 by = "account"
@@ -23,15 +25,36 @@ routes = ["GET /lookup"]
 RULES_AND_BUDGET = RULES + 'resource = "tokens"\n'
 
 
-def with_slowapi():
-    """By its decorator, which is faster than its middleware, and sending limit headers as ours does."""
+def _slowapi(**options):
+    """It sends limit headers, as ours does."""
     storage = os.environ["REDIS_URL"].replace("unix://", "redis+unix://")
-    limiter = Limiter(lambda request: request.headers["x-account"], storage_uri=storage, headers_enabled=True)
     app = FastAPI()
-    app.state.limiter = limiter
+    app.state.limiter = Limiter(
+        lambda request: request.headers["x-account"], storage_uri=storage, headers_enabled=True, **options
+    )
+    return app
+
+
+def _with_route(app):
+    @app.get("/lookup")
+    async def lookup(request: Request):
+        return {"ok": True}
+
+    return app
+
+
+def with_slowapi_middleware():
+    app = _slowapi(default_limits=[SLOWAPI_LIMITS])
+    app.add_middleware(SlowAPIMiddleware)
+    return _with_route(app)
+
+
+def with_slowapi_decorator():
+    """Its fastest form."""
+    app = _slowapi()
 
     @app.get("/lookup")
-    @limiter.limit(f"{LIMIT}/minute;{LIMIT}/hour")
+    @app.state.limiter.limit(SLOWAPI_LIMITS)
     async def lookup(request: Request, response: Response):
         return {"ok": True}
 
@@ -47,9 +70,4 @@ def with_our_middleware():
         gate=gate,
         identify=lambda request: Identity(account=request.headers.get("x-account")),
     )
-
-    @app.get("/lookup")
-    async def lookup(request: Request):
-        return {"ok": True}
-
-    return app
+    return _with_route(app)
