@@ -26,21 +26,23 @@ _SIZE = """CASE WHEN a.overrides -> {resource} ? 'allowance'
     THEN CAST(a.overrides -> {resource} ->> 'allowance' AS bigint) ELSE b.allowance END"""
 
 # The limited allowances that were running at :at. One that was not used in its period has no counter.
+# `per` is tested in a CASE: as a condition, the planner takes it to match almost nothing, and sorts on disk.
 _SHARES = f"""
 SELECT *, CAST(used + held AS float8) / nullif(size, 0) AS share
   FROM (SELECT a.account, a.plan, c.resource, c.used, c.held, nullif(c.ends_at, 'infinity') AS resets_at,
-               {_SIZE.format(resource="c.resource")} AS size
+               CASE c.per WHEN {_PER.format(resource="c.resource")}
+                    THEN {_SIZE.format(resource="c.resource")} END AS size
           FROM quota.counters c
                JOIN quota.accounts a USING (account)
                LEFT JOIN quota.budgets b ON b.plan = a.plan AND b.resource = c.resource
          WHERE c.kind = 'allowance' AND c.id > 0 AND c.ends_at > :at AND c.starts_at <= :at
-           AND c.resource = ANY (ARRAY(SELECT name FROM quota.resources WHERE NOT retired))
-           AND c.per = {_PER.format(resource="c.resource")}) AS running
+           AND c.resource = ANY (ARRAY(SELECT name FROM quota.resources WHERE NOT retired))) AS running
  WHERE size > 0
 """
 _ACCOUNTS_WITH_A_LIMIT = f"""
 SELECT a.plan, r.name AS resource, sum(a.accounts) AS accounts
-  FROM (SELECT plan, overrides, count(*) AS accounts FROM quota.accounts GROUP BY 1, 2) a
+  FROM (SELECT plan, nullif(overrides, '{{}}') AS overrides, count(*) AS accounts
+          FROM quota.accounts GROUP BY 1, 2) a
        JOIN quota.resources r ON NOT r.retired
        LEFT JOIN quota.budgets b ON b.plan = a.plan AND b.resource = r.name
  WHERE {_SIZE.format(resource="r.name")} > 0
