@@ -17,7 +17,7 @@ from quota_ledger_api.app import create_app
 from quota_ledger_api.cli.serve import STARTER_POLICY
 from quota_ledger_api.settings import Settings
 
-LIMIT_SECONDS, RUNS = 0.5, 5
+LIMIT_SECONDS, RUNS = 0.5, 9
 POLICY = '\n[rate_limits.daily]\nplans = ["anonymous"]\nlimit = 50\nwindow = "day"\n'
 
 # 100,000 accounts, each active today and yesterday; one with 100,000 entries; a million refusals in a week;
