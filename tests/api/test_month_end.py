@@ -58,6 +58,13 @@ def test_the_table_has_a_row_for_each_line(cli):
     assert len({len(row) for row in rows[2:]}) == 1
 
 
+def test_the_csv_is_utf_8_whatever_the_locale(cli, ledger, monkeypatch):
+    ledger.charge("東京", "tokens", 7, key="job")
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+
+    assert '"東京","tokens",7' in cli("statement", "--month", "2026-06", "--csv").stdout
+
+
 def test_a_refused_statement_prints_no_heading(cli):
     result = cli("statement", "--account", "nobody", "--month", "2026-06", "--csv")
 

@@ -17,7 +17,7 @@ from quota_ledger_api.embedded import EmbeddedError, private_postgres, private_r
 from quota_ledger_api.embedded.postgres import PostgresServer
 from quota_ledger_api.embedded.redis import RedisServer
 
-ON_CONDA_FORGE = {"caddy", "nginx", "redis-server", "traefik", "valkey-server", "wrk"}
+ON_CONDA_FORGE = {"caddy", "nginx", "redis-server", "traefik", "valkey-server"}
 NOT_ON_CONDA_FORGE = ("chromium", "pgbouncer")
 
 

@@ -37,6 +37,7 @@ app.add_typer(reconcile.commands, name="reconcile")
 
 
 def run() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # ids are any text, in any locale
     configure_logging(logging.WARNING)
     # Leave through the `with` blocks, which stop the private servers.
     for number in (signal.SIGTERM, signal.SIGHUP):
