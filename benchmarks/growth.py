@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import psycopg
 from rig import (
+    copy_rows,
     fresh_ledger,
     in_tasks,
     on_ledger,
@@ -31,19 +32,10 @@ def write_history(url):
 
 def copy_accounts(url, total):
     """Repeats the first accounts' rows under new names, which is far quicker than making the calls."""
+    renamed = f"'acct-' || substr(account, 6)::int + n * {SEED_ACCOUNTS}"
     with psycopg.connect(url, autocommit=True) as connection:
         for table in ("accounts", "counters", "reservations", "entries"):
-            columns = [
-                column.name for column in connection.execute(f"TABLE quota.{table} LIMIT 0").description
-            ]
-            renamed = ", ".join(
-                "'acct-' || substr(account, 6)::int + shift" if name == "account" else name
-                for name in columns
-            )
-            connection.execute(
-                f"INSERT INTO quota.{table} SELECT {renamed} FROM quota.{table} t, "
-                f"generate_series({SEED_ACCOUNTS}, {total - 1}, {SEED_ACCOUNTS}) shift ORDER BY t.ctid, shift"
-            )
+            copy_rows(connection, table, total // SEED_ACCOUNTS - 1, interleaved=True, account=renamed)
         connection.execute("VACUUM ANALYZE")
         connection.execute("CHECKPOINT")
         return connection.execute(

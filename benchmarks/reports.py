@@ -14,7 +14,7 @@ import tempfile
 import time
 
 import psycopg
-from rig import fresh_ledger
+from rig import copy_rows, fresh_ledger
 
 from quota_ledger import Ledger
 
@@ -34,15 +34,6 @@ def seed(url):
             ledger.commit("seed", key, 700)
         ledger.charge("seed", "tokens", 300, key="e")
         ledger.refund("seed", "e", 100, key="back")
-
-
-def copy_rows(connection, table, copies, **changed):
-    """Adds copies of the table's rows. Each change is SQL, in which `n` numbers the copy."""
-    names = [column.name for column in connection.execute(f"SELECT * FROM quota.{table} LIMIT 0").description]
-    columns = ", ".join(changed.get(name, name) for name in names)
-    connection.execute(
-        f"INSERT INTO quota.{table} SELECT {columns} FROM generate_series(1, {copies}) n, quota.{table}"
-    )
 
 
 def fill(url, entries, one_account):

@@ -86,6 +86,16 @@ def open_accounts(url, count):
     )
 
 
+def copy_rows(connection, table, copies, *, interleaved=False, **changed):
+    """Adds copies of the table's rows. Each change is SQL, in which `n` numbers the copy."""
+    names = [column.name for column in connection.execute(f"TABLE quota.{table} LIMIT 0").description]
+    columns = ", ".join(changed.get(name, name) for name in names)
+    connection.execute(
+        f"INSERT INTO quota.{table} SELECT {columns} FROM generate_series(1, {copies}) n, quota.{table} t"
+        + (" ORDER BY t.ctid, n" if interleaved else "")
+    )
+
+
 @contextmanager
 def listening(arguments, **environment):
     """Runs `python -m ARGUMENTS --port N`, and yields its address and process once it listens."""

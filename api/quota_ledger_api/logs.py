@@ -24,6 +24,11 @@ _SECRETS = (
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
+def printable(text: str) -> str:
+    """With line breaks and control codes escaped, so that a terminal shows it as text."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 class Formatter(logging.Formatter):
     """Whatever is passed as `extra=` becomes fields."""
 
@@ -47,7 +52,7 @@ class Formatter(logging.Formatter):
         )
         if self._as_json:
             return json.dumps(event)
-        message = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in event["message"])
+        message = printable(event["message"])
         request = f" [{event['request_id']}]" if "request_id" in event else ""
         return f"{record.levelname} {record.name}: {message}{request}\n{event.get('exception', '')}".rstrip()
 

@@ -156,3 +156,10 @@ def checked_id(field: str, value: object) -> str:
         return check_id(value)
     except ValueError as error:
         raise InvalidRequest(f"{field}: {error}") from None
+
+
+def checked_amount(field: str, value: object) -> int:
+    """`value` if it is a valid amount; else `InvalidRequest`, naming `field`."""
+    if type(value) is not int or not 0 <= value <= MAX_AMOUNT:
+        raise InvalidRequest(f"{field}: must be a whole number from 0 to {MAX_AMOUNT}")
+    return value

@@ -19,6 +19,7 @@ from rich.text import Text
 from quota_ledger import AsyncLedger
 from quota_ledger.errors import InvalidRequest
 from quota_ledger_api import embedded
+from quota_ledger_api.logs import printable
 from quota_ledger_api.service import connect
 from quota_ledger_api.settings import Settings
 
@@ -113,7 +114,7 @@ def shown_cell(cell: object) -> str:
         case datetime():
             return f"{cell:%Y-%m-%d %H:%M:%S}Z"
         case _:
-            return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(cell))
+            return printable(str(cell))
 
 
 @contextmanager

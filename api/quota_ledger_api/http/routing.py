@@ -28,6 +28,7 @@ from starlette.types import Receive, Scope, Send
 
 from quota_ledger import errors
 from quota_ledger.db.calls import acting_api_key
+from quota_ledger.middleware.identify import bearer_token
 from quota_ledger.values import checked_id, invalid_request
 from quota_ledger_api import api_keys
 from quota_ledger_api.http.problems import documented, problem_response
@@ -140,11 +141,6 @@ class ApiRoute(APIRoute):
 async def authorize(service: Service, key: str | None, needed: api_keys.Scope) -> None:
     """Checks the key, and signs this request's journal entries with its id."""
     acting_api_key.set((await service.keyring.authorize(key, needed)).id)
-
-
-def bearer_token(request: Request) -> str | None:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else None
 
 
 async def read_body(request: Request) -> bytes:

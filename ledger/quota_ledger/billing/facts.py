@@ -49,6 +49,12 @@ class Subscription(Output):
     def gives_plan(self) -> bool:
         return self.standing in ("paid", "past_due")
 
+    def keeping_the_plan_of(self, earlier: "Subscription") -> "Subscription":
+        """Those whose price has left the policy stay on their plan."""
+        if self.plan is None and self.prices == earlier.prices:
+            return self.model_copy(update={"plan": earlier.plan})
+        return self
+
     def ends_at(self, grace: timedelta, unpaid_since: datetime | None = None) -> datetime | None:
         """When its plan ends. The end of a paid period is not such a time: news of a renewal may be late."""
         ends = [self.cancel_at]

@@ -107,10 +107,7 @@ async def _store(transaction: Transaction, row: Row, latest: SubscriptionSeen, a
 
 
 def _with_a_plan(seen: SubscriptionSeen, old: SubscriptionSeen | None) -> SubscriptionSeen:
-    subscription = seen.subscription
-    if subscription.plan is None and old and old.subscription.prices == subscription.prices:
-        # The price has left the policy, and those who were on it stay on their plan.
-        subscription = subscription.model_copy(update={"plan": old.subscription.plan})
+    subscription = seen.subscription.keeping_the_plan_of(old.subscription) if old else seen.subscription
     if subscription.plan is None and subscription.gives_plan:
         raise NotInPolicy(
             f"No plan in the policy has the price {' or '.join(map(repr, subscription.prices))}."

@@ -19,7 +19,7 @@ from quota_ledger.gate.tiers import Tiers
 from quota_ledger.policy import ANONYMOUS, Operation, Policy, load_policy
 from quota_ledger.policy.addresses import UNKNOWN
 from quota_ledger.rate_limits import ActiveBan, Limiter, RuleSet, Verdict
-from quota_ledger.values import MAX_AMOUNT, did_you_mean
+from quota_ledger.values import checked_amount, did_you_mean
 
 logger = logging.getLogger("quota_ledger.gate")
 
@@ -108,8 +108,8 @@ class Gate:
         """
         if operation is None and not (method and path):
             raise InvalidRequest("operation: give either this, or method and path")
-        if amount is not None and (type(amount) is not int or not 0 <= amount <= MAX_AMOUNT):
-            raise InvalidRequest(f"amount: must be a whole number from 0 to {MAX_AMOUNT}")
+        if amount is not None:
+            checked_amount("amount", amount)
         skip = either_skip(skip_rate_limits, False)
         started, now = time.perf_counter(), None
         decision = Decision(operation, identity=identity if isinstance(identity, Identity) else None)

@@ -8,10 +8,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from quota_ledger.errors import BodyTooLarge, InvalidRequest, QuotaError
+from quota_ledger.errors import BodyTooLarge, QuotaError
 from quota_ledger.gate import Decision, Gate
 from quota_ledger.middleware.identify import Identify, chain, route_path
-from quota_ledger.values import MAX_AMOUNT
+from quota_ledger.values import checked_amount
 
 MAX_IDENTIFY_BODY_BYTES = 64 * 1024
 
@@ -51,8 +51,7 @@ class RequestQuota:
 
     @used.setter
     def used(self, amount: int) -> None:
-        if type(amount) is not int or not 0 <= amount <= MAX_AMOUNT:
-            raise InvalidRequest(f"used: must be a whole number from 0 to {MAX_AMOUNT}")
+        checked_amount("used", amount)
         if self._settled:
             raise RuntimeError("request.state.quota.used was set after the response had ended")
         self._used = amount

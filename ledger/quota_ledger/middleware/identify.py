@@ -68,7 +68,7 @@ def api_key(lookup: Callable[[str], Found], *, header: str = "X-API-Key") -> Ide
     """Hand the key in `header` to your own `lookup`, which answers None for a key that it does not know."""
 
     def identify(request: Request) -> Found:
-        key = _bearer(request) if header.lower() == "authorization" else request.headers.get(header)
+        key = bearer_token(request) if header.lower() == "authorization" else request.headers.get(header)
         return lookup(key) if key else None
 
     return identify
@@ -119,7 +119,7 @@ def jwt_token(
         return Identity(account, member, subject) if account else None
 
     def identify(request: Request) -> Identity | None:
-        for token in _bearer(request), cookie and request.cookies.get(cookie):
+        for token in bearer_token(request), cookie and request.cookies.get(cookie):
             if token and (identity := verified(token)):
                 return identity
         return None
@@ -154,7 +154,7 @@ def internal_secret(
     return Chain(bypasses=(bypass,))
 
 
-def _bearer(request: Request) -> str | None:
+def bearer_token(request: Request) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
 

@@ -95,12 +95,12 @@ def _compare(
         is_another_product = theirs.plan is None and theirs.payer.account is None
         if not theirs.gives_plan or is_another_product:
             return None
-    elif theirs.plan is None and theirs.prices == ours.prices:
-        theirs = theirs.model_copy(update={"plan": ours.plan})  # the price has left the policy
+    elif ours.gives_plan or theirs.gives_plan:
+        theirs = theirs.keeping_the_plan_of(ours)
+    else:
+        return None
 
     note = None
-    if ours is not None and not (ours.gives_plan or theirs.gives_plan):
-        return None
     if ours is not None and _essentials(ours) == _essentials(theirs):
         if theirs.payer.account not in (None, account):
             note = f"It has moved to the account {theirs.payer.account!r}."
