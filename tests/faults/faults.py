@@ -5,6 +5,8 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
+import psutil
+import psycopg
 import redis
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
@@ -12,11 +14,13 @@ from sqlalchemy.exc import DBAPIError
 from quota_ledger import Unavailable
 from quota_ledger.db.engines import sqlalchemy_url
 from tests.faults.clients import draw_limits
+from tests.support.servers import wait_until
 
 KINDS = (
     *("kill_server", "crash_postgres", "freeze_postgres", "crash_redis", "freeze_redis", "flush_redis"),
     *("drop_replies", "drop_database_replies", "deliver_late", "lock_account", "new_policy"),
 )
+CALLS_BEFORE_A_CRASH = 200
 
 
 class Faults:
@@ -37,13 +41,18 @@ class Faults:
             await server.start()
 
     async def crash_postgres(self, random):
-        await self._crash(self._cluster.postgres, 0)
+        """Its WAL writer stalls first. Left running, it would save nearly every unflushed commit."""
+        async with self._turn[postgres := self._cluster.postgres]:
+            await asyncio.to_thread(_stall_wal_writer, postgres.url)
+            await self._record.reach(self._record.calls + CALLS_BEFORE_A_CRASH)
+            await _crash(postgres, 0)
 
     async def freeze_postgres(self, random):
         await self._freeze(self._cluster.postgres, self._seconds(random))
 
     async def crash_redis(self, random):
-        await self._crash(self._cluster.redis, self._seconds(random))
+        async with self._turn[self._cluster.redis]:
+            await _crash(self._cluster.redis, self._seconds(random))
 
     async def freeze_redis(self, random):
         await self._freeze(self._cluster.redis, self._seconds(random))
@@ -78,12 +87,6 @@ class Faults:
     def _seconds(self, random):
         return self._longest_seconds * random.uniform(0.2, 1) ** 2
 
-    async def _crash(self, store, seconds):
-        async with self._turn[store]:
-            await asyncio.to_thread(store.crash)
-            await asyncio.sleep(seconds)
-            await asyncio.to_thread(store.start)
-
     async def _freeze(self, store, seconds):
         async with self._turn[store]:
             await asyncio.to_thread(store.pause)
@@ -101,6 +104,27 @@ class Faults:
             locked = True
             time.sleep(seconds)
         return locked
+
+
+async def _crash(store, seconds):
+    await asyncio.to_thread(store.crash)
+    await asyncio.sleep(seconds)
+    await asyncio.to_thread(store.start)
+
+
+def _stall_wal_writer(url):
+    """Stops it while it is idle: at work it holds a lock that every durable commit needs."""
+    query = "SELECT pid, wait_event FROM pg_stat_activity WHERE backend_type = 'walwriter'"
+    with psycopg.connect(url, autocommit=True) as connection:
+        wait_until(lambda: connection.execute(query).fetchone())
+        writer = psutil.Process(connection.execute(query).fetchone()[0])
+        while True:
+            writer.suspend()
+            wait_until(lambda: writer.status() == psutil.STATUS_STOPPED)
+            if connection.execute(query).fetchone()[1] == "WalWriterMain":
+                return
+            writer.resume()
+            time.sleep(0.02)
 
 
 async def _use_up(proxy, counter, requests):

@@ -55,7 +55,7 @@ async def run(round, record=None):
             for _ in range(round.clients):
                 working.create_task(clients.work())
             await _inflict(round, Faults(under_test, clients, record, round.longest_seconds), record)
-            await _reach(record, round.calls)
+            await record.reach(round.calls)
             clients.stopping = True
         seconds = time.monotonic() - started
 
@@ -81,13 +81,8 @@ async def _inflict(round, faults, record):
     async with asyncio.TaskGroup() as under_way:
         for number in range(round.faults):
             deck = deck or random.sample(round.kinds, len(round.kinds))
-            await _reach(record, round.calls * (number + random.uniform(0.1, 1)) / round.faults)
+            await record.reach(round.calls * (number + random.uniform(0.1, 1)) / round.faults)
             under_way.create_task(faults.inflict(deck.pop(), Random(random.random())))
-
-
-async def _reach(record, calls):
-    while record.calls < calls:  # noqa: ASYNC110
-        await asyncio.sleep(0.02)
 
 
 async def _read_books(session, servers, accounts):

@@ -1,5 +1,6 @@
 """What the clients asked and were told. With the journal, it is all that the checker sees."""
 
+import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -54,6 +55,10 @@ class Record:
     attempts: Counter = field(default_factory=Counter)  # by how each ended
     calls: int = 0
     landed_unseen: int = 0  # calls whose retry found the work of an attempt that had no answer
+
+    async def reach(self, calls):
+        while self.calls < calls:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
 
 
 class Books(NamedTuple):

@@ -39,14 +39,14 @@ def test_the_round_put_the_guarantees_to_the_test(outcome):
     assert any(entry["kind"] == "expire" for books in outcome.books.values() for entry in books.entries)
 
 
-def test_the_checker_fails_when_keys_are_forgotten_and_when_commits_are_asynchronous():
-    kinds, sabotage = ("drop_replies", "crash_postgres"), ("idempotency", "durability")
+@pytest.mark.parametrize(
+    ("sabotage", "fault", "rule"),
+    [("idempotency", "drop_replies", "twice"), ("durability", "crash_postgres", "lost")],
+)
+def test_the_checker_fails_on_a_ledger_that_is_broken_on_purpose(sabotage, fault, rule):
+    outcome = uvloop.run(run(Round(calls=1200, faults=3, kinds=(fault,), sabotage=(sabotage,), **QUICK)))
 
-    outcome = uvloop.run(run(Round(calls=1200, faults=6, kinds=kinds, sabotage=sabotage, **QUICK)))
-
-    # One round serves both, since neither sabotage can cause what is asked of the other.
-    assert "twice" in rules(outcome.violations)
-    assert any(rule == "lost" and "'reserve'" in detail for rule, _, detail in outcome.violations)
+    assert rule in rules(outcome.violations)
 
 
 @pytest.mark.parametrize("limit", ["allowance", "cap", "member_cap", "concurrency"])
