@@ -36,8 +36,8 @@ SELECT 'account-' || n, extract(doy FROM day), 'requests', 'allowance', 'day', '
        generate_series(1, 100000) n;
 
 INSERT INTO quota.entries
-       (id, at, amount, from_allowance, kind, account, resource, member, reservation, moves)
-SELECT n, now() - n * interval '20 s', 1, 1, 'charge', 'account-1', 'requests', 'member-' || n % 50, n, '{}'
+       (id, at, amount, from_allowance, kind, account, resource, member, reservation)
+SELECT n, now() - n * interval '20 s', 1, 1, 'charge', 'account-1', 'requests', 'member-' || n % 50, n
   FROM generate_series(100000, 1, -1) n;
 
 INSERT INTO quota.refusals

@@ -1,6 +1,7 @@
 """Bytes on disk per reservation: its row, its journal entries, and the indexes of both."""
 
 from secrets import token_urlsafe
+from uuid import uuid4
 
 import psycopg
 from rig import fresh_ledger, in_tasks, on_ledger
@@ -8,6 +9,11 @@ from rig import fresh_ledger, in_tasks, on_ledger
 from quota_ledger.db.calls import acting_api_key
 
 ACCOUNTS, ROUNDS, PER_ROUND = 100, 20, 1500
+KEYS = {
+    "Keys of 16 characters": lambda: token_urlsafe(12),
+    "UUIDs": lambda: str(uuid4()),
+    "Other keys of 36": lambda: token_urlsafe(27),
+}
 SIZE = "SELECT pg_total_relation_size('quota.reservations') + pg_total_relation_size('quota.entries')"
 
 
@@ -24,12 +30,12 @@ async def committed(ledger, account, key):
     await ledger.commit(account, key, 1200)
 
 
-def bytes_each(life, key_length):
+def bytes_each(life, new_key):
     async def one_round(ledger):
         acting_api_key.set("0123abcd")  # as over REST
         await in_tasks(
             PER_ROUND,
-            lambda n: life(ledger, f"acct-{1000 + n % ACCOUNTS}", token_urlsafe(40)[:key_length]),
+            lambda n: life(ledger, f"acct-{1000 + n % ACCOUNTS}", new_key()),
             tasks=64,
         )
 
@@ -41,6 +47,7 @@ def bytes_each(life, key_length):
 
 
 if __name__ == "__main__":
-    print("| Bytes per reservation | Keys of 16 characters | Keys of 36, as a UUID |\n|---|--:|--:|")
+    print("| Bytes per reservation", *KEYS, sep=" | ", end=" |\n|---|--:|--:|--:|\n")
     for life in (committed, held, charged):
-        print(f"| {life.__name__} | {bytes_each(life, 16):.0f} | {bytes_each(life, 36):.0f} |", flush=True)
+        figures = [round(bytes_each(life, new_key)) for new_key in KEYS.values()]
+        print(f"| {life.__name__}", *figures, sep=" | ", end=" |\n", flush=True)

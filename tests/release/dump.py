@@ -74,6 +74,7 @@ HISTORY = {
         ("acme", "grants", "mistake", tokens(700)),
         ("acme", "grants/mistake/revoke", None, {}),
         ("acme", "reservations", "held", tokens(100, member="bo", hold_seconds=3600)),
+        ("acme", "charges", "0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05", tokens(0)),
         ("acme", "reservations", "released", tokens(50)),
         ("acme", "reservations/released/release", None, {}),
         ("acme", "reservations/never-arrived/release", None, {}),

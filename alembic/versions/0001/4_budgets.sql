@@ -22,27 +22,36 @@ CREATE TABLE quota.counters (
 
 CREATE TYPE quota.reservation_state AS ENUM ('held', 'committed', 'released', 'expired');
 
--- In this table and the next, wide fixed-size columns come first, to waste no bytes on alignment, and
--- the lists are bigint[] literals kept as text, which takes less than half the room of the binary form.
+-- A list of triples is stored as '1,0,40 2,0,40', which takes a quarter of the room of a bigint[].
+CREATE FUNCTION quota.pack(p_triples bigint[]) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT nullif(btrim(replace(p_triples::text, '},{', ' '), '{}'), '')
+$$;
+CREATE FUNCTION quota.unpack(p_packed text) RETURNS bigint[]
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce('{{' || replace(p_packed, ' ', '},{') || '}}', '{}')::bigint[]
+$$;
+
+-- In this table and the next, wide fixed-size columns come first, to waste no bytes on alignment.
 CREATE TABLE quota.reservations (
     created_at timestamptz NOT NULL,
     expires_at timestamptz,
-    reserved bigint NOT NULL,
-    committed bigint NOT NULL,
-    refunded bigint NOT NULL,
-    uncovered bigint NOT NULL,
+    changed_at timestamptz,  -- of its latest entry, if it has more than one; retention counts from here
     used_so_far bigint,  -- from extend: what an expiry charges
     fingerprint bigint,  -- of the request; NULL, like resource, if a release came first
     state quota.reservation_state NOT NULL,
+    reserved numeric(16) NOT NULL,  -- takes 3 bytes for zero and 5 under 10,000, where bigint takes 8
+    committed numeric(16) NOT NULL,
+    refunded numeric(16) NOT NULL,
+    uncovered numeric(16) NOT NULL,
     account text,
     id text,
     resource text,
     member text,
-    -- {counter, from, to}: which of the reservation's units each counter carries. Cutting all of them
-    -- at the same unit gives back the last spent first, to the period that it came from.
-    parts text NOT NULL,
+    -- Packed {counter, from, to}: which of the reservation's units each counter carries. Cutting all of
+    -- them at the same unit gives back the last spent first, to the period that it came from.
+    parts text,
     metadata jsonb,
-    changed_at timestamptz,  -- of its latest entry, if it has more than one; retention counts from here
     PRIMARY KEY (account, id)
 );
 CREATE INDEX reservations_held ON quota.reservations (account, expires_at) WHERE state = 'held';
@@ -52,7 +61,7 @@ CREATE INDEX reservations_never_made ON quota.reservations (account, created_at)
 CREATE TYPE quota.entry_kind AS ENUM
     ('reserve', 'charge', 'commit', 'release', 'expire', 'refund', 'grant', 'revoke', 'adjust', 'checkpoint');
 
--- The journal. Read it through quota.journal.
+-- The journal, packed. Write it through quota.append, and read it through quota.journal.
 CREATE TABLE quota.entries (
     at timestamptz,
     id bigserial,
@@ -67,19 +76,20 @@ CREATE TABLE quota.entries (
     resource text,
     member text,
     reservation text,
+    reservation_uuid uuid,  -- instead, if the id is a UUID: 16 bytes for 37
     key text,  -- of a refund, grant or adjustment
     reason text,
     api_key text,
-    moves text NOT NULL,  -- {counter, used, held}
+    moves text,  -- packed {counter, used, held}
     PRIMARY KEY (account, at, id)
 );
 
 CREATE VIEW quota.journal AS
-SELECT account, at, id, kind, resource, member, reservation, key, amount,
+SELECT account, at, id, kind, resource, member, coalesce(reservation, reservation_uuid::text) AS reservation, key, amount,
        coalesce(from_allowance, 0) + coalesce(from_grants, 0) + coalesce(from_overage, 0) AS net,
        coalesce(from_allowance, 0) AS from_allowance, coalesce(from_grants, 0) AS from_grants,
        coalesce(from_overage, 0) AS from_overage, coalesce(uncovered, 0) AS uncovered,
-       reason, api_key, moves::bigint[] AS moves
+       reason, api_key, quota.unpack(moves) AS moves
   FROM quota.entries;
 
 CREATE TABLE quota.grants (
@@ -107,7 +117,7 @@ CREATE TABLE quota.keys (
 CREATE FUNCTION quota.adjust(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_entry quota.entries := quota.new_entry(p_account.account, 'adjust', p_call, p_now);
+    v_entry quota.journal := quota.new_entry(p_account.account, 'adjust', p_call, p_now);
     v_fingerprint bigint := p_call ->> 'fingerprint';
     v_slots quota.counters[] := quota.slots(p_account, v_entry.resource, NULL, p_now);
     v_earlier bigint;
@@ -210,6 +220,28 @@ BEGIN
         END IF;
     END LOOP;
     RETURN to_json(v_answers);
+END $$;
+
+-- Packs entries into the journal, which gives each its id. Locks: the caller holds the account.
+CREATE FUNCTION quota.append(p_entries quota.journal[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.journal;
+    v_uuid uuid;
+BEGIN
+    FOREACH v_entry IN ARRAY p_entries LOOP
+        -- Only the spelling that a uuid is read back in. Any other is another id.
+        v_uuid := CASE WHEN v_entry.reservation ~ '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$'
+            THEN v_entry.reservation END;
+        INSERT INTO quota.entries (
+            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
+            member, reservation, reservation_uuid, key, reason, api_key, moves)
+        VALUES (
+            v_entry.at, v_entry.amount, nullif(v_entry.from_allowance, 0), nullif(v_entry.from_grants, 0),
+            nullif(v_entry.from_overage, 0), nullif(v_entry.uncovered, 0), v_entry.kind, v_entry.account,
+            v_entry.resource, v_entry.member, CASE WHEN v_uuid IS NULL THEN v_entry.reservation END, v_uuid,
+            v_entry.key, v_entry.reason, v_entry.api_key, quota.pack(v_entry.moves));
+    END LOOP;
 END $$;
 
 -- Recomputes an account's counters, grants and reservations from its journal, and lists the differences.
@@ -315,15 +347,15 @@ BEGIN
 END $$;
 
 -- Adds units to the entry's bill, under whoever paid them. Pure.
-CREATE FUNCTION quota.bill(p_entry quota.entries, p_payer quota.counter_kind, p_units bigint) RETURNS quota.entries
+CREATE FUNCTION quota.bill(p_entry quota.journal, p_payer quota.counter_kind, p_units bigint) RETURNS quota.journal
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     IF p_payer = 'allowance' THEN
-        p_entry.from_allowance := nullif(coalesce(p_entry.from_allowance, 0) + p_units, 0);
+        p_entry.from_allowance := coalesce(p_entry.from_allowance, 0) + p_units;
     ELSIF p_payer = 'grant' THEN
-        p_entry.from_grants := nullif(coalesce(p_entry.from_grants, 0) + p_units, 0);
+        p_entry.from_grants := coalesce(p_entry.from_grants, 0) + p_units;
     ELSIF p_payer = 'overage' THEN
-        p_entry.from_overage := nullif(coalesce(p_entry.from_overage, 0) + p_units, 0);
+        p_entry.from_overage := coalesce(p_entry.from_overage, 0) + p_units;
     END IF;
     RETURN p_entry;
 END $$;
@@ -379,7 +411,7 @@ CREATE FUNCTION quota.close(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_closed quota.reservations := p_reservation;
-    v_entry quota.entries := quota.new_entry(p_account.account, p_kind, p_call, p_at);
+    v_entry quota.journal := quota.new_entry(p_account.account, p_kind, p_call, p_at);
 BEGIN
     v_closed.state := CASE p_kind WHEN 'commit' THEN 'committed' WHEN 'release' THEN 'released' ELSE 'expired' END;
     v_closed.committed := p_cost;
@@ -407,7 +439,7 @@ END $$;
 CREATE FUNCTION quota.grant(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_entry quota.entries := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
+    v_entry quota.journal := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
     v_ends_at timestamptz := coalesce(p_call ->> 'expires_at', 'infinity');
     v_grant quota.grants;
     v_counter quota.counters;
@@ -457,10 +489,10 @@ $$;
 
 -- The entry that a call will post, with no moves yet. Pure.
 CREATE FUNCTION quota.new_entry(p_account text, p_kind quota.entry_kind, p_call jsonb, p_at timestamptz)
-RETURNS quota.entries
+RETURNS quota.journal
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    v_entry quota.entries;
+    v_entry quota.journal;
 BEGIN
     v_entry.account := p_account;
     v_entry.kind := p_kind;
@@ -518,10 +550,10 @@ END $$;
 -- `held`. Each counter is written once, however many entries move it. A debit must fit the size that
 -- its slot has in p_slots, and stamps that size for the CHECK; other moves leave the size alone.
 -- Locks: the caller holds the account.
-CREATE FUNCTION quota.post(p_entries quota.entries[], p_slots quota.counters[] DEFAULT '{}') RETURNS void
+CREATE FUNCTION quota.post(p_entries quota.journal[], p_slots quota.counters[] DEFAULT '{}') RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_entry quota.entries;
+    v_entry quota.journal;
     v_move bigint[];
     v_ids bigint[] := '{}';  -- the counters that move, and at the same positions their totals
     v_all_used bigint[];
@@ -534,16 +566,10 @@ DECLARE
     v_slot quota.counters;
     v_counter quota.counters;
 BEGIN
+    PERFORM quota.append(p_entries);
     FOREACH v_entry IN ARRAY p_entries LOOP
-        INSERT INTO quota.entries (
-            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
-            member, reservation, key, reason, api_key, moves)
-        VALUES (
-            v_entry.at, v_entry.amount, v_entry.from_allowance, v_entry.from_grants, v_entry.from_overage,
-            v_entry.uncovered, v_entry.kind, v_entry.account, v_entry.resource,
-            v_entry.member, v_entry.reservation, v_entry.key, v_entry.reason, v_entry.api_key, v_entry.moves);
         CONTINUE WHEN v_entry.moves = '{}';
-        FOREACH v_move SLICE 1 IN ARRAY v_entry.moves::bigint[] LOOP
+        FOREACH v_move SLICE 1 IN ARRAY v_entry.moves LOOP
             v_at := coalesce(array_position(v_ids, v_move[1]), cardinality(v_ids) + 1);
             v_ids[v_at] := v_move[1];
             v_all_used[v_at] := coalesce(v_all_used[v_at], 0) + v_move[2];
@@ -644,7 +670,7 @@ END $$;
 CREATE FUNCTION quota.refund(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_entry quota.entries := quota.new_entry(p_account.account, 'refund', p_call, p_now);
+    v_entry quota.journal := quota.new_entry(p_account.account, 'refund', p_call, p_now);
     v_fingerprint bigint := p_call ->> 'fingerprint';
     v_reservation quota.reservations;
     v_refunded quota.reservations;
@@ -726,7 +752,7 @@ $$;
 
 -- Why a new reserve or charge may not pass, or NULL if it may. Pure.
 CREATE FUNCTION quota.refuse_debit(
-    p_account quota.accounts, p_resource quota.resources, p_slots quota.counters[], p_entry quota.entries
+    p_account quota.accounts, p_resource quota.resources, p_slots quota.counters[], p_entry quota.journal
 ) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -759,7 +785,7 @@ END $$;
 -- present: as far as it fits, with the remainder recorded as uncovered.
 -- Locks: the caller holds the account.
 CREATE FUNCTION quota.reprice(
-    p_account quota.accounts, p_old quota.reservations, p_new quota.reservations, p_entry quota.entries
+    p_account quota.accounts, p_old quota.reservations, p_new quota.reservations, p_entry quota.journal
 ) RETURNS quota.reservations
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -767,7 +793,7 @@ DECLARE
     v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved
         ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
     v_cost bigint := p_new.committed - p_new.uncovered - p_new.refunded;
-    v_old_parts bigint[] := p_old.parts;
+    v_old_parts bigint[] := quota.unpack(p_old.parts);
     v_parts bigint[] := '{}';
     v_moves bigint[] := '{}';
     v_counter quota.counters;
@@ -814,10 +840,10 @@ BEGIN
     p_entry.resource := p_old.resource;
     p_entry.member := p_old.member;
     p_entry.reservation := p_old.id;
-    p_entry.uncovered := nullif(p_new.uncovered - p_old.uncovered, 0);
+    p_entry.uncovered := p_new.uncovered - p_old.uncovered;
     PERFORM quota.post(ARRAY[p_entry], v_slots);
 
-    p_new.parts := v_parts;
+    p_new.parts := quota.pack(v_parts);
     UPDATE quota.reservations
        SET state = p_new.state, committed = p_new.committed, refunded = p_new.refunded,
            uncovered = p_new.uncovered, parts = p_new.parts, metadata = p_new.metadata, changed_at = p_entry.at
@@ -856,8 +882,8 @@ DECLARE
     v_slots quota.counters[] := quota.slots(p_account, v_name, v_member, p_now);
     v_resource quota.resources;
     v_call jsonb;
-    v_entry quota.entries;
-    v_entries quota.entries[] := '{}';
+    v_entry quota.journal;
+    v_entries quota.journal[] := '{}';
     v_reservation quota.reservations;
     v_split record;
     v_due_at timestamptz;
@@ -895,8 +921,9 @@ BEGIN
             v_entries := v_entries || v_entry;
 
             v_reservation := ROW(
-                p_now, NULL, v_entry.amount, v_entry.amount, 0, 0, NULL, v_call ->> 'fingerprint', 'committed',
-                p_account.account, v_entry.reservation, v_name, v_member, v_split.parts, v_call -> 'metadata', NULL);
+                p_now, NULL, NULL, NULL, v_call ->> 'fingerprint', 'committed', v_entry.amount, v_entry.amount, 0, 0,
+                p_account.account, v_entry.reservation, v_name, v_member, quota.pack(v_split.parts),
+                v_call -> 'metadata');
             IF v_entry.kind = 'reserve' THEN
                 v_reservation.state := 'held';
                 v_reservation.committed := 0;
@@ -977,8 +1004,8 @@ BEGIN
 
     IF NOT FOUND AND v_op = 'release' THEN
         -- The reserve may still be on its way. With the id taken, it cannot land.
-        INSERT INTO quota.reservations (account, id, state, created_at, reserved, committed, refunded, uncovered, parts)
-        VALUES (p_account.account, v_id, 'released', p_now, 0, 0, 0, 0, '{}')
+        INSERT INTO quota.reservations (account, id, state, created_at, reserved, committed, refunded, uncovered)
+        VALUES (p_account.account, v_id, 'released', p_now, 0, 0, 0, 0)
         RETURNING * INTO v_reservation;
     ELSIF NOT FOUND THEN
         RETURN quota.unknown_reservation(v_id);
@@ -1039,13 +1066,12 @@ END $$;
 -- turns, and each cap carries them all. A `reserve` entry holds them; any other uses them.
 -- Pure: returns the slots as they would stand, the entry with its moves and bill, and the new parts.
 CREATE FUNCTION quota.split(
-    INOUT slots quota.counters[], INOUT entry quota.entries, p_from bigint, p_to bigint, OUT parts bigint[]
+    INOUT slots quota.counters[], INOUT entry quota.journal, p_from bigint, p_to bigint, OUT parts bigint[]
 )
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     v_holds boolean := entry.kind = 'reserve';
     v_paid_to bigint := p_from;
-    v_moves bigint[] := entry.moves;
     v_slot quota.counters;
     v_from bigint;
     v_units bigint;
@@ -1066,15 +1092,14 @@ BEGIN
         parts := parts || ARRAY[[v_slot.id, v_from, v_from + v_units]];
         IF v_holds THEN
             v_slot.held := v_slot.held + v_units;
-            v_moves := v_moves || ARRAY[[v_slot.id, 0, v_units]];
+            entry.moves := entry.moves || ARRAY[[v_slot.id, 0, v_units]];
         ELSE
             v_slot.used := v_slot.used + v_units;
-            v_moves := v_moves || ARRAY[[v_slot.id, v_units, 0]];
+            entry.moves := entry.moves || ARRAY[[v_slot.id, v_units, 0]];
             entry := quota.bill(entry, v_slot.kind, v_units);
         END IF;
         slots[i] := v_slot;
     END LOOP;
-    entry.moves := v_moves;
 END $$;
 
 -- What the account's plan and overrides say about a resource, in the order of spending.

@@ -17,7 +17,7 @@ _HELD = "(SELECT * FROM quota.reservations WHERE state = 'held') held"
 _MADE = """(
     SELECT account, at AS created_at, reservation AS id, resource, member,
            (SELECT state FROM quota.reservations r WHERE r.account = e.account AND r.id = e.reservation)
-      FROM quota.entries e WHERE kind IN ('reserve', 'charge')) made"""
+      FROM quota.journal e WHERE kind IN ('reserve', 'charge')) made"""
 
 
 class _Filter(Paging):

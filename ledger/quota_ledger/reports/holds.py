@@ -42,18 +42,18 @@ def held(now: datetime) -> Query[Held]:
 def trouble_totals(since: datetime) -> Query[list[TroubleTotal]]:
     return Query(
         "SELECT resource, count(*) FILTER (WHERE kind = 'expire') AS expired, sum(uncovered) AS uncovered"
-        f" FROM quota.entries WHERE {_TROUBLE} GROUP BY resource ORDER BY resource",
+        f" FROM quota.journal WHERE {_TROUBLE} GROUP BY resource ORDER BY resource",
         {"since": since},
         lambda rows: [
-            TroubleTotal(row["resource"], row["expired"], int(row["uncovered"] or 0)) for row in rows
+            TroubleTotal(row["resource"], row["expired"], int(row["uncovered"])) for row in rows
         ],
     )
 
 
 def latest_trouble(since: datetime, top: int) -> Query[list[Trouble]]:
     return Query(
-        "SELECT at, account, reservation, resource, kind, amount, coalesce(uncovered, 0) AS uncovered"
-        f" FROM quota.entries WHERE {_TROUBLE} ORDER BY at DESC LIMIT :top",
+        "SELECT at, account, reservation, resource, kind, amount, uncovered"
+        f" FROM quota.journal WHERE {_TROUBLE} ORDER BY at DESC LIMIT :top",
         {"since": since, "top": top},
         lambda rows: [Trouble(**row) for row in rows],
     )

@@ -150,7 +150,7 @@ CREATE FUNCTION quota.adjust(p_account quota.accounts, p_call jsonb, p_now times
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_entry quota.entries := quota.new_entry(p_account.account, 'adjust', p_call, p_now);
+    v_entry quota.journal := quota.new_entry(p_account.account, 'adjust', p_call, p_now);
     v_fingerprint bigint := p_call ->> 'fingerprint';
     v_slots quota.counters[] := quota.slots(p_account, v_entry.resource, NULL, p_now);
     v_earlier bigint;
@@ -302,6 +302,94 @@ BEGIN
     END LOOP;
     RETURN to_json(v_answers);
 END $$;
+
+
+--
+-- Name: unpack(text); Type: FUNCTION; Schema: quota; Owner: -
+--
+
+CREATE FUNCTION quota.unpack(p_packed text) RETURNS bigint[]
+    LANGUAGE sql STABLE
+    AS $$
+    SELECT coalesce('{{' || replace(p_packed, ' ', '},{') || '}}', '{}')::bigint[]
+$$;
+
+
+--
+-- Name: entries; Type: TABLE; Schema: quota; Owner: -
+--
+
+CREATE TABLE quota.entries (
+    at timestamp with time zone NOT NULL,
+    id bigint NOT NULL,
+    amount bigint NOT NULL,
+    from_allowance bigint,
+    from_grants bigint,
+    from_overage bigint,
+    uncovered bigint,
+    kind quota.entry_kind NOT NULL,
+    account text NOT NULL,
+    resource text,
+    member text,
+    reservation text,
+    reservation_uuid uuid,
+    key text,
+    reason text,
+    api_key text,
+    moves text
+);
+
+
+--
+-- Name: journal; Type: VIEW; Schema: quota; Owner: -
+--
+
+CREATE VIEW quota.journal AS
+ SELECT entries.account,
+    entries.at,
+    entries.id,
+    entries.kind,
+    entries.resource,
+    entries.member,
+    COALESCE(entries.reservation, (entries.reservation_uuid)::text) AS reservation,
+    entries.key,
+    entries.amount,
+    ((COALESCE(entries.from_allowance, (0)::bigint) + COALESCE(entries.from_grants, (0)::bigint)) + COALESCE(entries.from_overage, (0)::bigint)) AS net,
+    COALESCE(entries.from_allowance, (0)::bigint) AS from_allowance,
+    COALESCE(entries.from_grants, (0)::bigint) AS from_grants,
+    COALESCE(entries.from_overage, (0)::bigint) AS from_overage,
+    COALESCE(entries.uncovered, (0)::bigint) AS uncovered,
+    entries.reason,
+    entries.api_key,
+    quota.unpack(entries.moves) AS moves
+   FROM quota.entries;
+
+
+--
+-- Name: append(quota.journal[]); Type: FUNCTION; Schema: quota; Owner: -
+--
+
+CREATE FUNCTION quota.append(p_entries quota.journal[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    v_entry quota.journal;
+    v_uuid uuid;
+BEGIN
+    FOREACH v_entry IN ARRAY p_entries LOOP
+        -- Only the spelling that a uuid is read back in. Any other is another id.
+        v_uuid := CASE WHEN v_entry.reservation ~ '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$'
+            THEN v_entry.reservation END;
+        INSERT INTO quota.entries (
+            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
+            member, reservation, reservation_uuid, key, reason, api_key, moves)
+        VALUES (
+            v_entry.at, v_entry.amount, nullif(v_entry.from_allowance, 0), nullif(v_entry.from_grants, 0),
+            nullif(v_entry.from_overage, 0), nullif(v_entry.uncovered, 0), v_entry.kind, v_entry.account,
+            v_entry.resource, v_entry.member, CASE WHEN v_uuid IS NULL THEN v_entry.reservation END, v_uuid,
+            v_entry.key, v_entry.reason, v_entry.api_key, quota.pack(v_entry.moves));
+    END LOOP;
+END $_$;
 
 
 --
@@ -471,43 +559,19 @@ END $$;
 
 
 --
--- Name: entries; Type: TABLE; Schema: quota; Owner: -
+-- Name: bill(quota.journal, quota.counter_kind, bigint); Type: FUNCTION; Schema: quota; Owner: -
 --
 
-CREATE TABLE quota.entries (
-    at timestamp with time zone NOT NULL,
-    id bigint NOT NULL,
-    amount bigint NOT NULL,
-    from_allowance bigint,
-    from_grants bigint,
-    from_overage bigint,
-    uncovered bigint,
-    kind quota.entry_kind NOT NULL,
-    account text NOT NULL,
-    resource text,
-    member text,
-    reservation text,
-    key text,
-    reason text,
-    api_key text,
-    moves text NOT NULL
-);
-
-
---
--- Name: bill(quota.entries, quota.counter_kind, bigint); Type: FUNCTION; Schema: quota; Owner: -
---
-
-CREATE FUNCTION quota.bill(p_entry quota.entries, p_payer quota.counter_kind, p_units bigint) RETURNS quota.entries
+CREATE FUNCTION quota.bill(p_entry quota.journal, p_payer quota.counter_kind, p_units bigint) RETURNS quota.journal
     LANGUAGE plpgsql IMMUTABLE
     AS $$
 BEGIN
     IF p_payer = 'allowance' THEN
-        p_entry.from_allowance := nullif(coalesce(p_entry.from_allowance, 0) + p_units, 0);
+        p_entry.from_allowance := coalesce(p_entry.from_allowance, 0) + p_units;
     ELSIF p_payer = 'grant' THEN
-        p_entry.from_grants := nullif(coalesce(p_entry.from_grants, 0) + p_units, 0);
+        p_entry.from_grants := coalesce(p_entry.from_grants, 0) + p_units;
     ELSIF p_payer = 'overage' THEN
-        p_entry.from_overage := nullif(coalesce(p_entry.from_overage, 0) + p_units, 0);
+        p_entry.from_overage := coalesce(p_entry.from_overage, 0) + p_units;
     END IF;
     RETURN p_entry;
 END $$;
@@ -558,6 +622,41 @@ END $$;
 
 
 --
+-- Name: checkpoints(quota.journal[]); Type: FUNCTION; Schema: quota; Owner: -
+--
+
+CREATE FUNCTION quota.checkpoints(p_entries quota.journal[]) RETURNS quota.journal[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH numbered AS (
+            SELECT *, dense_rank() OVER (
+                       ORDER BY resource, member, least(from_allowance, from_grants, from_overage) < 0) AS line
+              FROM unnest(p_entries)
+        ), moved AS (
+            SELECT line, moves[i][1] AS counter, sum(moves[i][2])::bigint AS used, sum(moves[i][3])::bigint AS held
+              FROM numbered, generate_subscripts(moves, 1) i
+             GROUP BY 1, 2
+        ), moves AS (
+            SELECT line, array_agg(ARRAY[counter, used, held] ORDER BY counter) AS moves
+              FROM moved WHERE (used, held) <> (0, 0) GROUP BY line
+        ), sums AS (
+            SELECT line, account, resource, member, min(at) AS first_at,
+                   max(CASE kind WHEN 'checkpoint' THEN key::timestamptz ELSE at END) AS last_at,
+                   sum(net) AS net, sum(from_allowance) AS from_allowance, sum(from_grants) AS from_grants,
+                   sum(from_overage) AS from_overage, sum(uncovered) AS uncovered
+              FROM numbered GROUP BY line, account, resource, member
+        )
+        SELECT ROW(account, first_at, NULL, 'checkpoint', resource, member, NULL,
+                   to_char(last_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), abs(net), net,
+                   from_allowance, from_grants, from_overage, uncovered, NULL, NULL, moves)::quota.journal
+          FROM sums LEFT JOIN moves USING (line)
+         WHERE moves IS NOT NULL OR (from_allowance, from_grants, from_overage, uncovered) <> (0, 0, 0, 0));
+END $$;
+
+
+--
 -- Name: choose_plan(quota.accounts, timestamp with time zone, text, text); Type: FUNCTION; Schema: quota; Owner: -
 --
 
@@ -602,20 +701,20 @@ END $$;
 CREATE TABLE quota.reservations (
     created_at timestamp with time zone NOT NULL,
     expires_at timestamp with time zone,
-    reserved bigint NOT NULL,
-    committed bigint NOT NULL,
-    refunded bigint NOT NULL,
-    uncovered bigint NOT NULL,
+    changed_at timestamp with time zone,
     used_so_far bigint,
     fingerprint bigint,
     state quota.reservation_state NOT NULL,
+    reserved numeric(16,0) NOT NULL,
+    committed numeric(16,0) NOT NULL,
+    refunded numeric(16,0) NOT NULL,
+    uncovered numeric(16,0) NOT NULL,
     account text NOT NULL,
     id text NOT NULL,
     resource text,
     member text,
-    parts text NOT NULL,
-    metadata jsonb,
-    changed_at timestamp with time zone
+    parts text,
+    metadata jsonb
 );
 
 
@@ -628,7 +727,7 @@ CREATE FUNCTION quota.close(p_account quota.accounts, p_reservation quota.reserv
     AS $$
 DECLARE
     v_closed quota.reservations := p_reservation;
-    v_entry quota.entries := quota.new_entry(p_account.account, p_kind, p_call, p_at);
+    v_entry quota.journal := quota.new_entry(p_account.account, p_kind, p_call, p_at);
 BEGIN
     v_closed.state := CASE p_kind WHEN 'commit' THEN 'committed' WHEN 'release' THEN 'released' ELSE 'expired' END;
     v_closed.committed := p_cost;
@@ -756,65 +855,32 @@ CREATE FUNCTION quota.fold(p_account text, p_merge_from timestamp with time zone
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_entries quota.entries[];
-    v_earlier quota.entries[];
+    v_entries quota.journal[];
     v_members text[];
     v_ids text[];
-    v_sum record;
+    v_checkpoint quota.journal;
 BEGIN
     -- Grants stay, because the audit checks each grant's size against them.
-    WITH removed AS (
-        DELETE FROM quota.entries e
-         WHERE account = p_account AND at >= p_from AND at < p_to AND kind NOT IN ('grant', 'revoke')
-        RETURNING e AS entry, member, reservation)
-    SELECT array_agg(entry), array_agg(DISTINCT coalesce(member, '')), array_agg(DISTINCT reservation), count(*)
-      INTO v_entries, v_members, v_ids, entries FROM removed;
+    SELECT array_agg(j), array_agg(DISTINCT coalesce(member, '')), array_agg(DISTINCT reservation), count(*)
+      INTO v_entries, v_members, v_ids, entries FROM quota.journal j
+     WHERE account = p_account AND at >= p_from AND at < p_to AND kind NOT IN ('grant', 'revoke');
+    DELETE FROM quota.entries
+     WHERE account = p_account AND at >= p_from AND at < p_to AND kind NOT IN ('grant', 'revoke');
 
     DELETE FROM quota.reservations
      WHERE account = p_account AND id = ANY (v_ids) AND state <> 'held' AND coalesce(changed_at, created_at) < p_to;
     GET DIAGNOSTICS reservations = ROW_COUNT;
 
-    WITH removed AS (
-        DELETE FROM quota.entries e
+    FOR v_checkpoint IN
+        SELECT * FROM quota.journal
          WHERE account = p_account AND at >= p_merge_from AND at < p_from AND kind = 'checkpoint'
            AND coalesce(member, '') = ANY (v_members)
-        RETURNING e AS entry)
-    SELECT array_agg(entry) INTO v_earlier FROM removed;
-
-    FOR v_sum IN
-        WITH numbered AS (
-            SELECT *, dense_rank() OVER (
-                       ORDER BY resource, member, least(from_allowance, from_grants, from_overage, 0) < 0) AS line
-              FROM unnest(v_entries || v_earlier)
-        ), moved AS (
-            SELECT line, move[i][1] AS counter, sum(move[i][2])::bigint AS used, sum(move[i][3])::bigint AS held
-              FROM numbered, CAST(moves AS bigint[]) move, generate_subscripts(move, 1) i
-             GROUP BY 1, 2
-        ), moves AS (
-            SELECT line, array_agg(ARRAY[counter, used, held] ORDER BY counter) AS moves
-              FROM moved WHERE (used, held) <> (0, 0) GROUP BY line
-        ), sums AS (
-            SELECT line, resource, member, min(at) AS first_at,
-                   max(CASE kind WHEN 'checkpoint' THEN key::timestamptz ELSE at END) AS last_at,
-                   nullif(sum(from_allowance), 0)::bigint AS from_allowance,
-                   nullif(sum(from_grants), 0)::bigint AS from_grants,
-                   nullif(sum(from_overage), 0)::bigint AS from_overage,
-                   nullif(sum(uncovered), 0)::bigint AS uncovered
-              FROM numbered GROUP BY line, resource, member
-        )
-        SELECT sums.*, coalesce(moves, '{}')::text AS moves,
-               to_char(last_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS key,
-               abs(coalesce(from_allowance, 0) + coalesce(from_grants, 0) + coalesce(from_overage, 0)) AS amount
-          FROM sums LEFT JOIN moves USING (line)
-         WHERE num_nonnulls(moves, from_allowance, from_grants, from_overage, uncovered) > 0
     LOOP
-        INSERT INTO quota.entries (
-            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
-            member, key, moves)
-        VALUES (
-            v_sum.first_at, v_sum.amount, v_sum.from_allowance, v_sum.from_grants, v_sum.from_overage, v_sum.uncovered,
-            'checkpoint', p_account, v_sum.resource, v_sum.member, v_sum.key, v_sum.moves);
+        v_entries := v_entries || v_checkpoint;
+        DELETE FROM quota.entries WHERE account = p_account AND at = v_checkpoint.at AND id = v_checkpoint.id;
     END LOOP;
+
+    PERFORM quota.append(quota.checkpoints(v_entries));
 END $$;
 
 
@@ -826,7 +892,7 @@ CREATE FUNCTION quota."grant"(p_account quota.accounts, p_call jsonb, p_now time
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_entry quota.entries := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
+    v_entry quota.journal := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
     v_ends_at timestamptz := coalesce(p_call ->> 'expires_at', 'infinity');
     v_grant quota.grants;
     v_counter quota.counters;
@@ -968,11 +1034,11 @@ END $$;
 -- Name: new_entry(text, quota.entry_kind, jsonb, timestamp with time zone); Type: FUNCTION; Schema: quota; Owner: -
 --
 
-CREATE FUNCTION quota.new_entry(p_account text, p_kind quota.entry_kind, p_call jsonb, p_at timestamp with time zone) RETURNS quota.entries
+CREATE FUNCTION quota.new_entry(p_account text, p_kind quota.entry_kind, p_call jsonb, p_at timestamp with time zone) RETURNS quota.journal
     LANGUAGE plpgsql IMMUTABLE
     AS $$
 DECLARE
-    v_entry quota.entries;
+    v_entry quota.journal;
 BEGIN
     v_entry.account := p_account;
     v_entry.kind := p_kind;
@@ -1062,6 +1128,17 @@ END $$;
 
 
 --
+-- Name: pack(bigint[]); Type: FUNCTION; Schema: quota; Owner: -
+--
+
+CREATE FUNCTION quota.pack(p_triples bigint[]) RETURNS text
+    LANGUAGE sql STABLE
+    AS $$
+    SELECT nullif(btrim(replace(p_triples::text, '},{', ' '), '{}'), '')
+$$;
+
+
+--
 -- Name: period(text, text, timestamp with time zone, timestamp with time zone); Type: FUNCTION; Schema: quota; Owner: -
 --
 
@@ -1100,14 +1177,14 @@ END $$;
 
 
 --
--- Name: post(quota.entries[], quota.counters[]); Type: FUNCTION; Schema: quota; Owner: -
+-- Name: post(quota.journal[], quota.counters[]); Type: FUNCTION; Schema: quota; Owner: -
 --
 
-CREATE FUNCTION quota.post(p_entries quota.entries[], p_slots quota.counters[] DEFAULT '{}'::quota.counters[]) RETURNS void
+CREATE FUNCTION quota.post(p_entries quota.journal[], p_slots quota.counters[] DEFAULT '{}'::quota.counters[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_entry quota.entries;
+    v_entry quota.journal;
     v_move bigint[];
     v_ids bigint[] := '{}';  -- the counters that move, and at the same positions their totals
     v_all_used bigint[];
@@ -1120,16 +1197,10 @@ DECLARE
     v_slot quota.counters;
     v_counter quota.counters;
 BEGIN
+    PERFORM quota.append(p_entries);
     FOREACH v_entry IN ARRAY p_entries LOOP
-        INSERT INTO quota.entries (
-            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
-            member, reservation, key, reason, api_key, moves)
-        VALUES (
-            v_entry.at, v_entry.amount, v_entry.from_allowance, v_entry.from_grants, v_entry.from_overage,
-            v_entry.uncovered, v_entry.kind, v_entry.account, v_entry.resource,
-            v_entry.member, v_entry.reservation, v_entry.key, v_entry.reason, v_entry.api_key, v_entry.moves);
         CONTINUE WHEN v_entry.moves = '{}';
-        FOREACH v_move SLICE 1 IN ARRAY v_entry.moves::bigint[] LOOP
+        FOREACH v_move SLICE 1 IN ARRAY v_entry.moves LOOP
             v_at := coalesce(array_position(v_ids, v_move[1]), cardinality(v_ids) + 1);
             v_ids[v_at] := v_move[1];
             v_all_used[v_at] := coalesce(v_all_used[v_at], 0) + v_move[2];
@@ -1351,7 +1422,7 @@ CREATE FUNCTION quota.refund(p_account quota.accounts, p_call jsonb, p_now times
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_entry quota.entries := quota.new_entry(p_account.account, 'refund', p_call, p_now);
+    v_entry quota.journal := quota.new_entry(p_account.account, 'refund', p_call, p_now);
     v_fingerprint bigint := p_call ->> 'fingerprint';
     v_reservation quota.reservations;
     v_refunded quota.reservations;
@@ -1420,10 +1491,10 @@ CREATE TABLE quota.resources (
 
 
 --
--- Name: refuse_debit(quota.accounts, quota.resources, quota.counters[], quota.entries); Type: FUNCTION; Schema: quota; Owner: -
+-- Name: refuse_debit(quota.accounts, quota.resources, quota.counters[], quota.journal); Type: FUNCTION; Schema: quota; Owner: -
 --
 
-CREATE FUNCTION quota.refuse_debit(p_account quota.accounts, p_resource quota.resources, p_slots quota.counters[], p_entry quota.entries) RETURNS json
+CREATE FUNCTION quota.refuse_debit(p_account quota.accounts, p_resource quota.resources, p_slots quota.counters[], p_entry quota.journal) RETURNS json
     LANGUAGE plpgsql STABLE
     AS $$
 DECLARE
@@ -1452,10 +1523,10 @@ END $$;
 
 
 --
--- Name: reprice(quota.accounts, quota.reservations, quota.reservations, quota.entries); Type: FUNCTION; Schema: quota; Owner: -
+-- Name: reprice(quota.accounts, quota.reservations, quota.reservations, quota.journal); Type: FUNCTION; Schema: quota; Owner: -
 --
 
-CREATE FUNCTION quota.reprice(p_account quota.accounts, p_old quota.reservations, p_new quota.reservations, p_entry quota.entries) RETURNS quota.reservations
+CREATE FUNCTION quota.reprice(p_account quota.accounts, p_old quota.reservations, p_new quota.reservations, p_entry quota.journal) RETURNS quota.reservations
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -1463,7 +1534,7 @@ DECLARE
     v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved
         ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
     v_cost bigint := p_new.committed - p_new.uncovered - p_new.refunded;
-    v_old_parts bigint[] := p_old.parts;
+    v_old_parts bigint[] := quota.unpack(p_old.parts);
     v_parts bigint[] := '{}';
     v_moves bigint[] := '{}';
     v_counter quota.counters;
@@ -1510,10 +1581,10 @@ BEGIN
     p_entry.resource := p_old.resource;
     p_entry.member := p_old.member;
     p_entry.reservation := p_old.id;
-    p_entry.uncovered := nullif(p_new.uncovered - p_old.uncovered, 0);
+    p_entry.uncovered := p_new.uncovered - p_old.uncovered;
     PERFORM quota.post(ARRAY[p_entry], v_slots);
 
-    p_new.parts := v_parts;
+    p_new.parts := quota.pack(v_parts);
     UPDATE quota.reservations
        SET state = p_new.state, committed = p_new.committed, refunded = p_new.refunded,
            uncovered = p_new.uncovered, parts = p_new.parts, metadata = p_new.metadata, changed_at = p_entry.at
@@ -1555,8 +1626,8 @@ DECLARE
     v_slots quota.counters[] := quota.slots(p_account, v_name, v_member, p_now);
     v_resource quota.resources;
     v_call jsonb;
-    v_entry quota.entries;
-    v_entries quota.entries[] := '{}';
+    v_entry quota.journal;
+    v_entries quota.journal[] := '{}';
     v_reservation quota.reservations;
     v_split record;
     v_due_at timestamptz;
@@ -1594,8 +1665,9 @@ BEGIN
             v_entries := v_entries || v_entry;
 
             v_reservation := ROW(
-                p_now, NULL, v_entry.amount, v_entry.amount, 0, 0, NULL, v_call ->> 'fingerprint', 'committed',
-                p_account.account, v_entry.reservation, v_name, v_member, v_split.parts, v_call -> 'metadata', NULL);
+                p_now, NULL, NULL, NULL, v_call ->> 'fingerprint', 'committed', v_entry.amount, v_entry.amount, 0, 0,
+                p_account.account, v_entry.reservation, v_name, v_member, quota.pack(v_split.parts),
+                v_call -> 'metadata');
             IF v_entry.kind = 'reserve' THEN
                 v_reservation.state := 'held';
                 v_reservation.committed := 0;
@@ -1763,8 +1835,8 @@ BEGIN
 
     IF NOT FOUND AND v_op = 'release' THEN
         -- The reserve may still be on its way. With the id taken, it cannot land.
-        INSERT INTO quota.reservations (account, id, state, created_at, reserved, committed, refunded, uncovered, parts)
-        VALUES (p_account.account, v_id, 'released', p_now, 0, 0, 0, 0, '{}')
+        INSERT INTO quota.reservations (account, id, state, created_at, reserved, committed, refunded, uncovered)
+        VALUES (p_account.account, v_id, 'released', p_now, 0, 0, 0, 0)
         RETURNING * INTO v_reservation;
     ELSIF NOT FOUND THEN
         RETURN quota.unknown_reservation(v_id);
@@ -1826,16 +1898,15 @@ END $$;
 
 
 --
--- Name: split(quota.counters[], quota.entries, bigint, bigint); Type: FUNCTION; Schema: quota; Owner: -
+-- Name: split(quota.counters[], quota.journal, bigint, bigint); Type: FUNCTION; Schema: quota; Owner: -
 --
 
-CREATE FUNCTION quota.split(INOUT slots quota.counters[], INOUT entry quota.entries, p_from bigint, p_to bigint, OUT parts bigint[]) RETURNS record
+CREATE FUNCTION quota.split(INOUT slots quota.counters[], INOUT entry quota.journal, p_from bigint, p_to bigint, OUT parts bigint[]) RETURNS record
     LANGUAGE plpgsql IMMUTABLE
     AS $$
 DECLARE
     v_holds boolean := entry.kind = 'reserve';
     v_paid_to bigint := p_from;
-    v_moves bigint[] := entry.moves;
     v_slot quota.counters;
     v_from bigint;
     v_units bigint;
@@ -1856,15 +1927,14 @@ BEGIN
         parts := parts || ARRAY[[v_slot.id, v_from, v_from + v_units]];
         IF v_holds THEN
             v_slot.held := v_slot.held + v_units;
-            v_moves := v_moves || ARRAY[[v_slot.id, 0, v_units]];
+            entry.moves := entry.moves || ARRAY[[v_slot.id, 0, v_units]];
         ELSE
             v_slot.used := v_slot.used + v_units;
-            v_moves := v_moves || ARRAY[[v_slot.id, v_units, 0]];
+            entry.moves := entry.moves || ARRAY[[v_slot.id, v_units, 0]];
             entry := quota.bill(entry, v_slot.kind, v_units);
         END IF;
         slots[i] := v_slot;
     END LOOP;
-    entry.moves := v_moves;
 END $$;
 
 
@@ -2025,31 +2095,6 @@ CREATE TABLE quota.grants (
     reason text,
     created_at timestamp with time zone NOT NULL
 );
-
-
---
--- Name: journal; Type: VIEW; Schema: quota; Owner: -
---
-
-CREATE VIEW quota.journal AS
- SELECT entries.account,
-    entries.at,
-    entries.id,
-    entries.kind,
-    entries.resource,
-    entries.member,
-    entries.reservation,
-    entries.key,
-    entries.amount,
-    ((COALESCE(entries.from_allowance, (0)::bigint) + COALESCE(entries.from_grants, (0)::bigint)) + COALESCE(entries.from_overage, (0)::bigint)) AS net,
-    COALESCE(entries.from_allowance, (0)::bigint) AS from_allowance,
-    COALESCE(entries.from_grants, (0)::bigint) AS from_grants,
-    COALESCE(entries.from_overage, (0)::bigint) AS from_overage,
-    COALESCE(entries.uncovered, (0)::bigint) AS uncovered,
-    entries.reason,
-    entries.api_key,
-    (entries.moves)::bigint[] AS moves
-   FROM quota.entries;
 
 
 --
@@ -2357,7 +2402,7 @@ INSERT INTO quota.alembic_version VALUES
 --
 
 INSERT INTO quota.api_keys VALUES
-	('39eff8d3', 'of the dump, and nothing else', 'admin', '\x468154d85d6e665f73c7164cdc03be099b664c5ef0934a5773bbbdd4c8f76e63', '2026-12-25 15:04:01.462403+00', NULL);
+	('c539328c', 'of the dump, and nothing else', 'admin', '\x1e2d8e22b858ba6341c499de1083661fb855481badee7678ee09fd924421cd1e', '2026-12-25 18:43:09.843875+00', NULL);
 
 
 --
@@ -2410,24 +2455,25 @@ INSERT INTO quota.counters VALUES
 --
 
 INSERT INTO quota.entries VALUES
-	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, '39eff8d3', '{{1,4500,0},{3,4500,0},{4,4500,0}}'),
-	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, '39eff8d3', '{{1,0,300},{3,0,300},{6,0,300},{5,0,1}}'),
-	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, '39eff8d3', '{{1,900,0}}'),
-	('2026-05-30 12:01:00+00', 4, 120, 120, NULL, NULL, NULL, 'expire', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, '{{1,120,-300},{3,120,-300},{6,120,-300},{5,0,-1}}'),
-	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'welcome', 'Welcome', '39eff8d3', '{}'),
-	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '39eff8d3', '{}'),
-	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, 'mistake', NULL, '39eff8d3', '{}'),
-	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, '39eff8d3', '{{9,0,100},{11,0,100},{12,0,100},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 9, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, '39eff8d3', '{{9,0,50},{11,0,50},{13,0,50},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 10, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, '39eff8d3', '{{9,0,-50},{11,0,-50},{13,0,-50},{5,0,-1}}'),
-	('2026-07-01 12:00:00+00', 11, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '39eff8d3', '{{9,0,4900},{7,0,100},{11,0,5000},{14,0,5000},{5,0,1}}'),
-	('2026-07-01 12:00:00+00', 12, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, '39eff8d3', '{{9,4900,-4900},{7,100,-100},{11,5000,-5000},{14,5000,-5000},{5,0,-1},{7,400,0},{10,400,0},{11,800,0},{14,800,0}}'),
-	('2026-07-01 12:00:00+00', 13, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', 'part', 'Cut short', '39eff8d3', '{{10,-150,0},{11,-150,0},{14,-150,0}}'),
-	('2026-07-01 12:00:00+00', 14, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, 'import', 'Imported', '39eff8d3', '{{1,400,0}}'),
-	('2026-07-01 12:00:00+00', 15, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '39eff8d3', '{{1,0,500},{2,0,1}}'),
-	('2026-07-01 12:00:00+00', 16, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, '39eff8d3', '{{1,500,-500},{2,0,-1},{1,100,0}}'),
-	('2026-07-01 12:00:00+00', 17, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '39eff8d3', '{}'),
-	('2026-07-01 12:00:00+00', 18, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2e85e1JCx-q9GHcHY', NULL, NULL, '39eff8d3', '{{4,1,0}}');
+	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, NULL, 'c539328c', '1,4500,0 3,4500,0 4,4500,0'),
+	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, 'c539328c', '1,0,300 3,0,300 6,0,300 5,0,1'),
+	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, NULL, 'c539328c', '1,900,0'),
+	('2026-05-30 12:01:00+00', 4, 120, 120, NULL, NULL, NULL, 'expire', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, NULL, '1,120,-300 3,120,-300 6,120,-300 5,0,-1'),
+	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'welcome', 'Welcome', 'c539328c', NULL),
+	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, 'c539328c', NULL),
+	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, 'c539328c', NULL),
+	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, NULL, 'c539328c', '9,0,100 11,0,100 12,0,100 5,0,1'),
+	('2026-07-01 12:00:00+00', 9, 0, NULL, NULL, NULL, NULL, 'charge', 'acme', 'tokens', NULL, NULL, '0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05', NULL, NULL, 'c539328c', NULL),
+	('2026-07-01 12:00:00+00', 10, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, 'c539328c', '9,0,50 11,0,50 13,0,50 5,0,1'),
+	('2026-07-01 12:00:00+00', 11, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, 'c539328c', '9,0,-50 11,0,-50 13,0,-50 5,0,-1'),
+	('2026-07-01 12:00:00+00', 12, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, 'c539328c', '9,0,4900 7,0,100 11,0,5000 14,0,5000 5,0,1'),
+	('2026-07-01 12:00:00+00', 13, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, 'c539328c', '9,4900,-4900 7,100,-100 11,5000,-5000 14,5000,-5000 5,0,-1 7,400,0 10,400,0 11,800,0 14,800,0'),
+	('2026-07-01 12:00:00+00', 14, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', NULL, 'part', 'Cut short', 'c539328c', '10,-150,0 11,-150,0 14,-150,0'),
+	('2026-07-01 12:00:00+00', 15, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, NULL, 'import', 'Imported', 'c539328c', '1,400,0'),
+	('2026-07-01 12:00:00+00', 16, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, 'c539328c', '1,0,500 2,0,1'),
+	('2026-07-01 12:00:00+00', 17, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, 'c539328c', '1,500,-500 2,0,-1 1,100,0'),
+	('2026-07-01 12:00:00+00', 18, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', 'c539328c', NULL),
+	('2026-07-01 12:00:00+00', 19, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2eb93el0N0yE2vziE', NULL, NULL, NULL, 'c539328c', '4,1,0');
 
 
 --
@@ -2472,12 +2518,12 @@ INSERT INTO quota.keys VALUES
 --
 
 INSERT INTO quota.outbox VALUES
-	('acme', '6aae17b0-1700-4beb-bb7c-e8d8c4c88b97', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 15:04:01.476742+00', NULL, NULL, NULL),
-	('acme', '3536faa8-3b4b-4cd6-86cf-67c49dde642a', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 15:04:01.496194+00', NULL, NULL, NULL),
-	('são-joão', '0ef93d95-e74d-481c-8ce2-843381e75780', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 15:04:01.535659+00', NULL, NULL, NULL),
-	('acme', 'ec5ed42b-90bd-47b5-b182-421e398a69af', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 15:04:01.546756+00', NULL, NULL, NULL),
-	('acme', '61a7856d-9ce2-4a46-a8dc-b6c1399d2ad3', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 15:04:01.606688+00', NULL, NULL, NULL),
-	('auth0|42', '72dfefd0-b62d-497f-a86c-44a43929996e', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 15:04:01.632465+00', NULL, NULL, NULL);
+	('acme', 'ec1e79b7-a292-47aa-bc02-1dc017c11923', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:43:09.858027+00', NULL, NULL, NULL),
+	('acme', 'ae2a3815-8e88-493f-98fc-789a7b6f6d57', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:43:09.878739+00', NULL, NULL, NULL),
+	('são-joão', 'ac2fd52f-c694-4646-a81b-e1c7fd62fad1', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:43:09.919994+00', NULL, NULL, NULL),
+	('acme', 'c7c7d31f-c03b-4aba-abbf-25669e01ceea', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 18:43:09.930907+00', NULL, NULL, NULL),
+	('acme', '1797f613-88ff-4c12-9a9a-d3817d9f0e0c', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 18:43:09.992952+00', NULL, NULL, NULL),
+	('auth0|42', 'ffe487fe-3474-49db-bb7e-268080ff186f', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 18:43:10.020055+00', NULL, NULL, NULL);
 
 
 --
@@ -2493,7 +2539,7 @@ INSERT INTO quota.payments VALUES
 --
 
 INSERT INTO quota.plan_changes VALUES
-	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '39eff8d3');
+	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', 'c539328c');
 
 
 --
@@ -2545,7 +2591,7 @@ amount = 2000
 
 [operations.lookup]
 resource = "requests"
-', '2026-12-25 15:04:01.421438+00');
+', '2026-12-25 18:43:09.804379+00');
 
 
 --
@@ -2562,7 +2608,7 @@ INSERT INTO quota.refusal_totals VALUES
 --
 
 INSERT INTO quota.refusals VALUES
-	('2026-07-01 12:00:00+00', '5063f188-0174-4946-b4dc-b0376f0849e6', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', '9ce105a7-7932-41da-9b5c-f048fa360b51', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
 
 
 --
@@ -2570,15 +2616,16 @@ INSERT INTO quota.refusals VALUES
 --
 
 INSERT INTO quota.reservations VALUES
-	('2026-05-30 12:00:00+00', NULL, 4500, 4500, 0, 0, NULL, 5313547474747821955, 'committed', 'acme', 'last-month', 'tokens', 'ana', '{{1,0,4500},{3,0,4500},{4,0,4500}}', NULL, NULL),
-	('2026-05-30 12:00:00+00', NULL, 900, 900, 0, 0, NULL, -8595934307253841467, 'committed', 'são-joão', 'yesteryear', 'tokens', NULL, '{{1,0,900}}', '{"n": [1, 2.5], "modelo": "grande"}', NULL),
-	('2026-05-30 12:00:00+00', '2026-05-30 12:01:00+00', 300, 120, 0, 0, 120, 3037008098114895756, 'expired', 'acme', 'expired', 'tokens', NULL, '{{1,0,120},{3,0,120},{6,0,120}}', NULL, '2026-05-30 12:01:00+00'),
-	('2026-07-01 12:00:00+00', '2026-07-01 13:00:00+00', 100, 0, 0, 0, NULL, 343019994795022807, 'held', 'acme', 'held', 'tokens', 'bo', '{{9,0,100},{11,0,100},{12,0,100},{5,0,1}}', NULL, NULL),
-	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 50, 0, 0, 0, NULL, 2969660293466481407, 'released', 'acme', 'released', 'tokens', NULL, '{}', NULL, '2026-07-01 12:00:00+00'),
-	('2026-07-01 12:00:00+00', NULL, 0, 0, 0, 0, NULL, NULL, 'released', 'acme', 'never-arrived', NULL, NULL, '{}', NULL, NULL),
-	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 5000, 5800, 150, 0, NULL, -5565817969477347340, 'committed', 'acme', 'three-payers', 'tokens', 'ana', '{{9,0,4900},{7,4900,5000},{11,0,5000},{14,0,5000},{7,5000,5400},{10,5400,5650},{11,5000,5650},{14,5000,5650}}', NULL, '2026-07-01 12:00:00+00'),
-	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', 500, 900, 0, 300, NULL, -2321861097156432375, 'committed', 'auth0|42', 'uncovered', 'tokens', NULL, '{{1,0,500},{1,500,600}}', NULL, '2026-07-01 12:00:00+00'),
-	('2026-07-01 12:00:00+00', NULL, 1, 1, 0, 0, NULL, 1804352246323762329, 'committed', 'são-joão', '6b2e85e1JCx-q9GHcHY', 'requests', NULL, '{{4,0,1}}', NULL, NULL);
+	('2026-05-30 12:00:00+00', NULL, NULL, NULL, 5313547474747821955, 'committed', 4500, 4500, 0, 0, 'acme', 'last-month', 'tokens', 'ana', '1,0,4500 3,0,4500 4,0,4500', NULL),
+	('2026-05-30 12:00:00+00', NULL, NULL, NULL, -8595934307253841467, 'committed', 900, 900, 0, 0, 'são-joão', 'yesteryear', 'tokens', NULL, '1,0,900', '{"n": [1, 2.5], "modelo": "grande"}'),
+	('2026-05-30 12:00:00+00', '2026-05-30 12:01:00+00', '2026-05-30 12:01:00+00', 120, 3037008098114895756, 'expired', 300, 120, 0, 0, 'acme', 'expired', 'tokens', NULL, '1,0,120 3,0,120 6,0,120', NULL),
+	('2026-07-01 12:00:00+00', '2026-07-01 13:00:00+00', NULL, NULL, 343019994795022807, 'held', 100, 0, 0, 0, 'acme', 'held', 'tokens', 'bo', '9,0,100 11,0,100 12,0,100 5,0,1', NULL),
+	('2026-07-01 12:00:00+00', NULL, NULL, NULL, -7078634443342646152, 'committed', 0, 0, 0, 0, 'acme', '0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05', 'tokens', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, 2969660293466481407, 'released', 50, 0, 0, 0, 'acme', 'released', 'tokens', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', NULL, NULL, NULL, NULL, 'released', 0, 0, 0, 0, 'acme', 'never-arrived', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, -5565817969477347340, 'committed', 5000, 5800, 150, 0, 'acme', 'three-payers', 'tokens', 'ana', '9,0,4900 7,4900,5000 11,0,5000 14,0,5000 7,5000,5400 10,5400,5650 11,5000,5650 14,5000,5650', NULL),
+	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, -2321861097156432375, 'committed', 500, 900, 0, 300, 'auth0|42', 'uncovered', 'tokens', NULL, '1,0,500 1,500,600', NULL),
+	('2026-07-01 12:00:00+00', NULL, NULL, NULL, 1804352246323762329, 'committed', 1, 1, 0, 0, 'são-joão', '6b2eb93el0N0yE2vziE', 'requests', NULL, '4,0,1', NULL);
 
 
 --
@@ -2625,7 +2672,7 @@ INSERT INTO quota.traffic_addresses VALUES
 --
 
 INSERT INTO quota.traffic_writers VALUES
-	('d02beb84-8299-4f24-a1c4-6648bf1b37eb', 1, '2026-12-25 15:04:01.798554+00');
+	('0e466deb-b16a-4ba5-88d5-0a5a48073fde', 1, '2026-12-25 18:43:10.178037+00');
 
 
 --
@@ -2633,14 +2680,14 @@ INSERT INTO quota.traffic_writers VALUES
 --
 
 INSERT INTO quota.webhook_events VALUES
-	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 15:05:01.642769+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
+	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 18:44:10.030868+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
 
 
 --
 -- Name: entries_id_seq; Type: SEQUENCE SET; Schema: quota; Owner: -
 --
 
-SELECT pg_catalog.setval('quota.entries_id_seq', 18, true);
+SELECT pg_catalog.setval('quota.entries_id_seq', 19, true);
 
 
 --
@@ -2915,7 +2962,7 @@ CREATE INDEX counters_allowances ON quota.counters USING btree (ends_at) WHERE (
 -- Name: entries_of_trouble; Type: INDEX; Schema: quota; Owner: -
 --
 
-CREATE INDEX entries_of_trouble ON quota.entries USING btree (at) WHERE ((kind = 'expire'::quota.entry_kind) OR (uncovered <> 0));
+CREATE INDEX entries_of_trouble ON quota.entries USING btree (at) WHERE ((kind = 'expire'::quota.entry_kind) OR (COALESCE(uncovered, (0)::bigint) <> 0));
 
 
 --

@@ -3,7 +3,7 @@
 CREATE FUNCTION quota.adjust(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_entry quota.entries := quota.new_entry(p_account.account, 'adjust', p_call, p_now);
+    v_entry quota.journal := quota.new_entry(p_account.account, 'adjust', p_call, p_now);
     v_fingerprint bigint := p_call ->> 'fingerprint';
     v_slots quota.counters[] := quota.slots(p_account, v_entry.resource, NULL, p_now);
     v_earlier bigint;

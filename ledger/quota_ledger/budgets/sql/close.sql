@@ -6,7 +6,7 @@ CREATE FUNCTION quota.close(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_closed quota.reservations := p_reservation;
-    v_entry quota.entries := quota.new_entry(p_account.account, p_kind, p_call, p_at);
+    v_entry quota.journal := quota.new_entry(p_account.account, p_kind, p_call, p_at);
 BEGIN
     v_closed.state := CASE p_kind WHEN 'commit' THEN 'committed' WHEN 'release' THEN 'released' ELSE 'expired' END;
     v_closed.committed := p_cost;

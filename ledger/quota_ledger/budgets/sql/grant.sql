@@ -4,7 +4,7 @@
 CREATE FUNCTION quota.grant(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_entry quota.entries := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
+    v_entry quota.journal := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
     v_ends_at timestamptz := coalesce(p_call ->> 'expires_at', 'infinity');
     v_grant quota.grants;
     v_counter quota.counters;

@@ -1,9 +1,9 @@
 -- The entry that a call will post, with no moves yet. Pure.
 CREATE FUNCTION quota.new_entry(p_account text, p_kind quota.entry_kind, p_call jsonb, p_at timestamptz)
-RETURNS quota.entries
+RETURNS quota.journal
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    v_entry quota.entries;
+    v_entry quota.journal;
 BEGIN
     v_entry.account := p_account;
     v_entry.kind := p_kind;

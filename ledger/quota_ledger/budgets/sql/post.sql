@@ -2,10 +2,10 @@
 -- `held`. Each counter is written once, however many entries move it. A debit must fit the size that
 -- its slot has in p_slots, and stamps that size for the CHECK; other moves leave the size alone.
 -- Locks: the caller holds the account.
-CREATE FUNCTION quota.post(p_entries quota.entries[], p_slots quota.counters[] DEFAULT '{}') RETURNS void
+CREATE FUNCTION quota.post(p_entries quota.journal[], p_slots quota.counters[] DEFAULT '{}') RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_entry quota.entries;
+    v_entry quota.journal;
     v_move bigint[];
     v_ids bigint[] := '{}';  -- the counters that move, and at the same positions their totals
     v_all_used bigint[];
@@ -18,16 +18,10 @@ DECLARE
     v_slot quota.counters;
     v_counter quota.counters;
 BEGIN
+    PERFORM quota.append(p_entries);
     FOREACH v_entry IN ARRAY p_entries LOOP
-        INSERT INTO quota.entries (
-            at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
-            member, reservation, key, reason, api_key, moves)
-        VALUES (
-            v_entry.at, v_entry.amount, v_entry.from_allowance, v_entry.from_grants, v_entry.from_overage,
-            v_entry.uncovered, v_entry.kind, v_entry.account, v_entry.resource,
-            v_entry.member, v_entry.reservation, v_entry.key, v_entry.reason, v_entry.api_key, v_entry.moves);
         CONTINUE WHEN v_entry.moves = '{}';
-        FOREACH v_move SLICE 1 IN ARRAY v_entry.moves::bigint[] LOOP
+        FOREACH v_move SLICE 1 IN ARRAY v_entry.moves LOOP
             v_at := coalesce(array_position(v_ids, v_move[1]), cardinality(v_ids) + 1);
             v_ids[v_at] := v_move[1];
             v_all_used[v_at] := coalesce(v_all_used[v_at], 0) + v_move[2];

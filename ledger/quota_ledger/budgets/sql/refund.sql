@@ -3,7 +3,7 @@
 CREATE FUNCTION quota.refund(p_account quota.accounts, p_call jsonb, p_now timestamptz) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_entry quota.entries := quota.new_entry(p_account.account, 'refund', p_call, p_now);
+    v_entry quota.journal := quota.new_entry(p_account.account, 'refund', p_call, p_now);
     v_fingerprint bigint := p_call ->> 'fingerprint';
     v_reservation quota.reservations;
     v_refunded quota.reservations;

@@ -1,6 +1,6 @@
 -- Why a new reserve or charge may not pass, or NULL if it may. Pure.
 CREATE FUNCTION quota.refuse_debit(
-    p_account quota.accounts, p_resource quota.resources, p_slots quota.counters[], p_entry quota.entries
+    p_account quota.accounts, p_resource quota.resources, p_slots quota.counters[], p_entry quota.journal
 ) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE

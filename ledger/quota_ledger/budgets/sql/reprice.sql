@@ -4,7 +4,7 @@
 -- present: as far as it fits, with the remainder recorded as uncovered.
 -- Locks: the caller holds the account.
 CREATE FUNCTION quota.reprice(
-    p_account quota.accounts, p_old quota.reservations, p_new quota.reservations, p_entry quota.entries
+    p_account quota.accounts, p_old quota.reservations, p_new quota.reservations, p_entry quota.journal
 ) RETURNS quota.reservations
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -12,7 +12,7 @@ DECLARE
     v_covered bigint := CASE WHEN v_was_held THEN p_old.reserved
         ELSE p_old.committed - p_old.uncovered - p_old.refunded END;
     v_cost bigint := p_new.committed - p_new.uncovered - p_new.refunded;
-    v_old_parts bigint[] := p_old.parts;
+    v_old_parts bigint[] := quota.unpack(p_old.parts);
     v_parts bigint[] := '{}';
     v_moves bigint[] := '{}';
     v_counter quota.counters;
@@ -59,10 +59,10 @@ BEGIN
     p_entry.resource := p_old.resource;
     p_entry.member := p_old.member;
     p_entry.reservation := p_old.id;
-    p_entry.uncovered := nullif(p_new.uncovered - p_old.uncovered, 0);
+    p_entry.uncovered := p_new.uncovered - p_old.uncovered;
     PERFORM quota.post(ARRAY[p_entry], v_slots);
 
-    p_new.parts := v_parts;
+    p_new.parts := quota.pack(v_parts);
     UPDATE quota.reservations
        SET state = p_new.state, committed = p_new.committed, refunded = p_new.refunded,
            uncovered = p_new.uncovered, parts = p_new.parts, metadata = p_new.metadata, changed_at = p_entry.at

@@ -11,8 +11,8 @@ DECLARE
     v_slots quota.counters[] := quota.slots(p_account, v_name, v_member, p_now);
     v_resource quota.resources;
     v_call jsonb;
-    v_entry quota.entries;
-    v_entries quota.entries[] := '{}';
+    v_entry quota.journal;
+    v_entries quota.journal[] := '{}';
     v_reservation quota.reservations;
     v_split record;
     v_due_at timestamptz;
@@ -50,8 +50,9 @@ BEGIN
             v_entries := v_entries || v_entry;
 
             v_reservation := ROW(
-                p_now, NULL, v_entry.amount, v_entry.amount, 0, 0, NULL, v_call ->> 'fingerprint', 'committed',
-                p_account.account, v_entry.reservation, v_name, v_member, v_split.parts, v_call -> 'metadata', NULL);
+                p_now, NULL, NULL, NULL, v_call ->> 'fingerprint', 'committed', v_entry.amount, v_entry.amount, 0, 0,
+                p_account.account, v_entry.reservation, v_name, v_member, quota.pack(v_split.parts),
+                v_call -> 'metadata');
             IF v_entry.kind = 'reserve' THEN
                 v_reservation.state := 'held';
                 v_reservation.committed := 0;

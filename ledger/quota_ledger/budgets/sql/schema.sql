@@ -22,27 +22,36 @@ CREATE TABLE quota.counters (
 
 CREATE TYPE quota.reservation_state AS ENUM ('held', 'committed', 'released', 'expired');
 
--- In this table and the next, wide fixed-size columns come first, to waste no bytes on alignment, and
--- the lists are bigint[] literals kept as text, which takes less than half the room of the binary form.
+-- A list of triples is stored as '1,0,40 2,0,40', which takes a quarter of the room of a bigint[].
+CREATE FUNCTION quota.pack(p_triples bigint[]) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT nullif(btrim(replace(p_triples::text, '},{', ' '), '{}'), '')
+$$;
+CREATE FUNCTION quota.unpack(p_packed text) RETURNS bigint[]
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce('{{' || replace(p_packed, ' ', '},{') || '}}', '{}')::bigint[]
+$$;
+
+-- In this table and the next, wide fixed-size columns come first, to waste no bytes on alignment.
 CREATE TABLE quota.reservations (
     created_at timestamptz NOT NULL,
     expires_at timestamptz,
-    reserved bigint NOT NULL,
-    committed bigint NOT NULL,
-    refunded bigint NOT NULL,
-    uncovered bigint NOT NULL,
+    changed_at timestamptz,  -- of its latest entry, if it has more than one; retention counts from here
     used_so_far bigint,  -- from extend: what an expiry charges
     fingerprint bigint,  -- of the request; NULL, like resource, if a release came first
     state quota.reservation_state NOT NULL,
+    reserved numeric(16) NOT NULL,  -- takes 3 bytes for zero and 5 under 10,000, where bigint takes 8
+    committed numeric(16) NOT NULL,
+    refunded numeric(16) NOT NULL,
+    uncovered numeric(16) NOT NULL,
     account text,
     id text,
     resource text,
     member text,
-    -- {counter, from, to}: which of the reservation's units each counter carries. Cutting all of them
-    -- at the same unit gives back the last spent first, to the period that it came from.
-    parts text NOT NULL,
+    -- Packed {counter, from, to}: which of the reservation's units each counter carries. Cutting all of
+    -- them at the same unit gives back the last spent first, to the period that it came from.
+    parts text,
     metadata jsonb,
-    changed_at timestamptz,  -- of its latest entry, if it has more than one; retention counts from here
     PRIMARY KEY (account, id)
 );
 CREATE INDEX reservations_held ON quota.reservations (account, expires_at) WHERE state = 'held';
@@ -52,7 +61,7 @@ CREATE INDEX reservations_never_made ON quota.reservations (account, created_at)
 CREATE TYPE quota.entry_kind AS ENUM
     ('reserve', 'charge', 'commit', 'release', 'expire', 'refund', 'grant', 'revoke', 'adjust', 'checkpoint');
 
--- The journal. Read it through quota.journal.
+-- The journal, packed. Write it through quota.append, and read it through quota.journal.
 CREATE TABLE quota.entries (
     at timestamptz,
     id bigserial,
@@ -67,19 +76,20 @@ CREATE TABLE quota.entries (
     resource text,
     member text,
     reservation text,
+    reservation_uuid uuid,  -- instead, if the id is a UUID: 16 bytes for 37
     key text,  -- of a refund, grant or adjustment
     reason text,
     api_key text,
-    moves text NOT NULL,  -- {counter, used, held}
+    moves text,  -- packed {counter, used, held}
     PRIMARY KEY (account, at, id)
 );
 
 CREATE VIEW quota.journal AS
-SELECT account, at, id, kind, resource, member, reservation, key, amount,
+SELECT account, at, id, kind, resource, member, coalesce(reservation, reservation_uuid::text) AS reservation, key, amount,
        coalesce(from_allowance, 0) + coalesce(from_grants, 0) + coalesce(from_overage, 0) AS net,
        coalesce(from_allowance, 0) AS from_allowance, coalesce(from_grants, 0) AS from_grants,
        coalesce(from_overage, 0) AS from_overage, coalesce(uncovered, 0) AS uncovered,
-       reason, api_key, moves::bigint[] AS moves
+       reason, api_key, quota.unpack(moves) AS moves
   FROM quota.entries;
 
 CREATE TABLE quota.grants (

@@ -14,8 +14,8 @@ BEGIN
 
     IF NOT FOUND AND v_op = 'release' THEN
         -- The reserve may still be on its way. With the id taken, it cannot land.
-        INSERT INTO quota.reservations (account, id, state, created_at, reserved, committed, refunded, uncovered, parts)
-        VALUES (p_account.account, v_id, 'released', p_now, 0, 0, 0, 0, '{}')
+        INSERT INTO quota.reservations (account, id, state, created_at, reserved, committed, refunded, uncovered)
+        VALUES (p_account.account, v_id, 'released', p_now, 0, 0, 0, 0)
         RETURNING * INTO v_reservation;
     ELSIF NOT FOUND THEN
         RETURN quota.unknown_reservation(v_id);

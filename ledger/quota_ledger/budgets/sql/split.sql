@@ -2,13 +2,12 @@
 -- turns, and each cap carries them all. A `reserve` entry holds them; any other uses them.
 -- Pure: returns the slots as they would stand, the entry with its moves and bill, and the new parts.
 CREATE FUNCTION quota.split(
-    INOUT slots quota.counters[], INOUT entry quota.entries, p_from bigint, p_to bigint, OUT parts bigint[]
+    INOUT slots quota.counters[], INOUT entry quota.journal, p_from bigint, p_to bigint, OUT parts bigint[]
 )
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     v_holds boolean := entry.kind = 'reserve';
     v_paid_to bigint := p_from;
-    v_moves bigint[] := entry.moves;
     v_slot quota.counters;
     v_from bigint;
     v_units bigint;
@@ -29,13 +28,12 @@ BEGIN
         parts := parts || ARRAY[[v_slot.id, v_from, v_from + v_units]];
         IF v_holds THEN
             v_slot.held := v_slot.held + v_units;
-            v_moves := v_moves || ARRAY[[v_slot.id, 0, v_units]];
+            entry.moves := entry.moves || ARRAY[[v_slot.id, 0, v_units]];
         ELSE
             v_slot.used := v_slot.used + v_units;
-            v_moves := v_moves || ARRAY[[v_slot.id, v_units, 0]];
+            entry.moves := entry.moves || ARRAY[[v_slot.id, v_units, 0]];
             entry := quota.bill(entry, v_slot.kind, v_units);
         END IF;
         slots[i] := v_slot;
     END LOOP;
-    entry.moves := v_moves;
 END $$;
