@@ -44,9 +44,7 @@ def trouble_totals(since: datetime) -> Query[list[TroubleTotal]]:
         "SELECT resource, count(*) FILTER (WHERE kind = 'expire') AS expired, sum(uncovered) AS uncovered"
         f" FROM quota.journal WHERE {_TROUBLE} GROUP BY resource ORDER BY resource",
         {"since": since},
-        lambda rows: [
-            TroubleTotal(row["resource"], row["expired"], int(row["uncovered"])) for row in rows
-        ],
+        lambda rows: [TroubleTotal(row["resource"], row["expired"], int(row["uncovered"])) for row in rows],
     )
 
 

@@ -30,6 +30,20 @@ def test_the_allowance_pays_then_grants_by_expiry_then_overage_and_refunds_go_ba
     assert spent(books) == [100, 20, 25, 0]
 
 
+def test_a_spent_grant_is_in_the_balance_but_out_of_a_debits_way(books, sql):
+    books.grant("acme", "exports", 5, key="spent")
+    books.grant("acme", "exports", 1, key="last")
+    books.charge("acme", "exports", 5, key="a")
+
+    grants = "SELECT grant_id FROM quota.accounts a, unnest(quota.slots(a, 'exports', NULL, now()))"
+    assert [row["grant_id"] for row in sql(grants) if row["grant_id"]] == ["last"]
+    assert [grant.id for grant in books.balance("acme", "exports").grants] == ["spent", "last"]
+    books.charge("acme", "exports", 1, key="b")
+    with pytest.raises(BudgetExhausted):
+        books.charge("acme", "exports", 1, key="c")
+    assert books.refund("acme", "a", 2, key="back").available == 2
+
+
 def test_bought_credits_outlive_a_downgrade_until_they_expire(books, clock):
     books.grant("acme", "exports", 5, key="pack", expires_at=clock.now + timedelta(days=1))
 

@@ -532,7 +532,7 @@ CREATE FUNCTION quota.balance_answer(p_account quota.accounts, p_resource text, 
     LANGUAGE plpgsql STABLE
     AS $$
 DECLARE
-    v_slots quota.counters[] := quota.slots(p_account, p_resource, p_member, p_now);
+    v_slots quota.counters[] := quota.slots(p_account, p_resource, p_member, p_now, p_with_spent => true);
 BEGIN
     RETURN json_build_object(
         'account', p_account.account, 'resource', p_resource, 'plan', p_account.plan,
@@ -1859,10 +1859,10 @@ END $$;
 
 
 --
--- Name: slots(quota.accounts, text, text, timestamp with time zone); Type: FUNCTION; Schema: quota; Owner: -
+-- Name: slots(quota.accounts, text, text, timestamp with time zone, boolean); Type: FUNCTION; Schema: quota; Owner: -
 --
 
-CREATE FUNCTION quota.slots(p_account quota.accounts, p_resource text, p_member text, p_now timestamp with time zone) RETURNS quota.counters[]
+CREATE FUNCTION quota.slots(p_account quota.accounts, p_resource text, p_member text, p_now timestamp with time zone, p_with_spent boolean DEFAULT false) RETURNS quota.counters[]
     LANGUAGE plpgsql STABLE
     AS $$
 DECLARE
@@ -1870,6 +1870,7 @@ DECLARE
         SELECT c FROM quota.counters c
          WHERE account = p_account.account AND resource = p_resource AND member IN ('', p_member)
            AND ends_at > p_now AND starts_at <= p_now
+           AND (kind <> 'grant' OR used + revoked < size OR p_with_spent AND revoked < size)
          ORDER BY ends_at, id);
     v_term quota.term;
     v_member text;
@@ -1881,7 +1882,7 @@ BEGIN
         v_member := CASE WHEN v_term.kind = 'member_cap' THEN coalesce(p_member, '') ELSE '' END;
         FOREACH v_slot IN ARRAY v_running LOOP
             CONTINUE WHEN v_slot.kind <> v_term.kind;
-            IF v_slot.kind = 'grant' AND v_slot.revoked < v_slot.size THEN
+            IF v_slot.kind = 'grant' THEN
                 v_slots := v_slots || v_slot;
             ELSIF v_slot.per = v_term.per AND v_slot.member = v_member THEN
                 v_slot.size := v_term.size;
@@ -1893,6 +1894,10 @@ BEGIN
             v_slots := v_slots || quota.new_slot(p_account, p_resource, v_member, v_term, p_now);
         END IF;
     END LOOP;
+    IF v_slots[1].kind > 'overage' AND NOT p_with_spent THEN
+        -- With no payer the resource is not in the plan, but with a spent one it is exhausted.
+        RETURN quota.slots(p_account, p_resource, p_member, p_now, true);
+    END IF;
     RETURN v_slots;
 END $$;
 
@@ -2402,7 +2407,7 @@ INSERT INTO quota.alembic_version VALUES
 --
 
 INSERT INTO quota.api_keys VALUES
-	('c539328c', 'of the dump, and nothing else', 'admin', '\x1e2d8e22b858ba6341c499de1083661fb855481badee7678ee09fd924421cd1e', '2026-12-25 18:43:09.843875+00', NULL);
+	('42074801', 'of the dump, and nothing else', 'admin', '\xc64fdb703a8c116166adf86f1008a8e7c645389fb60e80980227bd96e780b54e', '2026-12-25 18:53:25.263806+00', NULL);
 
 
 --
@@ -2455,25 +2460,25 @@ INSERT INTO quota.counters VALUES
 --
 
 INSERT INTO quota.entries VALUES
-	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, NULL, 'c539328c', '1,4500,0 3,4500,0 4,4500,0'),
-	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, 'c539328c', '1,0,300 3,0,300 6,0,300 5,0,1'),
-	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, NULL, 'c539328c', '1,900,0'),
+	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, NULL, '42074801', '1,4500,0 3,4500,0 4,4500,0'),
+	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, '42074801', '1,0,300 3,0,300 6,0,300 5,0,1'),
+	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, NULL, '42074801', '1,900,0'),
 	('2026-05-30 12:01:00+00', 4, 120, 120, NULL, NULL, NULL, 'expire', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, NULL, '1,120,-300 3,120,-300 6,120,-300 5,0,-1'),
-	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'welcome', 'Welcome', 'c539328c', NULL),
-	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, 'c539328c', NULL),
-	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, 'c539328c', NULL),
-	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, NULL, 'c539328c', '9,0,100 11,0,100 12,0,100 5,0,1'),
-	('2026-07-01 12:00:00+00', 9, 0, NULL, NULL, NULL, NULL, 'charge', 'acme', 'tokens', NULL, NULL, '0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05', NULL, NULL, 'c539328c', NULL),
-	('2026-07-01 12:00:00+00', 10, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, 'c539328c', '9,0,50 11,0,50 13,0,50 5,0,1'),
-	('2026-07-01 12:00:00+00', 11, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, 'c539328c', '9,0,-50 11,0,-50 13,0,-50 5,0,-1'),
-	('2026-07-01 12:00:00+00', 12, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, 'c539328c', '9,0,4900 7,0,100 11,0,5000 14,0,5000 5,0,1'),
-	('2026-07-01 12:00:00+00', 13, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, 'c539328c', '9,4900,-4900 7,100,-100 11,5000,-5000 14,5000,-5000 5,0,-1 7,400,0 10,400,0 11,800,0 14,800,0'),
-	('2026-07-01 12:00:00+00', 14, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', NULL, 'part', 'Cut short', 'c539328c', '10,-150,0 11,-150,0 14,-150,0'),
-	('2026-07-01 12:00:00+00', 15, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, NULL, 'import', 'Imported', 'c539328c', '1,400,0'),
-	('2026-07-01 12:00:00+00', 16, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, 'c539328c', '1,0,500 2,0,1'),
-	('2026-07-01 12:00:00+00', 17, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, 'c539328c', '1,500,-500 2,0,-1 1,100,0'),
-	('2026-07-01 12:00:00+00', 18, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', 'c539328c', NULL),
-	('2026-07-01 12:00:00+00', 19, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2eb93el0N0yE2vziE', NULL, NULL, NULL, 'c539328c', '4,1,0');
+	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'welcome', 'Welcome', '42074801', NULL),
+	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '42074801', NULL),
+	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '42074801', NULL),
+	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, NULL, '42074801', '9,0,100 11,0,100 12,0,100 5,0,1'),
+	('2026-07-01 12:00:00+00', 9, 0, NULL, NULL, NULL, NULL, 'charge', 'acme', 'tokens', NULL, NULL, '0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05', NULL, NULL, '42074801', NULL),
+	('2026-07-01 12:00:00+00', 10, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '42074801', '9,0,50 11,0,50 13,0,50 5,0,1'),
+	('2026-07-01 12:00:00+00', 11, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '42074801', '9,0,-50 11,0,-50 13,0,-50 5,0,-1'),
+	('2026-07-01 12:00:00+00', 12, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '42074801', '9,0,4900 7,0,100 11,0,5000 14,0,5000 5,0,1'),
+	('2026-07-01 12:00:00+00', 13, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '42074801', '9,4900,-4900 7,100,-100 11,5000,-5000 14,5000,-5000 5,0,-1 7,400,0 10,400,0 11,800,0 14,800,0'),
+	('2026-07-01 12:00:00+00', 14, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', NULL, 'part', 'Cut short', '42074801', '10,-150,0 11,-150,0 14,-150,0'),
+	('2026-07-01 12:00:00+00', 15, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, NULL, 'import', 'Imported', '42074801', '1,400,0'),
+	('2026-07-01 12:00:00+00', 16, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '42074801', '1,0,500 2,0,1'),
+	('2026-07-01 12:00:00+00', 17, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '42074801', '1,500,-500 2,0,-1 1,100,0'),
+	('2026-07-01 12:00:00+00', 18, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '42074801', NULL),
+	('2026-07-01 12:00:00+00', 19, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2ebba5CiB3X22Ovlo', NULL, NULL, NULL, '42074801', '4,1,0');
 
 
 --
@@ -2518,12 +2523,12 @@ INSERT INTO quota.keys VALUES
 --
 
 INSERT INTO quota.outbox VALUES
-	('acme', 'ec1e79b7-a292-47aa-bc02-1dc017c11923', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:43:09.858027+00', NULL, NULL, NULL),
-	('acme', 'ae2a3815-8e88-493f-98fc-789a7b6f6d57', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:43:09.878739+00', NULL, NULL, NULL),
-	('são-joão', 'ac2fd52f-c694-4646-a81b-e1c7fd62fad1', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:43:09.919994+00', NULL, NULL, NULL),
-	('acme', 'c7c7d31f-c03b-4aba-abbf-25669e01ceea', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 18:43:09.930907+00', NULL, NULL, NULL),
-	('acme', '1797f613-88ff-4c12-9a9a-d3817d9f0e0c', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 18:43:09.992952+00', NULL, NULL, NULL),
-	('auth0|42', 'ffe487fe-3474-49db-bb7e-268080ff186f', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 18:43:10.020055+00', NULL, NULL, NULL);
+	('acme', 'ecaeee4a-5d3f-47ef-ba57-8d20b3f8d6e1', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:53:25.27934+00', NULL, NULL, NULL),
+	('acme', 'a36bc58b-45fc-4ece-ae6b-0eef50ba326f', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:53:25.300084+00', NULL, NULL, NULL),
+	('são-joão', '13700069-56a9-4b06-abf1-da49d321f9aa', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:53:25.340261+00', NULL, NULL, NULL),
+	('acme', 'b96aeabf-9319-43cc-b918-8172538654da', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 18:53:25.351768+00', NULL, NULL, NULL),
+	('acme', '89e34b6f-aabf-43f6-8a08-f2ca435de82f', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 18:53:25.418328+00', NULL, NULL, NULL),
+	('auth0|42', '13ac531c-9c58-42a6-a580-d8de6c6a67ed', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 18:53:25.451698+00', NULL, NULL, NULL);
 
 
 --
@@ -2539,7 +2544,7 @@ INSERT INTO quota.payments VALUES
 --
 
 INSERT INTO quota.plan_changes VALUES
-	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', 'c539328c');
+	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '42074801');
 
 
 --
@@ -2591,7 +2596,7 @@ amount = 2000
 
 [operations.lookup]
 resource = "requests"
-', '2026-12-25 18:43:09.804379+00');
+', '2026-12-25 18:53:25.222253+00');
 
 
 --
@@ -2608,7 +2613,7 @@ INSERT INTO quota.refusal_totals VALUES
 --
 
 INSERT INTO quota.refusals VALUES
-	('2026-07-01 12:00:00+00', '9ce105a7-7932-41da-9b5c-f048fa360b51', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', '9fc19c24-9f1d-48af-bd35-b2a2407b0230', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
 
 
 --
@@ -2625,7 +2630,7 @@ INSERT INTO quota.reservations VALUES
 	('2026-07-01 12:00:00+00', NULL, NULL, NULL, NULL, 'released', 0, 0, 0, 0, 'acme', 'never-arrived', NULL, NULL, NULL, NULL),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, -5565817969477347340, 'committed', 5000, 5800, 150, 0, 'acme', 'three-payers', 'tokens', 'ana', '9,0,4900 7,4900,5000 11,0,5000 14,0,5000 7,5000,5400 10,5400,5650 11,5000,5650 14,5000,5650', NULL),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, -2321861097156432375, 'committed', 500, 900, 0, 300, 'auth0|42', 'uncovered', 'tokens', NULL, '1,0,500 1,500,600', NULL),
-	('2026-07-01 12:00:00+00', NULL, NULL, NULL, 1804352246323762329, 'committed', 1, 1, 0, 0, 'são-joão', '6b2eb93el0N0yE2vziE', 'requests', NULL, '4,0,1', NULL);
+	('2026-07-01 12:00:00+00', NULL, NULL, NULL, 1804352246323762329, 'committed', 1, 1, 0, 0, 'são-joão', '6b2ebba5CiB3X22Ovlo', 'requests', NULL, '4,0,1', NULL);
 
 
 --
@@ -2672,7 +2677,7 @@ INSERT INTO quota.traffic_addresses VALUES
 --
 
 INSERT INTO quota.traffic_writers VALUES
-	('0e466deb-b16a-4ba5-88d5-0a5a48073fde', 1, '2026-12-25 18:43:10.178037+00');
+	('e17bef07-f65d-402f-9505-d000da14bec6', 1, '2026-12-25 18:53:25.597643+00');
 
 
 --
@@ -2680,7 +2685,7 @@ INSERT INTO quota.traffic_writers VALUES
 --
 
 INSERT INTO quota.webhook_events VALUES
-	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 18:44:10.030868+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
+	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 18:54:25.463488+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
 
 
 --

@@ -3,7 +3,7 @@ CREATE FUNCTION quota.balance_answer(
 ) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_slots quota.counters[] := quota.slots(p_account, p_resource, p_member, p_now);
+    v_slots quota.counters[] := quota.slots(p_account, p_resource, p_member, p_now, p_with_spent => true);
 BEGIN
     RETURN json_build_object(
         'account', p_account.account, 'resource', p_resource, 'plan', p_account.plan,
