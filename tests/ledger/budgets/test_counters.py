@@ -35,8 +35,9 @@ def test_a_spent_grant_is_in_the_balance_but_out_of_a_debits_way(books, sql):
     books.grant("acme", "exports", 1, key="last")
     books.charge("acme", "exports", 5, key="a")
 
-    grants = "SELECT grant_id FROM quota.accounts a, unnest(quota.slots(a, 'exports', NULL, now()))"
-    assert [row["grant_id"] for row in sql(grants) if row["grant_id"]] == ["last"]
+    account = """json_populate_record(NULL::quota.accounts, '{"account": "acme"}')"""
+    slots = sql(f"SELECT grant_id FROM unnest(quota.slots({account}, 'exports', NULL, now()))")
+    assert [slot["grant_id"] for slot in slots if slot["grant_id"]] == ["last"]
     assert [grant.id for grant in books.balance("acme", "exports").grants] == ["spent", "last"]
     books.charge("acme", "exports", 1, key="b")
     with pytest.raises(BudgetExhausted):
