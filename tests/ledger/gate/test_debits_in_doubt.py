@@ -19,16 +19,18 @@ async def gate(database_url, use_policy, ledger, clock):
     use_policy(POLICY)
     ledger.charge("acme", "requests", 0, key="opens the account")
     async with AsyncLedger(database_url, timeout=2) as impatient:
-        yield (gate := Gate(impatient))
+        gate = Gate(impatient)
+        gate.ledger = impatient
+        yield gate
         await gate.close()
 
 
 @contextmanager
 def stalled_journal(database_url):
-    """Debits get as far as their entry, and finish when this ends. Yields a check that one is waiting."""
+    """Debits get as far as their entry, and finish when this ends."""
     with psycopg.connect(database_url) as connection:
         connection.execute("LOCK quota.entries IN EXCLUSIVE MODE")
-        yield lambda: connection.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount > 0
+        yield
 
 
 def kinds(sql):
@@ -52,14 +54,12 @@ async def test_a_debit_behind_a_503_is_given_back(gate, database_url, ledger, sq
     assert ledger.balance("acme", "requests").available == 3
 
 
-async def test_so_is_the_debit_of_a_cancelled_request(gate, database_url, sql):
-    with stalled_journal(database_url) as is_waiting:
-        request = asyncio.create_task(gate.admit("lookup", ip=IP, identity=ACME))
-        async with asyncio.timeout(30):
-            while not is_waiting():  # noqa: ASYNC110
-                await asyncio.sleep(0.02)
-        request.cancel()
-        await asyncio.wait([request])
+async def test_so_is_the_debit_of_a_cancelled_request(gate, sql):
+    request = asyncio.create_task(gate.admit("lookup", ip=IP, identity=ACME))
+    gate.ledger.batcher.on_batch = lambda size: request.cancel()  # made, and not yet answered
+
+    with pytest.raises(asyncio.CancelledError):
+        await request
     await gate.close()
 
     assert kinds(sql) == ["charge", "refund"]
