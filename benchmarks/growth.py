@@ -19,6 +19,9 @@ from rig import (
 )
 
 SEED_ACCOUNTS, PAST_EACH = 1000, 10
+# A page's first change after a checkpoint logs the whole page, which costs the large ledger far more.
+# So by default the rounds span PostgreSQL's five minutes between checkpoints, and the first are shown apart.
+FIRST_ROUNDS = 5
 
 
 def write_history(url):
@@ -45,8 +48,8 @@ def copy_accounts(url, total):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--seconds", type=int, default=5)
     options = parser.parse_args()
 
     with fresh_ledger() as (small_url, _), fresh_ledger() as (large_url, _):
@@ -64,7 +67,8 @@ def main():
         require_clean_audit(large_url)
     for (accounts, past), measure in zip(sizes, measures, strict=True):
         print(f"{accounts:,} accounts, {past:,} reservations: {measure.per_second:,.0f} a second")
-    print(f"Large to small: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+    for name, some in (("all rounds", ratios), (f"the first {FIRST_ROUNDS}", ratios[:FIRST_ROUNDS])):
+        print(f"Large to small, {name}: {median(some):.2f} ({min(some):.2f} to {max(some):.2f})")
 
 
 if __name__ == "__main__":
