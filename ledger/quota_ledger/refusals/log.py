@@ -93,6 +93,7 @@ class RefusalLog:
 
     def __init__(self, database: Database | None, retention: Callable[[], timedelta]) -> None:
         self._database, self._retention = database, retention
+        self._id = uuid4()
         self._rows: dict[tuple[int, Refused], _Row] = {}
         self._rows_by_address: Counter[str | None] = Counter()
         self._detailed_rows = self._caller_rows = 0
@@ -173,7 +174,7 @@ class RefusalLog:
 
     async def _save(self, database: Database) -> None:
         while rows := list(islice(self._unsaved, ROWS_PER_WRITE)):
-            await database.run(queries.save([row.fields() | {"id": row.id} for row in rows]))
+            await database.run(queries.save(self._id, [row.fields() | {"id": row.id} for row in rows]))
             for row in rows:
                 self._unsaved.pop(row, None)
         # Whoever writes also prunes, so the log is bounded where no service runs.

@@ -111,32 +111,10 @@ def totals(start: datetime, end: datetime, step: timedelta) -> Query[list[Total]
     )
 
 
-def save(rows: Sequence[Mapping[str, Any]]) -> Query[None]:
-    """Each row brings its whole count so far, and the totals get only the growth: a repeat adds nothing."""
+def save(writer: UUID, rows: Sequence[Mapping[str, Any]]) -> Query[None]:
     return Query(
-        """
-        WITH incoming AS (
-            SELECT * FROM jsonb_populate_recordset(CAST(NULL AS quota.refusals), CAST(:rows AS jsonb))
-        ), saved AS (
-            INSERT INTO quota.refusals AS stored SELECT * FROM incoming
-                ON CONFLICT (at, id) DO UPDATE SET count = excluded.count, last_at = excluded.last_at
-             WHERE stored.count < excluded.count
-            RETURNING at, id, count, dry_run, code, rule, plan
-        )
-        INSERT INTO quota.refusal_totals AS total (minutes, at, dry_run, code, rule, plan, count)
-        SELECT minutes, date_bin(minutes * interval '1 minute', at, 'epoch'), dry_run, code, rule, plan,
-               sum(count - coalesce(earlier, 0))
-          FROM saved  -- one statement does not see its own writes
-          LEFT JOIN LATERAL (
-              SELECT count AS earlier FROM quota.refusals WHERE at = saved.at AND id = saved.id LIMIT 1
-          ) AS stored ON true
-         CROSS JOIN (VALUES (5), (60)) AS spans (minutes)
-         GROUP BY 1, 2, 3, 4, 5, 6
-         ORDER BY 1, 2, 3, 4, 5, 6  -- writers lock in one order
-            ON CONFLICT (minutes, at, dry_run, code, rule, plan)
-            DO UPDATE SET count = total.count + excluded.count
-        """,
-        {"rows": to_json(rows).decode()},
+        "SELECT quota.save_refusals(:writer, CAST(:rows AS jsonb))",
+        {"writer": writer, "rows": to_json(rows).decode()},
         lambda _: None,
     )
 

@@ -1,15 +1,19 @@
+import asyncio
 import json
 import logging
 from datetime import timedelta
+from uuid import UUID
 
 import pytest
 
 from quota_ledger import Identity
+from quota_ledger.db.database import execute
 from quota_ledger.refusals import log, queries
 from quota_ledger.refusals.queries import RefusalFilter
 from quota_ledger.reports.noise import noisiest
 from tests.support.gates import IP, PLANS, gate_maker, outcomes, rule
 from tests.support.ledgers import prepare
+from tests.support.servers import wait_until
 
 NONE_PASS = PLANS + rule("full", 1, "1d", 'by = "global"', 'counts = "cost"')
 
@@ -28,6 +32,11 @@ async def total(gate, clock):
     return sum(
         each.refusals for each in await gate.ledger.run(queries.totals(clock.now - day, clock.now + day, day))
     )
+
+
+def save_one_row(clock, count):
+    row = {"id": "0" * 32, "at": clock.now, "last_at": clock.now, "dry_run": False, "code": "banned"}
+    return queries.save(UUID(int=1), [{**row, "count": count}])
 
 
 async def test_a_refusal_becomes_a_row_and_a_log_line(make_gate, clock, caplog):
@@ -120,9 +129,23 @@ async def test_totals_are_exact_in_any_steps(make_gate, clock, start, end, step,
 
 async def test_a_write_that_is_repeated_or_late_counts_once(make_gate, clock):
     gate = await make_gate(NONE_PASS)
-    row = {"id": "0" * 32, "at": clock.now, "last_at": clock.now, "dry_run": False, "code": "banned"}
     for count in (2, 2, 5, 3):
-        await gate.ledger.run(queries.save([{**row, "count": count}]))
+        await gate.ledger.run(save_one_row(clock, count))
+
+    assert ((await logged(gate)).items[0].count, await total(gate, clock)) == (5, 5)
+
+
+@pytest.mark.parametrize("stored", [[], [1]], ids=["a new row", "a row that grows"])
+async def test_a_write_that_is_repeated_while_it_still_runs_counts_once(make_gate, clock, sql, stored):
+    gate = await make_gate(NONE_PASS)
+    for count in stored:
+        await gate.ledger.run(save_one_row(clock, count))
+
+    async with gate.ledger.database.transaction() as slow:
+        await slow.run_sync(execute, save_one_row(clock, 2))
+        repeat = asyncio.create_task(gate.ledger.run(save_one_row(clock, 5)))
+        await asyncio.to_thread(wait_until, lambda: sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+    await repeat
 
     assert ((await logged(gate)).items[0].count, await total(gate, clock)) == (5, 5)
 

@@ -3,8 +3,8 @@
 --
 
 
--- Dumped from database version 15.18 (Debian 15.18-0+deb12u1)
--- Dumped by pg_dump version 15.18 (Debian 15.18-0+deb12u1)
+-- Dumped from database version 15.20 (Debian 15.20-0+deb12u1)
+-- Dumped by pg_dump version 15.20 (Debian 15.20-0+deb12u1)
 
 SET statement_timeout = 0;
 SET lock_timeout = 0;
@@ -1750,6 +1750,36 @@ END $$;
 
 
 --
+-- Name: save_refusals(uuid, jsonb); Type: FUNCTION; Schema: quota; Owner: -
+--
+
+CREATE FUNCTION quota.save_refusals(p_writer uuid, p_rows jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended('quota.refusals ' || p_writer, 0));
+    WITH saved AS (
+        INSERT INTO quota.refusals AS stored SELECT * FROM jsonb_populate_recordset(NULL::quota.refusals, p_rows)
+            ON CONFLICT (at, id) DO UPDATE SET count = excluded.count, last_at = excluded.last_at
+         WHERE stored.count < excluded.count
+        RETURNING at, id, count, dry_run, code, rule, plan
+    )
+    INSERT INTO quota.refusal_totals AS total (minutes, at, dry_run, code, rule, plan, count)
+    SELECT minutes, date_bin(minutes * interval '1 minute', at, 'epoch'), dry_run, code, rule, plan,
+           sum(count - coalesce(earlier, 0))
+      FROM saved  -- one statement does not see its own writes
+      LEFT JOIN LATERAL (
+          SELECT count AS earlier FROM quota.refusals WHERE at = saved.at AND id = saved.id LIMIT 1
+      ) AS stored ON true
+     CROSS JOIN (VALUES (5), (60)) AS spans (minutes)
+     GROUP BY 1, 2, 3, 4, 5, 6
+     ORDER BY 1, 2, 3, 4, 5, 6  -- writers lock in one order
+        ON CONFLICT (minutes, at, dry_run, code, rule, plan) DO UPDATE SET count = total.count + excluded.count;
+END $$;
+
+
+--
 -- Name: set_account(quota.accounts, jsonb, timestamp with time zone); Type: FUNCTION; Schema: quota; Owner: -
 --
 
@@ -2407,7 +2437,7 @@ INSERT INTO quota.alembic_version VALUES
 --
 
 INSERT INTO quota.api_keys VALUES
-	('42074801', 'of the dump, and nothing else', 'admin', '\xc64fdb703a8c116166adf86f1008a8e7c645389fb60e80980227bd96e780b54e', '2026-12-25 18:53:25.263806+00', NULL);
+	('904f7dda', 'of the dump, and nothing else', 'admin', '\x8a368de66ab8c979c3efc2a9c29b5daa94b48592cfc014a4389bd70f6658b6a6', '2026-12-26 08:04:40.402378+00', NULL);
 
 
 --
@@ -2460,25 +2490,25 @@ INSERT INTO quota.counters VALUES
 --
 
 INSERT INTO quota.entries VALUES
-	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, NULL, '42074801', '1,4500,0 3,4500,0 4,4500,0'),
-	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, '42074801', '1,0,300 3,0,300 6,0,300 5,0,1'),
-	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, NULL, '42074801', '1,900,0'),
+	('2026-05-30 12:00:00+00', 1, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, NULL, '904f7dda', '1,4500,0 3,4500,0 4,4500,0'),
+	('2026-05-30 12:00:00+00', 2, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, '904f7dda', '1,0,300 3,0,300 6,0,300 5,0,1'),
+	('2026-05-30 12:00:00+00', 3, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, NULL, '904f7dda', '1,900,0'),
 	('2026-05-30 12:01:00+00', 4, 120, 120, NULL, NULL, NULL, 'expire', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, NULL, '1,120,-300 3,120,-300 6,120,-300 5,0,-1'),
-	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'welcome', 'Welcome', '42074801', NULL),
-	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '42074801', NULL),
-	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '42074801', NULL),
-	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, NULL, '42074801', '9,0,100 11,0,100 12,0,100 5,0,1'),
-	('2026-07-01 12:00:00+00', 9, 0, NULL, NULL, NULL, NULL, 'charge', 'acme', 'tokens', NULL, NULL, '0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05', NULL, NULL, '42074801', NULL),
-	('2026-07-01 12:00:00+00', 10, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '42074801', '9,0,50 11,0,50 13,0,50 5,0,1'),
-	('2026-07-01 12:00:00+00', 11, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '42074801', '9,0,-50 11,0,-50 13,0,-50 5,0,-1'),
-	('2026-07-01 12:00:00+00', 12, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '42074801', '9,0,4900 7,0,100 11,0,5000 14,0,5000 5,0,1'),
-	('2026-07-01 12:00:00+00', 13, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '42074801', '9,4900,-4900 7,100,-100 11,5000,-5000 14,5000,-5000 5,0,-1 7,400,0 10,400,0 11,800,0 14,800,0'),
-	('2026-07-01 12:00:00+00', 14, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', NULL, 'part', 'Cut short', '42074801', '10,-150,0 11,-150,0 14,-150,0'),
-	('2026-07-01 12:00:00+00', 15, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, NULL, 'import', 'Imported', '42074801', '1,400,0'),
-	('2026-07-01 12:00:00+00', 16, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '42074801', '1,0,500 2,0,1'),
-	('2026-07-01 12:00:00+00', 17, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '42074801', '1,500,-500 2,0,-1 1,100,0'),
-	('2026-07-01 12:00:00+00', 18, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '42074801', NULL),
-	('2026-07-01 12:00:00+00', 19, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2ebba5CiB3X22Ovlo', NULL, NULL, NULL, '42074801', '4,1,0');
+	('2026-07-01 12:00:00+00', 5, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'welcome', 'Welcome', '904f7dda', NULL),
+	('2026-07-01 12:00:00+00', 6, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '904f7dda', NULL),
+	('2026-07-01 12:00:00+00', 7, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '904f7dda', NULL),
+	('2026-07-01 12:00:00+00', 8, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, NULL, '904f7dda', '9,0,100 11,0,100 12,0,100 5,0,1'),
+	('2026-07-01 12:00:00+00', 9, 0, NULL, NULL, NULL, NULL, 'charge', 'acme', 'tokens', NULL, NULL, '0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05', NULL, NULL, '904f7dda', NULL),
+	('2026-07-01 12:00:00+00', 10, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '904f7dda', '9,0,50 11,0,50 13,0,50 5,0,1'),
+	('2026-07-01 12:00:00+00', 11, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '904f7dda', '9,0,-50 11,0,-50 13,0,-50 5,0,-1'),
+	('2026-07-01 12:00:00+00', 12, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '904f7dda', '9,0,4900 7,0,100 11,0,5000 14,0,5000 5,0,1'),
+	('2026-07-01 12:00:00+00', 13, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '904f7dda', '9,4900,-4900 7,100,-100 11,5000,-5000 14,5000,-5000 5,0,-1 7,400,0 10,400,0 11,800,0 14,800,0'),
+	('2026-07-01 12:00:00+00', 14, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', NULL, 'part', 'Cut short', '904f7dda', '10,-150,0 11,-150,0 14,-150,0'),
+	('2026-07-01 12:00:00+00', 15, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, NULL, 'import', 'Imported', '904f7dda', '1,400,0'),
+	('2026-07-01 12:00:00+00', 16, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '904f7dda', '1,0,500 2,0,1'),
+	('2026-07-01 12:00:00+00', 17, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '904f7dda', '1,500,-500 2,0,-1 1,100,0'),
+	('2026-07-01 12:00:00+00', 18, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '904f7dda', NULL),
+	('2026-07-01 12:00:00+00', 19, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b2f75180up0h_sH284', NULL, NULL, NULL, '904f7dda', '4,1,0');
 
 
 --
@@ -2523,12 +2553,12 @@ INSERT INTO quota.keys VALUES
 --
 
 INSERT INTO quota.outbox VALUES
-	('acme', 'ecaeee4a-5d3f-47ef-ba57-8d20b3f8d6e1', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:53:25.27934+00', NULL, NULL, NULL),
-	('acme', 'a36bc58b-45fc-4ece-ae6b-0eef50ba326f', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:53:25.300084+00', NULL, NULL, NULL),
-	('são-joão', '13700069-56a9-4b06-abf1-da49d321f9aa', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-25 18:53:25.340261+00', NULL, NULL, NULL),
-	('acme', 'b96aeabf-9319-43cc-b918-8172538654da', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-25 18:53:25.351768+00', NULL, NULL, NULL),
-	('acme', '89e34b6f-aabf-43f6-8a08-f2ca435de82f', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 18:53:25.418328+00', NULL, NULL, NULL),
-	('auth0|42', '13ac531c-9c58-42a6-a580-d8de6c6a67ed', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-25 18:53:25.451698+00', NULL, NULL, NULL);
+	('acme', '43e4dd62-aeab-4895-b9b1-90ee44fcb478', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-26 08:04:40.416328+00', NULL, NULL, NULL),
+	('acme', 'e21082a2-e2d2-43d2-9bad-910d384e25b6', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-26 08:04:40.4337+00', NULL, NULL, NULL),
+	('são-joão', 'fe8abc03-7fd1-4693-8bef-91e6eb9d2504', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-26 08:04:40.472996+00', NULL, NULL, NULL),
+	('acme', '57fda538-cd07-48dd-9183-ed8f1549f52b', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-26 08:04:40.48377+00', NULL, NULL, NULL),
+	('acme', 'be70501f-46ad-44b6-a2c4-ae0ad34f180d', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-26 08:04:40.551279+00', NULL, NULL, NULL),
+	('auth0|42', '1ee3e324-9c1a-4190-ad2e-059e23c1a9b4', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-26 08:04:40.583287+00', NULL, NULL, NULL);
 
 
 --
@@ -2544,7 +2574,7 @@ INSERT INTO quota.payments VALUES
 --
 
 INSERT INTO quota.plan_changes VALUES
-	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '42074801');
+	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '904f7dda');
 
 
 --
@@ -2596,7 +2626,7 @@ amount = 2000
 
 [operations.lookup]
 resource = "requests"
-', '2026-12-25 18:53:25.222253+00');
+', '2026-12-26 08:04:40.364601+00');
 
 
 --
@@ -2613,7 +2643,7 @@ INSERT INTO quota.refusal_totals VALUES
 --
 
 INSERT INTO quota.refusals VALUES
-	('2026-07-01 12:00:00+00', '9fc19c24-9f1d-48af-bd35-b2a2407b0230', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', '76bc4328-abf6-41b5-9319-09939766ab14', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
 
 
 --
@@ -2630,7 +2660,7 @@ INSERT INTO quota.reservations VALUES
 	('2026-07-01 12:00:00+00', NULL, NULL, NULL, NULL, 'released', 0, 0, 0, 0, 'acme', 'never-arrived', NULL, NULL, NULL, NULL),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, -5565817969477347340, 'committed', 5000, 5800, 150, 0, 'acme', 'three-payers', 'tokens', 'ana', '9,0,4900 7,4900,5000 11,0,5000 14,0,5000 7,5000,5400 10,5400,5650 11,5000,5650 14,5000,5650', NULL),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, -2321861097156432375, 'committed', 500, 900, 0, 300, 'auth0|42', 'uncovered', 'tokens', NULL, '1,0,500 1,500,600', NULL),
-	('2026-07-01 12:00:00+00', NULL, NULL, NULL, 1804352246323762329, 'committed', 1, 1, 0, 0, 'são-joão', '6b2ebba5CiB3X22Ovlo', 'requests', NULL, '4,0,1', NULL);
+	('2026-07-01 12:00:00+00', NULL, NULL, NULL, 1804352246323762329, 'committed', 1, 1, 0, 0, 'são-joão', '6b2f75180up0h_sH284', 'requests', NULL, '4,0,1', NULL);
 
 
 --
@@ -2677,7 +2707,7 @@ INSERT INTO quota.traffic_addresses VALUES
 --
 
 INSERT INTO quota.traffic_writers VALUES
-	('e17bef07-f65d-402f-9505-d000da14bec6', 1, '2026-12-25 18:53:25.597643+00');
+	('bfd38830-64ce-4417-8c78-04391aeb51c3', 1, '2026-12-26 08:04:40.742361+00');
 
 
 --
@@ -2685,7 +2715,7 @@ INSERT INTO quota.traffic_writers VALUES
 --
 
 INSERT INTO quota.webhook_events VALUES
-	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-25 18:54:25.463488+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
+	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-26 08:05:40.596279+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
 
 
 --
