@@ -20,7 +20,7 @@ from rich.progress import Progress
 from rig import KEY, in_tasks, on_ledger, our_service, throw_away_folder
 
 from quota_ledger import Ledger, parse_policy
-from quota_ledger.budgets.audit import audit
+from quota_ledger.ledger.audit import audit
 from quota_ledger_api import embedded
 
 CONNECTIONS = 64

@@ -15,7 +15,7 @@ from statistics import median
 from typing import NamedTuple
 
 from quota_ledger import AsyncLedger, Ledger, parse_policy
-from quota_ledger.budgets.audit import audit
+from quota_ledger.ledger.audit import audit
 from quota_ledger_api import embedded
 
 HERE = Path(__file__).parent

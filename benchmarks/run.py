@@ -35,8 +35,8 @@ from rig import (
     wrk,
 )
 
+from quota_ledger.gate.rate_limits import LocalLimiter, Outcome, Rule
 from quota_ledger.policy import RateLimit
-from quota_ledger.rate_limits import LocalLimiter, Outcome, Rule
 from quota_ledger_api import embedded
 
 ACCOUNTS = 10_000

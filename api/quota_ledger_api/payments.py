@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from standardwebhooks import Webhook
     from stripe import StripeClient
 
-    from quota_ledger.outbox.events import EventSender
+    from quota_ledger.ledger.events import EventSender
 
 STRIPE_TIMEOUT_SECONDS = 10
 
@@ -46,11 +46,11 @@ class Payments:
     def _providers(self, settings: Settings) -> list[Provider]:
         providers: list[Provider] = []
         if secret := _trimmed(settings.stripe_webhook_secret):
-            from quota_ledger.billing.providers.stripe import Stripe
+            from quota_ledger.billing.stripe.provider import Stripe
 
             providers.append(Stripe(secret, self.stripe))
         if secret := _trimmed(settings.standard_webhook_secret):
-            from quota_ledger.billing.providers.standard import Standard
+            from quota_ledger.billing.standard import Standard
 
             providers.append(Standard(_signer("STANDARD_WEBHOOK_SECRET", secret)))
         return providers
@@ -72,7 +72,7 @@ class Payments:
             return None
         import httpx
 
-        from quota_ledger.outbox.events import EventSender
+        from quota_ledger.ledger.events import EventSender
 
         try:
             url = httpx.URL(text)

@@ -2,7 +2,7 @@
 
 from quota_ledger import AsyncLedger, Gate
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.middleware.identify import Chain, chain, jwt_token
+from quota_ledger.gate.identify import Chain, chain, jwt_token
 from quota_ledger_api.api_keys import Keyring
 from quota_ledger_api.payments import Payments
 from quota_ledger_api.settings import Settings, revealed

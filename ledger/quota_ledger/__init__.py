@@ -3,8 +3,6 @@
 The names here are the public interface. Everything in the submodules may change, unless the docs name it.
 """
 
-from quota_ledger.accounts.models import Account
-from quota_ledger.budgets.models import Balance, Grant, Reservation
 from quota_ledger.client import AsyncLedger, Hold, Ledger
 from quota_ledger.errors import (
     AccountSuspended,
@@ -31,6 +29,8 @@ from quota_ledger.errors import (
     UnknownResource,
 )
 from quota_ledger.gate import Decision, Gate, Identity
+from quota_ledger.ledger.account_models import Account
+from quota_ledger.ledger.models import Balance, Grant, Reservation
 from quota_ledger.middleware import QuotaMiddleware
 from quota_ledger.policy import Policy, PolicyError, load_policy, parse_policy
 

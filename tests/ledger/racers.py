@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from quota_ledger import AsyncLedger, BudgetExhausted, Ledger, QuotaError, Unavailable
-from quota_ledger.budgets.recovery import sweep
+from quota_ledger.ledger.recovery import sweep
 
 
 def at_once(url, barrier, calls):

@@ -1,8 +1,8 @@
 """Migrating: to what, by several at once, and which schemas a release will serve."""
 
 import asyncio
+import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from subprocess import PIPE, Popen
 from sys import executable
 
@@ -10,10 +10,10 @@ import psycopg
 import pytest
 from alembic.script import ScriptDirectory
 
-import quota_ledger
 from quota_ledger import AsyncLedger, Ledger, Unavailable
 from quota_ledger.db.migrate import revisions_folder
 from quota_ledger.db.revision import REVISION
+from scripts.freeze_revision import ROOT, frozen_files
 from tests.release.schemas import differing, schema_of
 from tests.support.ledgers import blank_database, prepare
 from tests.support.servers import wait_until
@@ -25,7 +25,7 @@ default_plan = "free"
 [plans.free]
 budgets.tokens = { allowance = 100, per = "lifetime" }
 """
-OTHERS_BUILD_ON = ["db", "outbox", "accounts", "budgets"]
+OTHERS_BUILD_ON = ["db", "ledger"]
 LATER = f"{int(REVISION) + 1:04}"
 TAKE_THE_TURN = "SELECT pg_advisory_xact_lock(hashtext('quota-ledger'), 0)"  # every release must use this one
 WAITING = """
@@ -51,17 +51,41 @@ def test_there_is_one_head_and_the_code_names_it():
 def test_the_revisions_build_what_the_current_sql_files_say(postgres_url, blank_url):
     def order(file):
         package = file.parents[1].name
-        return file.name != "schema.sql", [*OTHERS_BUILD_ON, package].index(package), file
+        return file.name != "1_schema.sql", [*OTHERS_BUILD_ON, package].index(package), file
 
     with psycopg.connect(blank_url) as connection:
         connection.execute("CREATE SCHEMA quota; SET check_function_bodies = off")
-        for file in sorted(Path(quota_ledger.__file__).parent.glob("*/sql/*.sql"), key=order):
+        for file in sorted([*ROOT.glob("ledger/*/*/sql/*.sql"), *ROOT.glob("api/*/sql/*.sql")], key=order):
             connection.execute(file.read_text())
     with blank_database(postgres_url) as migrated_url:
         migrated = schema_of(prepare(migrated_url, POLICY))
 
     assert "columns of counters" in migrated
     assert differing(migrated, schema_of(blank_url)) == []
+
+
+def test_the_newest_revision_has_the_functions_that_the_script_would_write():
+    folder, files = frozen_files()
+
+    assert {file.name: file.read_text() for file in folder.glob("*_functions.sql")} == files
+
+
+def test_the_script_replaces_a_changed_body_and_drops_a_changed_signature(tmp_path):
+    def write(path, **functions):
+        (tmp_path / path).parent.mkdir(parents=True)
+        statements = (f"CREATE FUNCTION quota.{name}{rest}\n" for name, rest in functions.items())
+        (tmp_path / path).write_text("".join(statements))
+
+    one, two = (f"() RETURNS int LANGUAGE sql AS $$ SELECT {number} $$;" for number in (1, 2))
+    wider = one.replace("int", "bigint")
+    write("alembic/versions/0001/1.sql", same=one, body=one, result=one, gone=one)
+    write("alembic/versions/0002/1.sql")
+    write("ledger/quota_ledger/db/sql/1.sql", same=one, body=two, result=wider, added=one)
+
+    _, files = frozen_files(tmp_path)
+
+    assert re.findall(r"quota\.(\w+)", files["0_dropped_functions.sql"]) == ["gone", "result"]
+    assert re.findall(r"quota\.(\w+)", files["9_db_functions.sql"]) == ["body", "result", "added"]
 
 
 def test_two_instances_that_migrate_at_once_do_no_harm(blank_url):

@@ -12,8 +12,8 @@ from psycopg.rows import dict_row
 from sqlalchemy import make_url
 
 from quota_ledger import AsyncLedger, Ledger, parse_policy
-from quota_ledger.budgets.audit import audit
 from quota_ledger.db.citus import distribute_tables
+from quota_ledger.ledger.audit import audit
 
 
 def run_async(url, work):

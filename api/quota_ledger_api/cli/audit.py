@@ -3,7 +3,7 @@
 import typer
 
 from quota_ledger import AsyncLedger
-from quota_ledger.budgets import audit as auditing
+from quota_ledger.ledger import audit as auditing
 from quota_ledger_api.cli.common import (
     FINDING,
     AsJson,

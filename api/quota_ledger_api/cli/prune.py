@@ -3,7 +3,7 @@
 import typer
 
 from quota_ledger import AsyncLedger
-from quota_ledger.reconciliation import retention
+from quota_ledger.ledger import retention
 from quota_ledger_api.cli.common import AsJson, DataDir, out, print_json, progress_bar, with_ledger
 
 commands = typer.Typer()

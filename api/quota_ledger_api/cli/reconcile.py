@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from quota_ledger import AsyncLedger
+from quota_ledger.billing.comparison.cells import DecimalMark
+from quota_ledger.billing.comparison.exports import Layout, read_export
+from quota_ledger.billing.comparison.usage import UsageReport, reconcile_usage
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.reconciliation.cells import DecimalMark
-from quota_ledger.reconciliation.exports import Layout, read_export
-from quota_ledger.reconciliation.ranges import between
-from quota_ledger.reconciliation.usage import UsageReport, reconcile_usage
+from quota_ledger.ledger.ranges import between
 from quota_ledger_api.cli.common import (
     FINDING,
     AsJson,
@@ -96,7 +96,7 @@ def stripe(
 ) -> None:
     """Compare Stripe's subscriptions with our plans, and its meters (default: 35 days) with our usage."""
     # Imported here: Stripe's library is slow to load, and no other command needs it.
-    from quota_ledger.reconciliation.stripe_report import StripeReport, reconcile_stripe
+    from quota_ledger.billing.stripe.report import StripeReport, reconcile_stripe
 
     settings = read_settings()
 

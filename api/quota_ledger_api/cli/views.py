@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from quota_ledger import AsyncLedger
-from quota_ledger.budgets.lists import EntryFilter, list_entries
-from quota_ledger.budgets.models import Balance, Entry, PeriodUsage
+from quota_ledger.ledger.lists import EntryFilter, list_entries
+from quota_ledger.ledger.models import Balance, Entry, PeriodUsage
 from quota_ledger.values import validated
 from quota_ledger_api.cli.common import AsJson, DataDir, out, print_json, print_table, with_ledger
 

@@ -7,7 +7,7 @@ import typer
 from quota_ledger import AsyncLedger
 from quota_ledger.billing.lists import WebhookEvent, dismiss_event, list_events
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.outbox.lists import resend_events, unsent
+from quota_ledger.ledger.outbox import resend_events, unsent
 from quota_ledger.values import checked_id
 from quota_ledger_api.cli.common import (
     FINDING,

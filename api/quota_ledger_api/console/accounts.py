@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from quota_ledger.accounts.lists import AccountFilter, list_accounts
-from quota_ledger.budgets import lists
-from quota_ledger.refusals.queries import RefusalFilter, list_refusals
-from quota_ledger.reports import activity, allowances
+from quota_ledger.gate.records.refusals import RefusalFilter, list_refusals
+from quota_ledger.ledger import lists
+from quota_ledger.ledger.account_lists import AccountFilter, list_accounts
 from quota_ledger.values import Id, Input, checked_id
 from quota_ledger_api.console import charts
 from quota_ledger_api.console.pages import Visit, page
+from quota_ledger_api.reports import activity, allowances
 
 ROWS = 20
 FEW_ROWS = 8

@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from quota_ledger.reports.spans import Span
+from quota_ledger_api.reports.spans import Span
 
 COLOURS = 6  # c0 to c5 in the stylesheet; "rest" is grey
 _MOST_TICKS = 8

@@ -8,13 +8,13 @@ from pydantic import Field
 from quota_ledger import parse_policy
 from quota_ledger.billing.lists import list_events
 from quota_ledger.errors import NotFound
-from quota_ledger.outbox.lists import unsent
+from quota_ledger.ledger.outbox import unsent
 from quota_ledger.policy import policy_changes
 from quota_ledger.policy.versions import policy_source
-from quota_ledger.reports import holds
-from quota_ledger.reports.health import health as read_health
 from quota_ledger.values import Input
 from quota_ledger_api.console.pages import Visit, page
+from quota_ledger_api.reports import holds
+from quota_ledger_api.reports.health import health as read_health
 
 ROWS = 15
 TROUBLE_DAYS = 7

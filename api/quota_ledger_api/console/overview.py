@@ -3,11 +3,11 @@
 from typing import Any
 
 from quota_ledger.policy import ANONYMOUS
-from quota_ledger.reports.usage import daily_rules, usage
 from quota_ledger_api.console import charts
 from quota_ledger_api.console.pages import Visit, page
 from quota_ledger_api.console.ranges import chosen_span
 from quota_ledger_api.console.wording import cause_name
+from quota_ledger_api.reports.usage import daily_rules, usage
 
 
 @page("", "overview.html", section="Overview")

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.reports.spans import Span
 from quota_ledger.values import EARLIEST_YEAR, LATEST_YEAR, Input
 from quota_ledger_api.console.pages import Visit
+from quota_ledger_api.reports.spans import Span
 
 _Day = Annotated[date, Field(gt=date(EARLIEST_YEAR, 1, 1), lt=date(LATEST_YEAR, 1, 1))]
 _HOURS = {"1h": 1, "24h": 24, "7d": 7 * 24, "30d": 30 * 24}

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from quota_ledger.refusals import queries
-from quota_ledger.reports.noise import SAMPLE_ROWS, noisiest
-from quota_ledger.reports.usage import by_cause
+from quota_ledger.gate.records import refusals as queries
 from quota_ledger_api.console.pages import Visit, page
 from quota_ledger_api.console.ranges import chosen_span
+from quota_ledger_api.reports.noise import SAMPLE_ROWS, noisiest
+from quota_ledger_api.reports.usage import by_cause
 
 ROWS = 30
 BANS = 50

@@ -10,9 +10,9 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 
 from quota_ledger import Policy
+from quota_ledger.gate.records.refusals import Refusal
 from quota_ledger.policy.fields import format_duration
-from quota_ledger.refusals.queries import Refusal
-from quota_ledger.reports.usage import Cause
+from quota_ledger_api.reports.usage import Cause
 
 _BRAKES = {
     "allowance": "The budget is used up",

@@ -4,7 +4,7 @@ import asyncio
 import sys
 
 from quota_ledger import AsyncLedger, BudgetExhausted, Reservation, parse_policy
-from quota_ledger.budgets.audit import audit
+from quota_ledger.ledger.audit import audit
 from quota_ledger_api.cli.common import out
 
 _POLICY = """

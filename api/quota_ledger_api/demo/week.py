@@ -20,9 +20,9 @@ from pydantic import SecretStr
 from standardwebhooks import Webhook
 
 from quota_ledger import parse_policy
-from quota_ledger.budgets.audit import audit
-from quota_ledger.reconciliation.runs import record_run
+from quota_ledger.ledger.audit import audit
 from quota_ledger_api.app import create_app
+from quota_ledger_api.last_runs import record_run
 from quota_ledger_api.service import Service
 from quota_ledger_api.settings import Settings, revealed
 

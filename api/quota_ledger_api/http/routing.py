@@ -28,7 +28,7 @@ from starlette.types import Receive, Scope, Send
 
 from quota_ledger import errors
 from quota_ledger.db.calls import acting_api_key
-from quota_ledger.middleware.identify import bearer_token
+from quota_ledger.gate.identify import bearer_token
 from quota_ledger.values import checked_id, invalid_request
 from quota_ledger_api import api_keys
 from quota_ledger_api.http.problems import documented, problem_response

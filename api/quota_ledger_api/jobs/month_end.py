@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from quota_ledger.reconciliation.retention import prune
+from quota_ledger.ledger.retention import prune
 from quota_ledger_api.jobs.job import Job
 from quota_ledger_api.service import Service
 
@@ -11,7 +11,7 @@ def jobs(service: Service) -> list[Job]:
     pruning = Job("prune", 600, partial(prune, service.database))
     if service.payments.stripe is None:
         return [pruning]
-    from quota_ledger.reconciliation.meters import MeterSender  # loads Stripe's library
+    from quota_ledger.billing.stripe.meters import MeterSender  # loads Stripe's library
 
     sender = MeterSender(service.ledger, service.payments.stripe)
     return [pruning, Job("collect usage", 5, sender.collect), Job("send usage", 1, sender.send_due)]

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from quota_ledger.outbox.lists import discard_unwanted_events
+from quota_ledger.ledger.outbox import discard_unwanted_events
 from quota_ledger_api.jobs.job import Job
 from quota_ledger_api.service import Service
 

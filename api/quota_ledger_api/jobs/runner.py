@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from quota_ledger.budgets.recovery import sweep
 from quota_ledger.errors import Unavailable
+from quota_ledger.ledger.recovery import sweep
 from quota_ledger_api.jobs import month_end, payments
 from quota_ledger_api.jobs.job import Job
 from quota_ledger_api.metrics.worker import PUBLISH_SECONDS, WorkerMetrics

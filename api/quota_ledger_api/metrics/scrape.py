@@ -11,11 +11,11 @@ from starlette.responses import Response
 
 from quota_ledger.db import clock
 from quota_ledger.errors import Unavailable
-from quota_ledger.middleware.identify import bearer_token
-from quota_ledger.reports.health import health
+from quota_ledger.gate.identify import bearer_token
 from quota_ledger_api.api_keys import Scope
 from quota_ledger_api.http.routing import authorize
 from quota_ledger_api.metrics.worker import Sample
+from quota_ledger_api.reports.health import health
 from quota_ledger_api.service import Service
 
 PREFIX = "quota_ledger_"

@@ -5,9 +5,10 @@ from typing import Annotated
 from fastapi import Query
 
 from quota_ledger import errors
-from quota_ledger.accounts import calls, lists
-from quota_ledger.accounts.models import Account, AccountChanges, PlanChange
 from quota_ledger.db.pages import Page, Paging
+from quota_ledger.ledger import account_lists as lists
+from quota_ledger.ledger import accounts as calls
+from quota_ledger.ledger.account_models import Account, AccountChanges, PlanChange
 from quota_ledger_api.http.routing import Administering, Reading, api_router, may_raise
 
 router = api_router("Accounts", "/v1/accounts")

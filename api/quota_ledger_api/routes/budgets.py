@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import Query
 
 from quota_ledger import errors
-from quota_ledger.budgets import lists
-from quota_ledger.budgets.models import Balance, Entry, Grant
-from quota_ledger.budgets.requests import AdjustRequest, GrantRequest
 from quota_ledger.db.pages import Page
+from quota_ledger.ledger import lists
+from quota_ledger.ledger.models import Balance, Entry, Grant
+from quota_ledger.ledger.requests import AdjustRequest, GrantRequest
 from quota_ledger.values import Id, Input
 from quota_ledger_api.http.routing import Administering, IdempotencyKey, Reading, api_router, may_raise
 from quota_ledger_api.routes.reservations import EMPTY, Empty

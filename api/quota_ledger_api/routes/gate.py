@@ -10,9 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from quota_ledger import errors
-from quota_ledger.budgets.models import Reservation
 from quota_ledger.gate import Decision, Identity
-from quota_ledger.middleware.asgi import forwarded_for, is_preflight
+from quota_ledger.gate.asgi import forwarded_for, is_preflight
+from quota_ledger.ledger.models import Reservation
 from quota_ledger.policy.addresses import parse_address
 from quota_ledger.values import Amount, Flag, Id, Input, Metadata, Output, did_you_mean
 from quota_ledger_api.api_keys import Scope

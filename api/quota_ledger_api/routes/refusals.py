@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import Query
 
 from quota_ledger.db.pages import Page
-from quota_ledger.refusals import queries
-from quota_ledger.refusals.queries import Refusal, RefusalFilter
+from quota_ledger.gate.records import refusals as queries
+from quota_ledger.gate.records.refusals import Refusal, RefusalFilter
 from quota_ledger_api.http.routing import Reading, api_router, may_raise
 
 router = api_router("Gate", "/v1")

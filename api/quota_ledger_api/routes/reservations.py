@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import Query
 
 from quota_ledger import errors
-from quota_ledger.budgets import calls, lists
-from quota_ledger.budgets.models import Reservation
-from quota_ledger.budgets.requests import CommitRequest, ExtendRequest, RefundRequest, ReserveRequest
 from quota_ledger.db.pages import Page
+from quota_ledger.ledger import calls, lists
+from quota_ledger.ledger.models import Reservation
+from quota_ledger.ledger.requests import CommitRequest, ExtendRequest, RefundRequest, ReserveRequest
 from quota_ledger.values import Input
 from quota_ledger_api.http.routing import IdempotencyKey, Reading, Spending, api_router, may_raise
 

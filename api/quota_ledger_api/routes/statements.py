@@ -6,8 +6,8 @@ from fastapi import Query
 from pydantic import Field
 
 from quota_ledger import errors
-from quota_ledger.reconciliation.ranges import Range
-from quota_ledger.reconciliation.statements import Statement, statement
+from quota_ledger.ledger.ranges import Range
+from quota_ledger.ledger.statements import Statement, statement
 from quota_ledger_api.http.routing import Reading, api_router, may_raise
 
 router = api_router("Budgets", "/v1/accounts/{account}")

@@ -8,10 +8,10 @@ from fastapi import Query
 from pydantic import Field
 
 from quota_ledger.db import clock
-from quota_ledger.reports.spans import Span
-from quota_ledger.reports.usage import Usage, usage
 from quota_ledger.values import Input, Time
 from quota_ledger_api.http.routing import Reading, api_router, may_raise
+from quota_ledger_api.reports.spans import Span
+from quota_ledger_api.reports.usage import Usage, usage
 
 router = api_router("Gate", "/v1")
 

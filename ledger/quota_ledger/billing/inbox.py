@@ -13,8 +13,8 @@ from quota_ledger.billing.lists import WebhookEvent, list_events
 from quota_ledger.billing.transaction import NotInPolicy, NotLinked
 from quota_ledger.client import AsyncLedger
 from quota_ledger.db.calls import CallersConnection, Row
+from quota_ledger.db.retries import GiveUp, Queue, State, drain, try_once
 from quota_ledger.errors import InvalidRequest, Unavailable
-from quota_ledger.outbox.retries import GiveUp, Queue, State, drain, try_once
 from quota_ledger.values import Output, invalid_request
 
 INBOX = Queue("webhook_events", ("provider", "id"), kind="provider", lane="id", max_attempts=720)  # a month

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from quota_ledger.db.calls import Query, Row
 from quota_ledger.db.pages import where
-from quota_ledger.outbox.retries import State
+from quota_ledger.db.retries import State
 from quota_ledger.values import Output, UtcTime
 
 

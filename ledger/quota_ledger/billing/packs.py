@@ -9,8 +9,8 @@ from pydantic_core import to_json
 
 from quota_ledger.billing.facts import PackBought, PaymentReversed
 from quota_ledger.billing.transaction import NotInPolicy, Transaction
-from quota_ledger.budgets.calls import grant, revoke_part
 from quota_ledger.db.calls import Row
+from quota_ledger.ledger.calls import grant, revoke_part
 from quota_ledger.values import did_you_mean
 
 ORIGIN = "packs"

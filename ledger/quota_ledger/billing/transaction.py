@@ -8,12 +8,12 @@ from typing import Any
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from quota_ledger.accounts.calls import change_account, claim_plans
-from quota_ledger.accounts.models import Account, AccountChanges
 from quota_ledger.billing.facts import Payer
 from quota_ledger.client import AsyncLedger
 from quota_ledger.db.calls import Row
-from quota_ledger.outbox.retries import RetryLater
+from quota_ledger.db.retries import RetryLater
+from quota_ledger.ledger.account_models import Account, AccountChanges
+from quota_ledger.ledger.accounts import change_account, claim_plans
 from quota_ledger.policy import Policy
 
 

@@ -9,8 +9,6 @@ from typing import Any, Self, TypeVar
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
 
-from quota_ledger.accounts import calls as accounts
-from quota_ledger.budgets import calls as budgets
 from quota_ledger.client.batcher import Batcher
 from quota_ledger.client.hold import Hold, keeping_the_first_error, settlement
 from quota_ledger.client.methods import awaitable
@@ -23,6 +21,8 @@ from quota_ledger.db.database import Database, in_background
 from quota_ledger.db.engines import Pool, sqlalchemy_url
 from quota_ledger.db.migrate import migrate
 from quota_ledger.errors import InvalidRequest
+from quota_ledger.ledger import accounts
+from quota_ledger.ledger import calls as budgets
 from quota_ledger.policy import Policy, versions
 
 T = TypeVar("T")

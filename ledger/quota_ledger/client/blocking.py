@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from quota_ledger.accounts import calls as accounts
-from quota_ledger.budgets import calls as budgets
 from quota_ledger.client.hold import Hold, keeping_the_first_error, settlement
 from quota_ledger.client.methods import blocking
 from quota_ledger.client.stale_plans import StalePlans, tolerating_an_outage
@@ -15,6 +13,8 @@ from quota_ledger.db.calls import Call, CallersConnection, Query
 from quota_ledger.db.database import execute_pooled
 from quota_ledger.db.engines import Pool, sqlalchemy_url
 from quota_ledger.db.migrate import migrate
+from quota_ledger.ledger import accounts
+from quota_ledger.ledger import calls as budgets
 from quota_ledger.policy import versions
 
 T = TypeVar("T")

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from quota_ledger.budgets import calls
-from quota_ledger.budgets.models import Reservation
-from quota_ledger.budgets.requests import CommitRequest
 from quota_ledger.db.calls import Call, CallersConnection
+from quota_ledger.ledger import calls
+from quota_ledger.ledger.models import Reservation
+from quota_ledger.ledger.requests import CommitRequest
 from quota_ledger.values import validated
 
 log = logging.getLogger("quota_ledger.hold")

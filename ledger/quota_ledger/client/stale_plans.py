@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from quota_ledger.accounts import plan_cache
+from quota_ledger.db import plan_cache
 
 log = logging.getLogger("quota_ledger.plan_cache")
 

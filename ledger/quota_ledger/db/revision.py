@@ -2,7 +2,7 @@
 
 from quota_ledger.errors import Unavailable
 
-REVISION = "0001"  # Alembic's head. Revisions are numbered so that they compare as text.
+REVISION = "0002"  # Alembic's head. Revisions are numbered so that they compare as text.
 REVISION_QUERY = "SELECT version_num, oldest_served_revision FROM quota.alembic_version, quota.settings"
 
 

@@ -13,12 +13,12 @@ from quota_ledger.gate import explain
 from quota_ledger.gate.debits import Debits
 from quota_ledger.gate.decision import Decision, Gauge
 from quota_ledger.gate.identity import Identity, Skip, counted_as, either_skip, subject_key
-from quota_ledger.gate.records import Records
+from quota_ledger.gate.rate_limits import ActiveBan, Limiter, RuleSet, Verdict
+from quota_ledger.gate.records.recorder import Records
 from quota_ledger.gate.rulebook import Rulebook
 from quota_ledger.gate.tiers import Tiers
 from quota_ledger.policy import ANONYMOUS, Operation, Policy, load_policy
 from quota_ledger.policy.addresses import UNKNOWN
-from quota_ledger.rate_limits import ActiveBan, Limiter, RuleSet, Verdict
 from quota_ledger.values import checked_amount, did_you_mean
 
 logger = logging.getLogger("quota_ledger.gate")

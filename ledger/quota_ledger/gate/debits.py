@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from quota_ledger.budgets import calls as budgets
-from quota_ledger.budgets.models import Reservation
-from quota_ledger.budgets.requests import ReserveRequest
 from quota_ledger.client import AsyncLedger
 from quota_ledger.db.calls import Call
 from quota_ledger.db.database import in_background
 from quota_ledger.errors import QuotaError, ReservationClosed, Unavailable
 from quota_ledger.gate.identity import Identity
+from quota_ledger.ledger import calls as budgets
+from quota_ledger.ledger.models import Reservation
+from quota_ledger.ledger.requests import ReserveRequest
 from quota_ledger.values import validated
 
 SETTLEMENT_PATIENCE_SECONDS = 1.0

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from quota_ledger.budgets.models import Reservation
 from quota_ledger.errors import QuotaError
 from quota_ledger.gate.explain import whole_seconds
 from quota_ledger.gate.identity import Identity
-from quota_ledger.rate_limits import NEVER, Verdict
+from quota_ledger.gate.rate_limits import NEVER, Verdict
+from quota_ledger.ledger.models import Reservation
 
 
 class Gauge(NamedTuple):

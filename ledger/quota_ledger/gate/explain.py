@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from quota_ledger.errors import Banned, CapacityExceeded, QuotaError, RateLimited
+from quota_ledger.gate.rate_limits import NEVER, Outcome, Verdict
 from quota_ledger.policy.fields import format_duration
-from quota_ledger.rate_limits import NEVER, Outcome, Verdict
 
 _SCOPES = {
     "ip": "for each address",

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from functools import lru_cache
 
+from quota_ledger.gate.rate_limits import Rule, RuleSet
 from quota_ledger.policy import Policy
 from quota_ledger.policy.addresses import ClientAddresses
 from quota_ledger.policy.routes import Router
-from quota_ledger.rate_limits import Rule, RuleSet
 
 
 class Rulebook:

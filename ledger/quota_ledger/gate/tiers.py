@@ -6,14 +6,14 @@ from contextlib import suppress
 
 from cachetools import FIFOCache
 
-from quota_ledger.accounts import calls as accounts
-from quota_ledger.accounts import plan_cache
 from quota_ledger.client import AsyncLedger
+from quota_ledger.db import plan_cache
 from quota_ledger.errors import Unavailable
+from quota_ledger.gate.rate_limits import Limiter, RuleSet, Verdict
+from quota_ledger.gate.rate_limits.connection import RedisDown
+from quota_ledger.gate.rate_limits.shared import Guess, SharedLimiter, WrongGuess
+from quota_ledger.ledger import accounts
 from quota_ledger.policy import Policy
-from quota_ledger.rate_limits import Limiter, RuleSet, Verdict
-from quota_ledger.rate_limits.connection import RedisDown
-from quota_ledger.rate_limits.shared import Guess, SharedLimiter, WrongGuess
 
 MAX_REMEMBERED_ACCOUNTS = 100_000
 LEDGER_RETRY_SECONDS = 1.0

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from quota_ledger.reconciliation.runs import record_run
-from quota_ledger.reports import activity
+from quota_ledger_api.last_runs import record_run
+from quota_ledger_api.reports import activity
 from tests.support.consoles import MARKUP, POLICY, read_page, send_known_traffic, sign_in
 from tests.support.services import in_process
 from tests.support.webhooks import SECRETS, deliver, standard_event

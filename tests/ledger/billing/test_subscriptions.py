@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from quota_ledger.billing.providers.stripe import refresh_subscription
+from quota_ledger.billing.stripe.provider import refresh_subscription
 from tests.support.billing import POLICY
 from tests.support.services import in_process
 from tests.support.stripe_stand_in import error

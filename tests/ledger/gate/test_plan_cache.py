@@ -6,7 +6,7 @@ from datetime import timedelta
 import redis
 
 from quota_ledger import Identity, Ledger, parse_policy
-from quota_ledger.accounts import plan_cache
+from quota_ledger.db import plan_cache
 from tests.support.gates import IP, PLANS, outcomes, rule
 
 POLICY = PLANS + rule("free-only", 1, "1d", 'plans = ["free"]', 'by = "account"')

@@ -1,0 +1,22 @@
+-- What the console needs beside the ledger's own tables.
+
+-- Finds the running allowances among all the past ones. `id > 0` keeps the ledger's own plans off it.
+CREATE INDEX counters_allowances ON quota.counters (ends_at) WHERE kind = 'allowance' AND id > 0;
+
+-- Expired holds and uncovered usage are rare, so this stays small. It is spelled as quota.journal spells it.
+CREATE INDEX entries_of_trouble ON quota.entries (at) WHERE kind = 'expire' OR coalesce(uncovered, 0) <> 0;
+
+-- Who is signed in. The cookie is a random token, and only hashes are stored.
+CREATE TABLE quota.console_sessions (
+    token_sha256 bytea PRIMARY KEY,
+    key_sha256 bytea NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+
+-- How the latest audit, and the latest of each reconciliation, came out.
+CREATE TABLE quota.last_runs (
+    name text PRIMARY KEY,
+    finished_at timestamptz NOT NULL,
+    findings bigint NOT NULL,
+    summary text NOT NULL
+);

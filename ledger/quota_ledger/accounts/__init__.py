@@ -1,1 +1,0 @@
-"""Accounts: who pays, on which plan, and why."""

@@ -1,0 +1,1 @@
+"""Compares a biller's usage export with what the ledger charged."""

@@ -1,0 +1,185 @@
+"""Compares the totals of Stripe's meters with what was sent, and with the journal."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+import stripe
+from pydantic import Field
+
+from quota_ledger.billing.stripe.meters import METER_EVENT, Meter
+from quota_ledger.db.database import Database
+from quota_ledger.ledger.ranges import Range, shown
+from quota_ledger.ledger.walk import Progress
+from quota_ledger.values import Output
+
+STRIPE_CATCHES_UP_WITHIN = timedelta(minutes=10)
+OVERDUE_AFTER = timedelta(hours=1)
+
+_CUSTOMERS = """
+SELECT stripe_customer, array_agg(account) AS accounts FROM quota.accounts
+ WHERE stripe_customer > :after GROUP BY 1 ORDER BY 1 LIMIT 100
+"""
+_COUNT = "SELECT count(DISTINCT stripe_customer) FROM quota.accounts"
+_EVENTS = f"""
+SELECT occurred_at, state, finished_at, reason, (data ->> 'value')::numeric AS value,
+       (data ->> 'customer', data ->> 'event_name') = (:customer, :event_name) AS is_to_this_meter
+  FROM quota.outbox WHERE account = :account AND type = '{METER_EVENT}' AND data ->> 'resource' = :resource
+"""
+# One statement, so that usage which is being queued is counted once.
+_STANDING = f"""
+WITH bounds AS (
+    SELECT greatest(:from_, CAST(:since AS timestamptz), coalesce(m.starts_at, billing_anchor)) AS starts_at,
+           greatest(m.ends_at, :overdue) AS ends_at
+      FROM quota.accounts LEFT JOIN quota.metered m USING (account) WHERE account = :account
+), events AS (
+    SELECT *, (state = 'waiting' AND occurred_at >= :overdue
+               OR state = 'done' AND finished_at > :lately) AS in_transit
+      FROM ({_EVENTS} AND occurred_at >= :from_ AND occurred_at < :to) e
+)
+SELECT (SELECT sum(CASE :report WHEN 'usage' THEN net ELSE from_overage END) FROM quota.journal
+         WHERE account = :account AND resource = :resource
+           AND at >= (SELECT starts_at FROM bounds)
+           AND at < (SELECT least(ends_at, :to) FROM bounds)) AS ledger,
+       sum(value) FILTER (WHERE state = 'done' AND NOT is_to_this_meter) AS elsewhere,
+       sum(value) FILTER (WHERE state = 'done' AND is_to_this_meter) AS sent,
+       sum(value) FILTER (WHERE state = 'failed') AS withheld,
+       sum(value) FILTER (WHERE in_transit AND is_to_this_meter AND state = 'waiting') AS queued,
+       sum(greatest(value, 0)) FILTER (WHERE in_transit AND is_to_this_meter) AS charges_in_transit,
+       sum(least(value, 0)) FILTER (WHERE in_transit AND is_to_this_meter) AS credits_in_transit,
+       max(reason) AS reason
+  FROM events
+"""
+_PERIODS = f"""
+SELECT p.ends_at, sum(value) AS total
+  FROM ({_EVENTS} AND occurred_at >= :from_ - interval '31 days' AND occurred_at < :to) e,
+       (SELECT billing_anchor FROM quota.accounts WHERE account = :account) a,
+       quota.period('billing_month', 'UTC', billing_anchor, occurred_at) p
+ WHERE state = 'done' AND is_to_this_meter AND p.ends_at > :from_ AND p.ends_at <= least(:to, :now)
+   AND EXISTS ({_EVENTS} AND occurred_at >= :from_ - interval '31 days' AND (data ->> 'value')::numeric < 0)
+ GROUP BY 1
+"""
+_FIGURES = ("ledger", "elsewhere", "sent", "withheld", "queued", "charges_in_transit", "credits_in_transit")
+
+
+class MeterDifference(Output):
+    kind: Literal["charge due", "credit due", "unsent", "unusable meter"]
+    event_name: str
+    customer: str | None = None
+    accounts: list[str] = Field(default=[])
+    ledger: int | None = None
+    sent: int | None = None
+    stripe: int | None = None
+    due: int | None = None
+    """Units to charge or, if negative, to credit."""
+    cause: str
+
+
+async def compare_meters(
+    database: Database,
+    api: stripe.StripeClient,
+    meters: list[Meter],
+    period: Range,
+    now: datetime,
+    on_progress: Progress | None = None,
+) -> tuple[int, list[MeterDifference]]:
+    """How many customers were compared, and where they differ."""
+    if not meters:
+        return 0, []
+    listed = await api.v1.billing.meters.list_async({"status": "active", "limit": 100})
+    ids = {
+        each.event_name: each.id
+        async for each in listed.auto_paging_iter()
+        if each.default_aggregation.formula == "sum" and not each.event_time_window
+    }
+    names = {meter.event_name for meter in meters}
+    cause = "Stripe has no active meter with this event name, the formula `sum` and no time window."
+    differences = [
+        MeterDifference(kind="unusable meter", event_name=name, cause=cause)
+        for name in sorted(names - ids.keys())
+    ]
+    total = (await database.rows(_COUNT))[0]["count"]
+    done, after = 0, ""
+    while rows := await database.rows(_CUSTOMERS, after=after):
+        for row in rows:
+            after = row["stripe_customer"]
+            for name in sorted(names & ids.keys()):
+                feeding = [meter for meter in meters if meter.event_name == name]
+                # Stripe is asked first, so that all it has counted is among what we then read.
+                at_stripe = await _stripes_total(api, ids[name], after, feeding, period)
+                differences += await _compare(
+                    database, after, sorted(row["accounts"]), feeding, period, now, at_stripe
+                )
+            done += 1
+            if on_progress:
+                on_progress(done, max(done, total))
+    return done, differences
+
+
+async def _stripes_total(
+    api: stripe.StripeClient, id: str, customer: str, meters: list[Meter], period: Range
+) -> int:
+    since = min(meter.since or period.from_ for meter in meters)
+    start, end = (int(each.timestamp()) // 60 * 60 for each in (max(since, period.from_), period.to))
+    if start >= end:
+        return 0
+    summaries = await api.v1.billing.meters.event_summaries.list_async(
+        id, {"customer": customer, "start_time": start, "end_time": end}
+    )
+    return round(sum([each.aggregated_value async for each in summaries.auto_paging_iter()]))
+
+
+async def _compare(
+    database: Database,
+    customer: str,
+    accounts: list[str],
+    meters: list[Meter],
+    period: Range,
+    now: datetime,
+    at_stripe: int,
+) -> list[MeterDifference]:
+    """Several accounts may share a customer, and several resources a meter."""
+    ours: Counter[str] = Counter()
+    by_period: Counter[datetime] = Counter()
+    reason = None
+    times = {"now": now, "overdue": now - OVERDUE_AFTER, "lately": now - STRIPE_CATCHES_UP_WITHIN}
+    for account in accounts:
+        for meter in meters:
+            values = {"account": account, "customer": customer, **dict(meter), **period.parameters(), **times}
+            (row,) = await database.rows(_STANDING, **values)
+            ours.update({name: int(row[name] or 0) for name in _FIGURES})
+            reason = reason or row["reason"]
+            by_period.update(
+                {each["ends_at"]: int(each["total"]) for each in await database.rows(_PERIODS, **values)}
+            )
+
+    ledger = ours["ledger"] - ours["elsewhere"]
+    # Whatever is in transit may have arrived or not, and is no finding either way.
+    least, most = ledger - ours["charges_in_transit"], ledger - ours["credits_in_transit"]
+    due = min(max(at_stripe, least), most) - at_stripe
+    found = [
+        (
+            total,
+            "credit due",
+            f"Stripe invoices a negative total as 0, in the period ending {shown(end.astimezone(UTC))}.",
+        )
+        for end, total in sorted(by_period.items())
+        if total < 0
+    ]
+    if due:
+        kind = "charge due" if due > 0 else "credit due"
+        if ours["withheld"]:
+            cause = f"Withheld: {ours['withheld']:,}. {reason}"
+        elif at_stripe == ours["sent"] and ledger != ours["sent"] + ours["queued"]:
+            kind, cause = "unsent", reason or "Is `serve` running, with QUOTA_LEDGER_STRIPE_API_KEY?"
+        elif at_stripe < ours["sent"]:
+            cause = "Stripe accepted an event, and has not counted it."
+        else:
+            cause = "Stripe has usage that the ledger did not send, or has lost a credit."
+        found.append((due, kind, cause))
+    line = {"event_name": meters[0].event_name, "customer": customer, "accounts": accounts}
+    figures = {"ledger": ledger, "sent": ours["sent"], "stripe": at_stripe}
+    return [
+        MeterDifference.model_validate({"kind": kind, "due": units, "cause": cause, **line, **figures})
+        for units, kind, cause in found
+    ]

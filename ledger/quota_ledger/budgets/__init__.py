@@ -1,1 +1,0 @@
-"""Budgets: reservations, grants, balances, the journal, recovery and the audit. The rules are in sql/."""

@@ -1,0 +1,183 @@
+"""Writes refusals down off the request's path, in space that a flood cannot enlarge.
+
+Refusals that are alike within a minute share one row, which counts them. Once a minute's rows are used up,
+more of them come to be alike: first the request's details are left out, then the caller. No count is lost.
+"""
+
+import asyncio
+import json
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any, NamedTuple, Self
+from uuid import UUID, uuid4
+
+from pydantic_core import to_json
+
+from quota_ledger.db.database import Database
+from quota_ledger.errors import QuotaError
+from quota_ledger.gate.records import refusals as queries
+
+FLUSH_SECONDS = 0.5
+PRUNE_SECONDS = 600
+DETAILED_ROWS, CALLER_ROWS = 1_000, 1_000  # a minute, in each process
+DETAILED_ROWS_PER_ADDRESS = 100
+MAX_UNSAVED_ROWS = 10_000
+ROWS_PER_WRITE = 1_000
+MAX_PATH_CHARACTERS = 300
+
+logger = logging.getLogger("quota_ledger.refusals")
+
+
+class Refused(NamedTuple):
+    """In the order in which a flood keeps them."""
+
+    dry_run: bool
+    code: str
+    rule: str | None
+    plan: str | None
+    operation: str | None
+    account: str | None = None
+    address: str | None = None
+    member: str | None = None
+    method: str | None = None
+    path: str | None = None
+    metadata: bytes | None = None
+
+    @classmethod
+    def of(cls, *, method: str | None, path: str | None, metadata: Mapping[str, Any], **rest: Any) -> Self:
+        return cls(
+            method=method and _storable(method[:20]),
+            path=path and _storable(path[:MAX_PATH_CHARACTERS]),
+            metadata=to_json(dict(metadata)) if metadata else None,
+            **rest,
+        )
+
+    def up_to(self, last: str) -> "Refused":
+        return Refused(*self[: self._fields.index(last) + 1])  # type: ignore[arg-type]
+
+
+def _storable(text: str) -> str:
+    """PostgreSQL takes neither NUL nor a lone surrogate."""
+    return text.encode(errors="replace").decode().replace("\0", "?")
+
+
+@dataclass(slots=True, eq=False)
+class _Row:
+    refused: Refused
+    at: int
+    last_at: int = 0
+    count: int = 0
+    logged: int = 0
+    id: UUID = field(default_factory=uuid4)
+
+    def fields(self) -> dict[str, Any]:
+        at, last_at = (
+            datetime.fromtimestamp(each / 1000, UTC).isoformat() for each in (self.at, self.last_at)
+        )
+        metadata = self.refused.metadata and json.loads(self.refused.metadata)
+        return self.refused._asdict() | {
+            "metadata": metadata,
+            "at": at,
+            "last_at": last_at,
+            "count": self.count,
+        }
+
+
+class RefusalLog:
+    """With no `database`, there are only the log lines."""
+
+    def __init__(self, database: Database | None, retention: Callable[[], timedelta]) -> None:
+        self._database, self._retention = database, retention
+        self._id = uuid4()
+        self._rows: dict[tuple[int, Refused], _Row] = {}
+        self._rows_by_address: Counter[str | None] = Counter()
+        self._detailed_rows = self._caller_rows = 0
+        self._renew_at = 0.0
+        self._prune_at = time.monotonic() + PRUNE_SECONDS
+        self._unlogged: dict[_Row, None] = {}  # ordered sets
+        self._unsaved: dict[_Row, None] = {}
+        self._writer: asyncio.Task[None] | None = None
+        self._failing = False
+
+    def record(self, refused: Refused, now: int | None = None) -> None:
+        """`now` is a test's time, in Unix milliseconds."""
+        now = time.time_ns() // 1_000_000 if now is None else now
+        # While PostgreSQL is down, a full backlog keeps the rows used up, and everything in the last of them.
+        backlogged = len(self._unsaved) >= MAX_UNSAVED_ROWS
+        if time.monotonic() >= self._renew_at and not backlogged:
+            self._renew_at = time.monotonic() + 60
+            self._rows, self._rows_by_address = {}, Counter()
+            self._detailed_rows = self._caller_rows = 0
+        row = self._row_for(refused, 0 if backlogged else now // 60_000, now)
+        row.count += 1
+        row.last_at = max(now, row.last_at)
+        self._unlogged[row] = None
+
+        loop = asyncio.get_running_loop()
+        if self._writer is None or self._writer.done() or self._writer.get_loop() is not loop:
+            self._writer = loop.create_task(self._keep_writing())
+
+    async def close(self) -> None:
+        if self._writer and self._writer.get_loop() is asyncio.get_running_loop():
+            self._writer.cancel()
+            await asyncio.wait([self._writer])
+        await self.flush()
+
+    async def flush(self) -> None:
+        changed, self._unlogged = self._unlogged, {}
+        for row in list(changed):
+            if logger.isEnabledFor(logging.INFO):
+                fields = row.fields() | {"count": row.count - row.logged}
+                logger.info("refused %s", json.dumps(fields), extra={"refusal": fields})
+            row.logged = row.count
+        if self._database is None:
+            return
+        self._unsaved |= changed
+        try:
+            await self._save(self._database)
+            self._failing = False
+        except QuotaError as error:
+            if not self._failing:
+                logger.warning("The refusal log waits for PostgreSQL: %s", error)
+            self._failing = True
+        except Exception:
+            # Trying the same rows again would fail again, and hold up all that follow.
+            logger.exception("%d rows of the refusal log could not be written", len(self._unsaved))
+            self._unsaved = {}
+
+    def _row_for(self, refused: Refused, minute: int, now: int) -> _Row:
+        if row := self._rows.get((minute, refused)):
+            return row
+        if (
+            self._detailed_rows < DETAILED_ROWS
+            and self._rows_by_address[refused.address] < DETAILED_ROWS_PER_ADDRESS
+        ):
+            self._detailed_rows += 1
+            self._rows_by_address[refused.address] += 1
+        elif row := self._rows.get((minute, refused := refused.up_to("address"))):
+            return row
+        elif self._caller_rows < CALLER_ROWS:
+            self._caller_rows += 1
+        elif row := self._rows.get((minute, refused := refused.up_to("operation"))):
+            return row
+        return self._rows.setdefault((minute, refused), _Row(refused, now))
+
+    async def _keep_writing(self) -> None:
+        while self._unlogged or self._unsaved:
+            await self.flush()
+            await asyncio.sleep(FLUSH_SECONDS)
+
+    async def _save(self, database: Database) -> None:
+        while rows := list(islice(self._unsaved, ROWS_PER_WRITE)):
+            await database.run(queries.save(self._id, [row.fields() | {"id": row.id} for row in rows]))
+            for row in rows:
+                self._unsaved.pop(row, None)
+        # Whoever writes also prunes, so the log is bounded where no service runs.
+        if time.monotonic() >= self._prune_at:
+            self._prune_at = time.monotonic() + PRUNE_SECONDS
+            await database.run(queries.prune(self._retention()))

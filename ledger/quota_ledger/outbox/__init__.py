@@ -1,1 +1,0 @@
-"""Messages for other systems, written in the transaction that caused them."""

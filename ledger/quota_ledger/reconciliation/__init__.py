@@ -1,1 +1,0 @@
-"""Month end: statements, comparisons with the biller, Stripe's meters, and retention."""

@@ -1,1 +1,0 @@
-"""The refusal log: `log` writes it, and `queries` reads and prunes it."""

@@ -1,0 +1,33 @@
+"""What is packed to save disk comes back as it went in."""
+
+import pytest
+
+from quota_ledger.ledger.lists import EntryFilter, list_entries
+
+UUID = "0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05"
+OTHER_SPELLINGS = [UUID.upper(), UUID.replace("-", ""), f"{{{UUID}}}", f"{UUID}0", UUID.replace("b", "ç")]
+
+
+def test_each_spelling_of_a_uuid_is_an_id_of_its_own(books, sql):
+    keys = [UUID, *OTHER_SPELLINGS]
+    for key in keys:
+        books.charge("acme", "tokens", 1, key=key)
+
+    for key in keys:
+        entries = books.run(list_entries("acme", EntryFilter(reservation=key))).items
+        assert [entry.reservation for entry in entries] == [key]
+    assert sql("SELECT count(*) FROM quota.entries WHERE reservation IS NULL") == [{"count": 1}]
+
+
+@pytest.mark.parametrize(
+    ("triples", "packed"),
+    [
+        ([], None),
+        ([[1, 0, 40]], "1,0,40"),
+        ([[1, 30, -40], [207, 2**53 - 1, 0]], "1,30,-40 207,9007199254740991,0"),
+    ],
+)
+def test_triples_are_stored_as_short_text(admin, triples, packed):
+    query = "SELECT quota.pack(%s::bigint[]), quota.unpack(%s)"
+
+    assert admin.execute(query, [triples, packed]).fetchone() == (packed, triples)
