@@ -25,6 +25,7 @@ def charge(server, key, **headers):
     )
 
 
+@pytest.mark.slow
 def test_serve_needs_no_configuration_survives_kill_9_and_stops_cleanly(data_dir):
     with serving("--data-dir", data_dir, "--workers", 2, admin_key="") as first:
         (curl,) = re.findall(r"^  (curl .*)$", first.output, re.MULTILINE)
@@ -45,6 +46,7 @@ def test_serve_needs_no_configuration_survives_kill_9_and_stops_cleanly(data_dir
     assert not list(data_dir.rglob("*.pid"))
 
 
+@pytest.mark.slow
 def test_two_instances_share_a_budget_follow_a_new_policy_and_sweep(database_url, cli, sql, clock, tmp_path):
     (policy := tmp_path / "quota.toml").write_text(POLICY.replace("tokens", "requests"))
     with (
@@ -128,6 +130,7 @@ def test_distribute_needs_citus(blank_url):
     assert (result.returncode, "does not have Citus" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_demo_tells_its_story():
     result = run_command("demo")
 

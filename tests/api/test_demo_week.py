@@ -3,8 +3,11 @@ import subprocess
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.support.services import COMMAND, environment
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_serves_a_synthetic_week_and_leaves_nothing_behind(tmp_path_factory):

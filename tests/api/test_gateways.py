@@ -17,6 +17,8 @@ from tests.support.ledgers import blank_database, prepare
 from tests.support.servers import free_port, program, wait_until
 from tests.support.services import ADMIN_KEY, serving
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[2] / "docs" / "gateways.md").read_text()
 JWT_KEY = "the-key-of-the-end-users-tokens-0123456789"
 POLICY = PLANS + '[gate]\ntrusted_proxies = ["127.0.0.1"]\nexempt = ["/health"]\n'

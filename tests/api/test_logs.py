@@ -103,6 +103,7 @@ def test_a_users_text_cannot_forge_a_line(as_json):
     assert Formatter(as_json=as_json).format(record).isprintable()
 
 
+@pytest.mark.slow
 def test_serve_logs_json_and_every_request_if_asked(database_url, use_policy):
     use_policy(POLICY)
     with serving("--access-log", database_url=database_url) as server:

@@ -76,6 +76,7 @@ async def test_outages_are_reported_rather_than_failing_the_scrape(database_url,
         assert parsed(await api.get("/metrics"))["postgres_up"] == 0
 
 
+@pytest.mark.slow
 def test_workers_add_up_and_a_dead_ones_counts_stay(database_url):
     with serving("--workers", 2, database_url=database_url) as server:
 

@@ -58,6 +58,7 @@ def test_the_table_has_a_row_for_each_line(cli):
     assert len({len(row) for row in rows[2:]}) == 1
 
 
+@pytest.mark.slow
 def test_the_csv_is_utf_8_whatever_the_locale(cli, ledger, monkeypatch):
     ledger.charge("東京", "tokens", 7, key="job")
     monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
@@ -101,6 +102,7 @@ def test_reconcile_stripe_finds_a_lost_webhook_and_fixes_it(cli, ledger, clock, 
     assert ledger.get_account("acme").plan == "pro"
 
 
+@pytest.mark.slow
 def test_a_server_reports_usage_by_itself(database_url, ledger, clock, stripe_stand_in):
     meters = Meters(stripe_stand_in, clock)
     ledger.set_account("acme", stripe_customer="cus_1")

@@ -9,6 +9,8 @@ import pytest
 from tests.support.ledgers import differences
 from tests.support.services import ADMIN_KEY, serving
 
+pytestmark = pytest.mark.slow
+
 SEED = os.environ.get("SCHEMATHESIS_SEED", "1")
 EXAMPLES_PER_OPERATION = os.environ.get("SCHEMATHESIS_EXAMPLES", "10")
 CHECKS = (

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from standardwebhooks import Webhook
 
 from tests.support.billing import POLICY
@@ -37,6 +38,7 @@ window = "1h"
 """
 
 
+@pytest.mark.slow
 def test_an_upgrade_on_one_server_lets_the_next_request_pass_on_the_other(
     database_url, redis_url, use_policy
 ):

@@ -93,6 +93,7 @@ async def test_an_export_that_keeps_failing_is_refunded(client, work, ledger, mo
     assert (await status(client, ordered), rows_used(ledger)) == (("failed", 3), 0)
 
 
+@pytest.mark.slow
 async def test_a_killed_workers_slot_and_job_come_back(client, crash_a_worker, work, ledger, clock):
     first = await order(client, 1000)
     assert crash_a_worker() == -signal.SIGKILL

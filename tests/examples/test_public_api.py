@@ -154,6 +154,7 @@ async def test_the_renderer_skips_the_burst_limit_but_spends_the_users_budget(ap
     assert ledger.balance("free-customer", "requests").available == 200 - 85
 
 
+@pytest.mark.slow
 def test_one_command_serves_it_and_believes_no_forged_address():
     port = free_port()
     command = [sys.executable, "-m", "examples.public_api", str(port)]

@@ -9,9 +9,12 @@ from pathlib import Path
 
 import httpx
 import psycopg
+import pytest
 
 from tests.support.servers import free_port, is_listening, wait_until
 from tests.support.services import environment
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 

@@ -12,6 +12,8 @@ from tests.faults.checker import check
 from tests.faults.faults import KINDS
 from tests.faults.harness import Round, run
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"seed": 1, "clients": 64, "longest_seconds": 1}
 
 

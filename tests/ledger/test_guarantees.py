@@ -103,6 +103,7 @@ def test_never_refunded_twice_and_never_both_committed_and_released(race, ledger
     assert (settled.state, settled.available) in [("committed", 70), ("released", 90)]
 
 
+@pytest.mark.slow
 def test_never_stuck_behind_a_killed_client_with_no_sweeper(race, ledger, database_url, clock):
     program = (
         "import os, sys, quota_ledger\n"

@@ -12,6 +12,8 @@ import pytest
 
 from tests.release.host_application import HostApplication
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SHIPPED = {
     "ledger/quota_ledger": "quota_ledger",

@@ -17,6 +17,8 @@ from tests.support.consoles import MARKUP, POLICY, known_traffic
 from tests.support.servers import program, wait_until
 from tests.support.services import ADMIN_KEY, AS_ADMIN
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=20_000)
 
 

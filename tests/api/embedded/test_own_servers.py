@@ -4,6 +4,8 @@ import psycopg
 import pytest
 import redis
 
+pytestmark = pytest.mark.slow
+
 
 def test_own_postgres_fails_on_demand_and_comes_back_at_the_same_url(own_postgres):
     with psycopg.connect(own_postgres.url) as connection:

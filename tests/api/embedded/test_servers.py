@@ -22,6 +22,8 @@ from quota_ledger_api.embedded.postgres import PostgresServer
 from quota_ledger_api.embedded.redis import RedisServer
 from tests.support.servers import own_server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def postgres():

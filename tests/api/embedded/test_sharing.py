@@ -15,6 +15,8 @@ from quota_ledger_api.embedded import private_postgres, private_redis, running_r
 from quota_ledger_api.embedded.postgres import PostgresServer
 from tests.support.servers import wait_until
 
+pytestmark = pytest.mark.slow
+
 # Uses both servers until its input ends or it is interrupted, and then once more, as a service's
 # shutdown does.
 USER = """

@@ -186,6 +186,7 @@ async def test_a_checkout_releases_the_subscription_of_an_accounts_second_custom
     assert (account.plan, account.stripe_customer) == ("pro", "cus_1")
 
 
+@pytest.mark.slow
 def test_the_library_loads_none_of_the_services_clients():
     code = "import sys, quota_ledger; print({'stripe', 'standardwebhooks', 'httpx'} & set(sys.modules))"
 

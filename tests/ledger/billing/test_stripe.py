@@ -146,6 +146,7 @@ async def test_429s_errors_and_lost_replies_change_no_total(ledger, meters, send
     assert sql("SELECT state::text, attempts FROM quota.outbox") == [{"state": "done", "attempts": 5}]
 
 
+@pytest.mark.slow
 async def test_killing_the_sender_before_and_after_each_call_leaves_the_totals_equal(
     ledger, meters, send, stripe_stand_in, database_url, clock, sql
 ):

@@ -12,6 +12,8 @@ from tests.support.ledgers import differences, prepare
 from tests.support.servers import free_port, is_listening, program, wait_until
 from tests.support.services import in_process
 
+pytestmark = pytest.mark.slow
+
 POLICY = """
 default_plan = "free"
 resources.tokens = {}

@@ -28,6 +28,7 @@ async def recovery(gate):
             await asyncio.sleep(0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "repair"), [("stop", "start"), ("pause", "resume")])
 async def test_without_redis_each_rule_does_as_it_says_and_budgets_stay_exact(
     make_gate, own_redis, fault, repair
@@ -59,6 +60,7 @@ async def test_without_redis_each_rule_does_as_it_says_and_budgets_stay_exact(
     assert await outcomes(gate, 5, "deny") == [OK] * 4 + [LIMITED]
 
 
+@pytest.mark.slow
 async def test_a_plan_that_changed_during_an_outage_is_read_again(make_gate, own_redis, ledger):
     gate = await make_gate(PLANS, redis_url=own_redis.url)
     await outcomes(gate, 1, identity=Identity("acme"))
@@ -73,6 +75,7 @@ async def test_a_plan_that_changed_during_an_outage_is_read_again(make_gate, own
     assert (during.plan, after.plan) == ("pro", "pro")
 
 
+@pytest.mark.slow
 async def test_a_call_whose_reply_was_lost_is_not_sent_again(make_gate, own_redis):
     gate = await make_gate(PLANS + rule("r", 10), redis_url=own_redis.url)
     await outcomes(gate, 1)
@@ -105,6 +108,7 @@ async def test_a_cancelled_request_harms_no_other_in_its_batch(make_gate):
     assert [(await tasks[n]).headers["X-RateLimit-Remaining"] for n in (0, 2, 3)] == ["9"] * 3
 
 
+@pytest.mark.slow
 async def test_a_full_redis_leaves_the_decision_to_on_outage(make_gate, own_redis):
     gate = await make_gate(PLANS + rule("r", 2), redis_url=own_redis.url)
     with redis.Redis.from_url(own_redis.url) as client:
@@ -155,6 +159,7 @@ def test_a_gate_outlives_an_event_loop(make_gate, redis_url):
     assert gate.stats().local_keys == 0
 
 
+@pytest.mark.slow
 async def test_rate_limits_go_on_while_postgresql_is_down(own_postgres, own_redis):
     async with gate_maker(prepare(own_postgres.url, PLANS + rule("r", 3)), own_redis.url) as make:
         gate = await make(clock=None)
@@ -177,6 +182,7 @@ async def limits_every_account_alike(gate):
     assert gate.stats() == (0, False, 0), "the answers came from the fallback"
 
 
+@pytest.mark.slow
 async def test_valkey_serves_every_kind_of_rule(make_gate):
     with redis_like("valkey-server") as (_, client):
         await limits_every_account_alike(
@@ -184,6 +190,7 @@ async def test_valkey_serves_every_kind_of_rule(make_gate):
         )
 
 
+@pytest.mark.slow
 async def test_a_cluster_spreads_the_load_and_loses_one_node_at_a_time(make_gate):
     with redis_cluster() as (url, nodes):
         gate = await make_gate(EVERY_KIND, redis_url=url)

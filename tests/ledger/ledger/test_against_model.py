@@ -230,6 +230,7 @@ def broken(admin, function, right, wrong):
         admin.execute(source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "right", "wrong"),
     [
