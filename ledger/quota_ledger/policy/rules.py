@@ -1,5 +1,6 @@
 """What the gate enforces: operations, rate limits, and whom it trusts."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Literal, Self, get_args
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, mod
 from quota_ledger.policy.fields import (
     SECOND,
     Duration,
+    Name,
     ResourceName,
     between,
     defined_in,
@@ -54,11 +56,23 @@ def _parse_network(value: object) -> IPv4Network | IPv6Network:
     return ip_network(value)
 
 
+def _refuse(faults: Mapping[str, object]) -> None:
+    if found := [fault for fault, present in faults.items() if present]:
+        raise ValueError("; ".join(found))
+
+
 def _check_route(route: str) -> str:
     Pattern.parse(route)
     return route
 
 
+def _parse_statuses(value: object) -> object:
+    if value in ("2xx", "3xx", "4xx", "5xx") or (type(value) is int and 200 <= value <= 599):
+        return value
+    raise ValueError('must be a status from 200 to 599, or a class of them such as "4xx"')
+
+
+Statuses = Annotated[int | str, PlainValidator(_parse_statuses)]
 Route = Annotated[str, Field(strict=True), AfterValidator(_check_route)]
 Network = Annotated[
     IPv4Network | IPv6Network, PlainValidator(_parse_network), PlainSerializer(str, when_used="json")
@@ -73,6 +87,8 @@ Window = Annotated[
 class GateSettings(Input):
     trusted_proxies: list[Network] = Field(default=[])
     exempt: list[Route] = Field(default=[])
+    free_statuses: list[Statuses] | None = None
+    """Answers that cost nothing, unless the handler reported usage."""
 
 
 class Operation(Input):
@@ -82,11 +98,22 @@ class Operation(Input):
     resource: ResourceName | None = None
     cost: Amount = 1
     hold: Flag = False
+    rate: Annotated[str, Field(strict=True, min_length=1)] | None = None
+    """Labels the debit, and prices the usage that is reported for it."""
+    also: dict[ResourceName, Amount] = Field(default={})
+    requires: Name | None = None
+    """A feature that the caller's plan or add-ons must have."""
+    free_statuses: list[Statuses] | None = None
+    """Takes the place of `gate.free_statuses`."""
 
     @model_validator(mode="after")
-    def _holds_a_resource(self) -> Self:
-        if self.hold and self.resource is None:
-            raise ValueError("`hold` needs a `resource`")
+    def _is_coherent(self) -> Self:
+        needing = {"hold": self.hold, "rate": self.rate, "also": self.also}
+        faults = {
+            f"`{key}` needs a `resource`": given and self.resource is None for key, given in needing.items()
+        }
+        faults["`also` cannot name the operation's own `resource`"] = self.resource in self.also
+        _refuse(faults)
         return self
 
 
@@ -131,6 +158,5 @@ class RateLimit(Input):
                 self.algorithm == "sliding_log" and self.counts != "cost" and self.limit > MAX_LOGGED_HITS
             ),
         }
-        if found := [fault for fault, present in faults.items() if present]:
-            raise ValueError("; ".join(found))
+        _refuse(faults)
         return self
