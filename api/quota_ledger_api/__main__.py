@@ -6,6 +6,8 @@ import sys
 def main() -> None:
     try:
         from quota_ledger_api.cli.main import run
+
+        run()
     except ModuleNotFoundError as error:
         print(
             f"The quota-ledger command needs the `service` extra ({error.name} is missing). "
@@ -13,7 +15,6 @@ def main() -> None:
             file=sys.stderr,
         )
         sys.exit(2)
-    run()
 
 
 if __name__ == "__main__":

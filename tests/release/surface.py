@@ -19,7 +19,7 @@ from pydantic import BaseModel
 import quota_ledger
 from quota_ledger.errors import BY_CODE
 from quota_ledger_api.app import create_app
-from quota_ledger_api.cli.main import app as command_line
+from quota_ledger_api.cli import main as command_line
 from quota_ledger_api.settings import Settings
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
@@ -39,7 +39,7 @@ def surface():
     return {
         *rest(create_app(settings).openapi()),
         *python(),
-        *commands(typer.main.get_command(command_line), "cli quota-ledger"),
+        *commands(whole_command_line(), "cli quota-ledger"),
         *model_keys("policy", quota_ledger.Policy, not_keys=("source", "version")),
         *model_keys("settings", Settings),
         *(f"error {code} is {kind.status}" for code, kind in BY_CODE.items()),
@@ -167,6 +167,12 @@ def signature(place, function):
         )
         is_plain = isinstance(parameter.default, bool | int | float | str | tuple | type(...) | None)
         yield f"{place}({parameter.name}): {where}" + (f", default {parameter.default!r}" * is_plain)
+
+
+def whole_command_line():
+    group = typer.main.get_command(command_line.app)
+    group.commands = {name: command_line.load(name) for name in group.commands}
+    return group
 
 
 def commands(command, place):
