@@ -1,3 +1,5 @@
+import pytest
+
 pytest_plugins = [
     "tests.support.servers",
     "tests.support.ledgers",
@@ -6,3 +8,8 @@ pytest_plugins = [
     "tests.support.stripe_stand_in",
     "tests.support.billing",
 ]
+
+
+def pytest_itemcollected(item):
+    if "own_postgres" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)

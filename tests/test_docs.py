@@ -5,7 +5,7 @@ python    is run, with DATABASE_URL and REDIS_URL set; it may await at the top l
 toml      must be a valid policy
 
 A block with title="NAME" is written to that file instead. One that another test runs says which, in a
-comment on the line before it.
+comment on the line before it. `serve` runs for the pages that name its address.
 """
 
 import ast
@@ -15,6 +15,7 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -22,11 +23,13 @@ import redis
 
 from quota_ledger import parse_policy
 from quota_ledger.errors import BY_CODE
+from quota_ledger_api.cli.serve import STARTER_POLICY
 from quota_ledger_api.settings import Settings
 from tests.support.services import ADMIN_KEY, environment, serving
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
+ADDRESS = "http://127.0.0.1:8400"
 BLOCK = re.compile(
     r"(?:<!-- tested by (?P<test>\S+) -->\n)?"
     r'^```(?P<language>\w*)(?: title="(?P<title>.+?)")?\n(?P<text>.*?)^```$',
@@ -42,9 +45,22 @@ def name_of(page):
     return str(page.relative_to(ROOT))
 
 
+def runnable(page):
+    return [block for block in examples(page) if not block["test"]]
+
+
+def needs_serve(page):
+    return any(ADDRESS in block["text"] for block in runnable(page))
+
+
+def as_case(page):
+    starts_programs = needs_serve(page) or any(block["language"] == "console" for block in runnable(page))
+    return pytest.param(page, id=name_of(page), marks=[pytest.mark.slow] if starts_programs else [])
+
+
 def run_console(text, address, shell_environment):
     for step in re.split(r"^\$ ", text.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
-        command, *expected = step.replace("http://127.0.0.1:8400", address).splitlines()
+        command, *expected = step.replace(ADDRESS, address).splitlines()
         result = subprocess.run(command, shell=True, env=shell_environment, capture_output=True, text=True)
         output = " ".join((result.stdout + result.stderr).split())
         assert result.returncode == 0, (command, output)
@@ -61,8 +77,8 @@ def run_python(text, names, runner):
         runner.run(result)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(not b["test"] for b in examples(p))], ids=name_of)
-def test_the_examples_work(page, database_url, redis_url, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if runnable(page)])
+def test_the_examples_work(page, ledger, database_url, redis_url, tmp_path, monkeypatch):
     with redis.from_url(redis_url) as client:
         client.flushdb()
     monkeypatch.chdir(tmp_path)
@@ -72,18 +88,19 @@ def test_the_examples_work(page, database_url, redis_url, tmp_path, monkeypatch)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     names = {"__name__": "example"}
 
-    with serving("--test-clock", **stores) as server, asyncio.Runner() as runner:
-        for block in (block for block in examples(page) if not block["test"]):
+    with ExitStack() as stack:
+        ledger.apply_policy(STARTER_POLICY)
+        address = stack.enter_context(serving("--test-clock", **stores)).url if needs_serve(page) else ADDRESS
+        runner = stack.enter_context(asyncio.Runner())
+        for block in runnable(page):
             if block["language"] == "toml":
                 parse_policy(block["text"])
             if block["title"]:
                 Path(block["title"]).write_text(block["text"])
             elif block["language"] == "console":
-                run_console(
-                    block["text"], server.url, environment(**stores) | {"PATH": path, "KEY": ADMIN_KEY}
-                )
+                run_console(block["text"], address, environment(**stores) | {"PATH": path, "KEY": ADMIN_KEY})
             elif block["language"] == "python":
-                run_python(block["text"], names, runner)
+                run_python(block["text"].replace(ADDRESS, address), names, runner)
             else:
                 assert block["language"] == "toml", f"nothing runs this block: {block['text']}"
 

@@ -1,6 +1,8 @@
 """The snippets of docs/gateways.md, run by the real programs in front of a real service."""
 
+import grp
 import os
+import pwd
 import re
 import subprocess
 import threading
@@ -58,8 +60,10 @@ def nginx(snippet, folder, port):
         f"{kind}_temp_path {folder}/{kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
     )
     server = snippet("nginx").replace("listen 8080", f"listen 127.0.0.1:{port}")
+    # conda-forge's build defaults to the group `nobody`, which Debian does not have.
+    user = f"{pwd.getpwuid(os.geteuid()).pw_name} {grp.getgrgid(os.getegid()).gr_name}"
     (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+        f"user {user}; daemon off; master_process off; pid {folder}/pid; events {{}}"
         f" http {{ access_log off; {temporary} {server} }}"
     )
     return [program("nginx"), "-p", folder, "-e", "stderr", "-c", folder / "nginx.conf"]

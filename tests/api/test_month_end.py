@@ -63,7 +63,7 @@ def test_the_csv_is_utf_8_whatever_the_locale(cli, ledger, monkeypatch):
     ledger.charge("東京", "tokens", 7, key="job")
     monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
 
-    assert '"東京","tokens",7' in cli("statement", "--month", "2026-06", "--csv").stdout
+    assert '"東京","tokens",7' in cli("statement", "--month", "2026-06", "--csv", new_interpreter=True).stdout
 
 
 def test_a_refused_statement_prints_no_heading(cli):

@@ -13,12 +13,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from quota_ledger_api.embedded import EmbeddedError, private_postgres, private_redis, programs
+from quota_ledger_api.embedded import private_postgres, private_redis
 from quota_ledger_api.embedded.postgres import PostgresServer
 from quota_ledger_api.embedded.redis import RedisServer
+from tests.support.programs import program as program
 
-ON_CONDA_FORGE = {"caddy", "nginx", "redis-server", "traefik", "valkey-server"}
-NOT_ON_CONDA_FORGE = ("chromium", "pgbouncer")
+DATABASE_VARIABLE, REDIS_VARIABLE = "QUOTA_LEDGER_TEST_DATABASE_URL", "QUOTA_LEDGER_TEST_REDIS_URL"
 
 
 def free_port():
@@ -30,22 +30,6 @@ def free_port():
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@cache
-def program(name):
-    """The path of a program, as text: the machine's, else conda-forge's. Fails the test without one."""
-    if found := programs.on_machine(name):
-        return str(found[0])
-    remedy = f"Install it (on Debian: apt-get install {name}) and put it on the PATH."
-    if name not in ON_CONDA_FORGE:
-        pytest.fail(f"This test needs {name}. {remedy}", pytrace=False)
-    try:
-        prefix = programs.from_conda_forge(name)
-    except EmbeddedError as error:
-        pytest.fail(f"This test needs {name}. {error}", pytrace=False)
-    # sbin first: bin/nginx is a wrapper that breaks on a space in its path.
-    return shutil.which(name, path=f"{prefix}/sbin{os.pathsep}{prefix}/bin")
 
 
 def wait_until(condition, seconds=30):
@@ -72,11 +56,22 @@ def pytest_report_header():
             return variable
         return "testcontainers" if docker_answers() else "embedded (Docker does not answer)"
 
-    postgres, redis = source("QUOTA_LEDGER_TEST_DATABASE_URL"), source("QUOTA_LEDGER_TEST_REDIS_URL")
-    lines = [f"PostgreSQL: {postgres}; Redis: {redis}"]
-    if missing := " ".join(name for name in NOT_ON_CONDA_FORGE if not programs.on_machine(name)):
-        lines.append(f"Some tests will fail for want of a program. On Debian: apt-get install {missing}")
-    return lines
+    return f"PostgreSQL: {source(DATABASE_VARIABLE)}; Redis: {source(REDIS_VARIABLE)}"
+
+
+def servers_are_given():
+    return any(os.environ.get(variable) for variable in (DATABASE_VARIABLE, REDIS_VARIABLE))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_xdist_auto_num_workers():
+    """Each worker starts servers of its own. Given ones would be emptied under another's test."""
+    return 0 if servers_are_given() else None
+
+
+def pytest_configure(config):
+    if servers_are_given() and (config.option.numprocesses or 0) > 1:
+        raise pytest.UsageError(f"Workers cannot share {DATABASE_VARIABLE} or {REDIS_VARIABLE}. Pass -n 0.")
 
 
 @contextmanager
@@ -99,8 +94,8 @@ def data_dir():
 
 @pytest.fixture(scope="session")
 def postgres_url():
-    """A superuser's URL on the run's PostgreSQL."""
-    if url := os.environ.get("QUOTA_LEDGER_TEST_DATABASE_URL"):
+    """A superuser's URL on this worker's PostgreSQL."""
+    if url := os.environ.get(DATABASE_VARIABLE):
         yield url
     elif docker_answers():
         from testcontainers.postgres import PostgresContainer
@@ -115,7 +110,7 @@ def postgres_url():
 
 @pytest.fixture(scope="session")
 def redis_url():
-    if url := os.environ.get("QUOTA_LEDGER_TEST_REDIS_URL"):
+    if url := os.environ.get(REDIS_VARIABLE):
         yield url
     elif docker_answers():
         from testcontainers.redis import RedisContainer
@@ -174,19 +169,32 @@ class OwnServer:
 
 
 @contextmanager
-def own_server(kind):
-    """An `OwnServer` of `PostgresServer` or `RedisServer`, for fixtures with a wider scope."""
-    with throw_away_data_dir() as folder, (server := kind(folder)).shared():
-        own = OwnServer(server)
-        try:
-            yield own
-        finally:
-            own.resume()
+def own_server(kind, *, copy_of=None):
+    """An `OwnServer` of `PostgresServer` or `RedisServer`. `copy_of` is a stopped one's data folder."""
+    with throw_away_data_dir() as folder:
+        if copy_of:
+            shutil.copytree(copy_of, folder, dirs_exist_ok=True)
+        server = kind(folder)
+        with server.shared():
+            own = OwnServer(server)
+            try:
+                yield own
+            finally:
+                own.resume()
+
+
+@pytest.fixture(scope="session")
+def new_cluster():
+    """The data folder of a PostgreSQL that has only been started once. Copying it is quicker than initdb."""
+    with throw_away_data_dir() as folder:
+        with private_postgres(folder):
+            pass
+        yield folder
 
 
 @pytest.fixture
-def own_postgres():
-    with own_server(PostgresServer) as server:
+def own_postgres(new_cluster):
+    with own_server(PostgresServer, copy_of=new_cluster) as server:
         yield server
 
 

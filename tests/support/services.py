@@ -13,6 +13,7 @@ import pytest
 
 from quota_ledger_api.app import create_app
 from quota_ledger_api.settings import Settings
+from tests.support.commands import run_forked
 from tests.support.servers import wait_until
 
 ADMIN_KEY = "an-admin-key-for-the-tests-0123456789"
@@ -26,9 +27,12 @@ def environment(**settings):
     return inherited | {f"QUOTA_LEDGER_{name.upper()}": str(value) for name, value in settings.items()}
 
 
-def run_command(*arguments, cwd=None, **settings):
-    command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, env=environment(**settings), cwd=cwd, capture_output=True, text=True)
+def run_command(*arguments, cwd=None, new_interpreter=False, **settings):
+    """`new_interpreter` costs seconds. It is for what Python decides as it starts, such as the encoding."""
+    words, env = list(map(str, arguments)), environment(**settings)
+    if new_interpreter:
+        return subprocess.run([*COMMAND, *words], env=env, cwd=cwd, capture_output=True, text=True)
+    return run_forked(words, env=env, cwd=cwd)
 
 
 @pytest.fixture
