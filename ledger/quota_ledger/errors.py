@@ -86,6 +86,10 @@ class MethodNotAllowed(QuotaError, code="method_not_allowed", status=405):
     """The route does not take that method."""
 
 
+class RequestTimeout(QuotaError, code="request_timeout", status=408):
+    """The request did not arrive whole in time."""
+
+
 class ReservationClosed(QuotaError, code="reservation_closed", status=409):
     """The reservation has already ended in another way."""
 
@@ -140,6 +144,10 @@ class RateLimited(QuotaError, code="rate_limited", status=429):
 
 class Banned(QuotaError, code="banned", status=429):
     """Too many refusals have locked the caller out for a time."""
+
+
+class HeadersTooLarge(QuotaError, code="headers_too_large", status=431):
+    """The request's line and headers are over the limit."""
 
 
 class InternalError(QuotaError, code="internal_error", status=500):
