@@ -2,12 +2,30 @@
 
 from quota_ledger.policy.changes import policy_changes
 from quota_ledger.policy.model import Policy
-from quota_ledger.policy.plans import Budget, BudgetOverride, Cap, Pack, Per, Plan, Resource
+from quota_ledger.policy.periods import Per, window_length
+from quota_ledger.policy.plans import (
+    Addon,
+    Bonus,
+    Budget,
+    BudgetOverride,
+    Cap,
+    Pack,
+    Plan,
+    Priority,
+    Resource,
+    Rollover,
+)
+from quota_ledger.policy.rates import INPUT_UNITS, Rate, RateName, UnitName, Usage
 from quota_ledger.policy.reading import PolicyError, load_policy, parse_policy
+from quota_ledger.policy.released import new_keys
 from quota_ledger.policy.rules import ANONYMOUS, Operation, RateLimit
+from quota_ledger.policy.tags import TagName, Tags
 
 __all__ = [
     "ANONYMOUS",
+    "INPUT_UNITS",
+    "Addon",
+    "Bonus",
     "Budget",
     "BudgetOverride",
     "Cap",
@@ -17,9 +35,19 @@ __all__ = [
     "Plan",
     "Policy",
     "PolicyError",
+    "Priority",
+    "Rate",
     "RateLimit",
+    "RateName",
     "Resource",
+    "Rollover",
+    "TagName",
+    "Tags",
+    "UnitName",
+    "Usage",
     "load_policy",
+    "new_keys",
     "parse_policy",
     "policy_changes",
+    "window_length",
 ]

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationInfo
 
 from quota_ledger.values import did_you_mean
 
@@ -39,6 +39,26 @@ def between(shortest: timedelta, longest: timedelta = MAX_DURATION) -> AfterVali
         if duration > longest:
             raise ValueError(f"must be at most {format_duration(longest)}")
         return duration
+
+    return AfterValidator(check)
+
+
+def at_most(limit: int, things: str) -> BeforeValidator:
+    """Bound an array or a table, before any of its items is looked at."""
+
+    def check(items: object) -> object:
+        if isinstance(items, list | dict) and len(items) > limit:
+            raise ValueError(f"has {len(items)} {things}; the limit is {limit}")
+        return items
+
+    return BeforeValidator(check)
+
+
+def not_one_of(*reserved: str, because: str) -> AfterValidator:
+    def check(name: str) -> str:
+        if name in reserved:
+            raise ValueError(f"the name {name!r} is taken: {because}")
+        return name
 
     return AfterValidator(check)
 

@@ -1,38 +1,29 @@
 """The whole policy file."""
 
-from collections.abc import Hashable, Iterable, Iterator
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from quota_ledger.policy.fields import Duration, Name, PlanName, between
-from quota_ledger.policy.plans import Pack, Plan, Resource
-from quota_ledger.policy.routes import Pattern
+from quota_ledger.policy.fields import Duration, Name, PlanName, at_most, between, not_one_of
+from quota_ledger.policy.plans import Addon, Pack, Plan, Resource
 from quota_ledger.policy.rules import ANONYMOUS, GateSettings, Operation, RateLimit
+from quota_ledger.policy.tags import TagNames
 from quota_ledger.values import Input, Timezone
 
 # Longer than any month, any hold, and any biller's retries.
 SHORTEST_RETENTION = timedelta(days=35)
+MAX_ADDONS = 200
 
-
-def _not_one_of(*reserved: str, because: str) -> AfterValidator:
-    def check(name: str) -> str:
-        if name in reserved:
-            raise ValueError(f"the name {name!r} is taken: {because}")
-        return name
-
-    return AfterValidator(check)
-
-
-_NewPlanName = Annotated[Name, _not_one_of(ANONYMOUS, because="it stands for callers with no account")]
+_NewPlanName = Annotated[Name, not_one_of(ANONYMOUS, because="it stands for callers with no account")]
 _NewRuleName = Annotated[
-    Name, _not_one_of("allowance", "cap", "member_cap", "concurrency", because="budgets refuse under it")
+    Name, not_one_of("allowance", "cap", "member_cap", "concurrency", because="budgets refuse under it")
 ]
 
 
 class Billing(Input):
     past_due_grace: Duration = timedelta(days=7)
+    paused: Literal["end", "keep"] = "end"
 
 
 class Retention(Input):
@@ -46,8 +37,10 @@ class PolicyFile(Input):
 
     timezone: Timezone = "UTC"
     default_plan: PlanName | None = None
+    tags: TagNames = Field(default=[])
     resources: dict[Name, Resource] = Field(default={})
     plans: dict[_NewPlanName, Plan] = Field(default={})
+    addons: Annotated[dict[Name, Addon], at_most(MAX_ADDONS, "add-ons")] = Field(default={})
     packs: dict[Name, Pack] = Field(default={})
     billing: Billing = Billing()
     retention: Retention = Retention()
@@ -63,29 +56,3 @@ class Policy(PolicyFile):
     """The TOML text that it came from."""
     version: int = Field(default=0, exclude=True)
     """Its number in the ledger; 0 if it was not read from there."""
-
-
-def conflicts(file: PolicyFile) -> Iterator[str]:
-    """The faults that lie between tables, each of which is sound alone."""
-    yield from _repeats(
-        (f"plans.{name}.stripe_prices", price, price)
-        for name, plan in file.plans.items()
-        for price in plan.stripe_prices
-    )
-    routes = {f"operations.{name}.routes": operation.routes for name, operation in file.operations.items()}
-    yield from _repeats(
-        (place, route, Pattern.parse(route).lower())
-        for place, listed in {**routes, "gate.exempt": file.gate.exempt}.items()
-        for route in listed
-    )
-    for name, operation in file.operations.items():
-        ceiling = file.resources[operation.resource].max_amount if operation.resource else None
-        if ceiling is not None and operation.cost > ceiling:
-            yield f"operations.{name}.cost: is over resources.{operation.resource}.max_amount ({ceiling})"
-
-
-def _repeats(items: Iterable[tuple[str, str, Hashable]]) -> Iterator[str]:
-    first_places: dict[Hashable, str] = {}
-    for place, text, meaning in items:
-        if (first := first_places.setdefault(meaning, place)) != place:
-            yield f"{place}: {text!r} is already in {first}"

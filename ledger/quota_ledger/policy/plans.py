@@ -1,15 +1,36 @@
-"""What is sold: resources, the plans' budgets for them, and packs."""
+"""What is sold: resources, the plans' budgets for them, add-ons and packs."""
 
 from collections import Counter
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from quota_ledger.policy.fields import SECOND, Duration, PlanName, PositiveDuration, ResourceName, between
-from quota_ledger.values import MAX_AMOUNT, MAX_HOLD_SECONDS, Amount, Id, Input
+from quota_ledger.policy.fields import (
+    SECOND,
+    Duration,
+    Name,
+    PlanName,
+    PositiveDuration,
+    ResourceName,
+    at_most,
+    between,
+    not_one_of,
+)
+from quota_ledger.policy.periods import Per, window_length
+from quota_ledger.policy.rates import Rates, check_rate_name
+from quota_ledger.values import MAX_AMOUNT, MAX_HOLD_SECONDS, Amount, Flag, Id, Input, check_id
 
-Per = Literal["hour", "day", "week", "month", "billing_month", "lifetime"]
+MAX_CAPS = 1_000  # of one budget
+MAX_FEATURES = 200  # of one plan or add-on
+MAX_ROLLOVER_PERIODS = 1_000
+
+PositiveAmount = Annotated[Amount, Field(ge=1)]
+Priority = Annotated[int, Field(strict=True, ge=0, le=100)]
+"""The lower pays first. The allowance, and a grant with none, stand at 50."""
+Features = Annotated[
+    list[Name], at_most(MAX_FEATURES, "features"), AfterValidator(lambda names: sorted(set(names)))
+]
 
 
 class Cap(Input):
@@ -17,7 +38,33 @@ class Cap(Input):
 
     limit: Amount
     per: Per
-    by: Literal["account", "member"] = "account"
+    by: Annotated[Name, not_one_of("resource", "day", because="no tag may have it")] = "account"
+    """`account`, `member`, `rate` or a declared tag. Each of its values has a counter of its own."""
+    value: Annotated[str, Field(strict=True)] | None = None
+    """The one value of `by` that the cap applies to."""
+
+    @field_validator("value")
+    @classmethod
+    def _is_a_value_of_by(cls, value: str | None, info: ValidationInfo) -> str | None:
+        if value is None:
+            return None
+        if info.data.get("by") == "account":
+            raise ValueError("needs `by`: member, rate or a tag")
+        return check_rate_name(value) if info.data.get("by") == "rate" else check_id(value)
+
+
+class Bonus(Input):
+    """A second allowance, with a period of its own. It pays before everything else."""
+
+    amount: PositiveAmount
+    per: Per
+
+
+class Rollover(Input):
+    """What a period leaves of its allowance lasts `periods` more, up to `max` in all."""
+
+    periods: Annotated[int, Field(strict=True, ge=1, le=MAX_ROLLOVER_PERIODS)]
+    max: PositiveAmount | None = None
 
 
 def _check_allowance(value: object) -> object:
@@ -27,47 +74,61 @@ def _check_allowance(value: object) -> object:
 
 
 def _check_caps(caps: list[Cap]) -> list[Cap]:
-    for (per, by), count in Counter((cap.per, cap.by) for cap in caps).items():
+    for (per, by, value), count in Counter((cap.per, cap.by, cap.value) for cap in caps).items():
         if count > 1:
-            raise ValueError(f"has {count} caps per {per} by {by}; keep one")
+            which = "" if value is None else f" for {value!r}"
+            raise ValueError(f"has {count} caps per {per} by {by}{which}; keep one")
     return caps
 
 
+def _check_rollover(rollover: Rollover, info: ValidationInfo) -> Rollover:
+    per = info.data.get("per")
+    if info.data.get("allowance") == "unlimited":
+        raise ValueError("an unlimited allowance leaves nothing to roll over")
+    if per == "lifetime":
+        raise ValueError("a lifetime budget never ends, so nothing rolls over")
+    if per and window_length(per):
+        raise ValueError(f'a window such as "{per}" has no next period to roll into; use a named `per`')
+    return rollover
+
+
 Allowance = Annotated[Amount | Literal["unlimited"], BeforeValidator(_check_allowance)]
-Caps = Annotated[list[Cap], AfterValidator(_check_caps)]
+Caps = Annotated[list[Cap], at_most(MAX_CAPS, "caps"), AfterValidator(_check_caps)]
+BudgetRollover = Annotated[Rollover, AfterValidator(_check_rollover)]
 
 
 class Budget(Input):
-    """A plan's terms for one resource."""
+    """A plan's terms for one resource. Of these, stock has only the `allowance`."""
 
     allowance: Allowance = 0
     per: Per = "month"
     overage: Amount = 0
     concurrency: Amount | None = None
     caps: Caps = Field(default=[])
-
-    @model_validator(mode="after")
-    def _needs_a_period(self) -> Self:
-        if "per" not in self.model_fields_set and (self.allowance not in (0, "unlimited") or self.overage):
-            raise ValueError("needs `per`: hour, day, week, month, billing_month or lifetime")
-        return self
+    bonus: Bonus | None = None
+    rollover: BudgetRollover | None = None
 
 
 class BudgetOverride(Input):
-    """One account's own terms. A key left out follows the plan; a null `concurrency` lifts the plan's."""
+    """One account's own terms. A key left out follows the plan.
+
+    A null `concurrency`, `bonus` or `rollover` lifts the plan's.
+    """
 
     allowance: Allowance | None = None
     per: Per | None = None
     overage: Amount | None = None
     concurrency: Amount | None = None
     caps: Caps | None = None
+    bonus: Bonus | None = None
+    rollover: BudgetRollover | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _null_follows_the_plan(cls, terms: Any) -> Any:
         if not isinstance(terms, dict):
             return terms
-        inherited = cls.model_fields.keys() - {"concurrency"}
+        inherited = cls.model_fields.keys() - {"concurrency", "bonus", "rollover"}
         return {key: value for key, value in terms.items() if value is not None or key not in inherited}
 
 
@@ -87,24 +148,49 @@ class Resource(Input):
         AfterValidator(lambda percents: sorted(set(percents))),
     ] = Field(default=[])
     stripe_meter: StripeMeter | None = None
+    stock: Flag = False
+    low: Amount | None = None
+    rates: Rates = Field(default={})
+
+    @model_validator(mode="after")
+    def _stock_is_not_spent(self) -> Self:
+        if self.stock and (others := sorted(self.model_fields_set - {"stock"})):
+            keys = " or ".join(f"`{key}`" for key in others)
+            raise ValueError(f"stock is kept, not used up, so it cannot have {keys}")
+        return self
 
 
 class Plan(Input):
     stripe_prices: list[Id] = Field(default=[])
     budgets: dict[ResourceName, Budget] = Field(default={})
+    paddle_prices: list[Id] = Field(default=[])
+    features: Features = Field(default=[])
+
+
+class Addon(Input):
+    """Something bought by the piece on top of a plan, such as a seat. Each piece `adds` to the allowances."""
+
+    adds: dict[ResourceName, Amount] = Field(default={})
+    features: Features = Field(default=[])
+    stripe_prices: list[Id] = Field(default=[])
+    paddle_prices: list[Id] = Field(default=[])
 
 
 class Pack(Input):
     """What a one-off payment buys: a grant (`resource` and `amount`), or time on a `plan`."""
 
     resource: ResourceName | None = None
-    amount: Annotated[Amount, Field(ge=1)] | None = None
+    amount: PositiveAmount | None = None
     plan: PlanName | None = None
     lasts: PositiveDuration | None = None
+    priority: Priority | None = None
+    paddle_prices: list[Id] = Field(default=[])
 
     @model_validator(mode="after")
     def _buys_one_thing(self) -> Self:
         given = (self.resource is not None, self.amount is not None, self.plan is not None)
         if given not in ((True, True, False), (False, False, True)):
             raise ValueError("needs either `resource` and `amount`, or `plan`")
+        if self.plan is not None and self.priority is not None:
+            raise ValueError("`priority` orders grants, so it cannot go with `plan`")
         return self

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
 from os import PathLike
 from pathlib import Path
 from types import UnionType
@@ -11,7 +12,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.policy.model import Policy, PolicyFile, conflicts
+from quota_ledger.policy.conflicts import conflicts
+from quota_ledger.policy.model import Policy, PolicyFile
 from quota_ledger.values import did_you_mean
 
 MAX_POLICY_CHARACTERS = 1_000_000
@@ -52,7 +54,9 @@ def parse_policy(text: str, *, version: int = 0) -> Policy:
     if len(text) > MAX_POLICY_CHARACTERS:
         raise PolicyError(f"the policy is over the limit of {MAX_POLICY_CHARACTERS} characters")
     try:
-        tables = tomllib.loads(text)
+        tables = tomllib.loads(text, parse_float=Decimal)
+    except InvalidOperation:
+        raise PolicyError("not valid TOML: a number's exponent is out of range") from None
     except (ValueError, RecursionError) as error:
         raise PolicyError(f"not valid TOML: {error}") from None
     try:
