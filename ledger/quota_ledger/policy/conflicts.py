@@ -49,12 +49,33 @@ def _budget_faults(place: str, budget: Budget, tags: list[str], rates: set[str])
 
 
 def _operation_faults(file: PolicyFile) -> Iterator[str]:
+    products: list[Plan | Addon] = [*file.plans.values(), *file.addons.values()]
+    features = sorted({feature for product in products for feature in product.features})
     for name, operation in file.operations.items():
         place = f"operations.{name}"
-        yield from _refuse_stock(file, f"{place}.resource", operation.resource, "a request cannot use it up")
-        ceiling = file.resources[operation.resource].max_amount if operation.resource else None
-        if ceiling is not None and operation.cost > ceiling:
-            yield f"{place}.cost: is over resources.{operation.resource}.max_amount ({ceiling})"
+        if operation.requires is not None and operation.requires not in features:
+            hint = did_you_mean(operation.requires, features)
+            yield f"{place}.requires: no plan or add-on has the feature {operation.requires!r}{hint}"
+        if operation.resource is None:
+            continue
+        yield from _debit_faults(
+            file, f"{place}.resource", f"{place}.cost", operation.resource, operation.cost
+        )
+        for resource, amount in operation.also.items():
+            yield from _debit_faults(file, f"{place}.also", f"{place}.also.{resource}", resource, amount)
+        rates = file.resources[operation.resource].rates
+        if operation.rate is not None and operation.rate not in rates:
+            table, hint = f"resources.{operation.resource}.rates", did_you_mean(operation.rate, rates)
+            yield f"{place}.rate: {operation.rate[:128]!r} is not defined under [{table}]{hint}"
+
+
+def _debit_faults(
+    file: PolicyFile, named_at: str, sized_at: str, resource: str, amount: int
+) -> Iterator[str]:
+    yield from _refuse_stock(file, named_at, resource, "a request cannot use it up")
+    ceiling = file.resources[resource].max_amount
+    if ceiling is not None and amount > ceiling:
+        yield f"{sized_at}: is over resources.{resource}.max_amount ({ceiling})"
 
 
 def _refuse_stock(file: PolicyFile, place: str, resource: str | None, advice: str) -> Iterator[str]:

@@ -33,10 +33,11 @@ def _parse_per(value: object) -> object:
 
 
 _SCHEMA = {
+    "type": "string",
     "anyOf": [
         {"type": "string", "enum": list(NAMED_PERIODS)},
         {"type": "string", "pattern": "^[0-9]+[dhms]$", "description": "A window, such as 5h."},
-    ]
+    ],
 }
 
 Per = Annotated[str, PlainValidator(_parse_per), WithJsonSchema(_SCHEMA)]

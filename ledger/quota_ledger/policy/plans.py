@@ -19,6 +19,7 @@ from quota_ledger.policy.fields import (
 )
 from quota_ledger.policy.periods import Per, window_length
 from quota_ledger.policy.rates import Rates, check_rate_name
+from quota_ledger.policy.tags import BUILT_IN_TAGS
 from quota_ledger.values import MAX_AMOUNT, MAX_HOLD_SECONDS, Amount, Flag, Id, Input, check_id
 
 MAX_CAPS = 1_000  # of one budget
@@ -28,6 +29,12 @@ MAX_ROLLOVER_PERIODS = 1_000
 PositiveAmount = Annotated[Amount, Field(ge=1)]
 Priority = Annotated[int, Field(strict=True, ge=0, le=100)]
 """The lower pays first. The allowance, and a grant with none, stand at 50."""
+CapBy = Annotated[
+    Name,
+    not_one_of("resource", "day", because="no tag may have it"),
+    Field(json_schema_extra={"anyOf": [{"enum": ["account", *BUILT_IN_TAGS]}, {"description": "A tag."}]}),
+]
+"""`account`, `member`, `rate` or a declared tag. Each of its values has a counter of its own."""
 Features = Annotated[
     list[Name], at_most(MAX_FEATURES, "features"), AfterValidator(lambda names: sorted(set(names)))
 ]
@@ -38,8 +45,7 @@ class Cap(Input):
 
     limit: Amount
     per: Per
-    by: Annotated[Name, not_one_of("resource", "day", because="no tag may have it")] = "account"
-    """`account`, `member`, `rate` or a declared tag. Each of its values has a counter of its own."""
+    by: CapBy = "account"
     value: Annotated[str, Field(strict=True)] | None = None
     """The one value of `by` that the cap applies to."""
 
