@@ -1,7 +1,10 @@
 """Every refusal and failure as a typed exception: its code, its HTTP status and its problem body."""
 
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, ClassVar
+
+_OPTIONAL_FIELDS = ("blocked_by", "retry_after", "resource", "cap")
 
 
 class QuotaError(Exception):
@@ -10,13 +13,25 @@ class QuotaError(Exception):
     code: ClassVar[str]
     status: ClassVar[int]
 
-    def __init__(self, detail: str, *, blocked_by: str | None = None, retry_after: int | None = None) -> None:
+    def __init__(
+        self,
+        detail: str,
+        *,
+        blocked_by: str | None = None,
+        retry_after: int | None = None,
+        resource: str | None = None,
+        cap: str | None = None,
+    ) -> None:
         super().__init__(detail)
         self.detail = detail
         self.blocked_by = blocked_by
-        """A rule's name, or `allowance`, `cap`, `member_cap` or `concurrency`."""
+        """A rule's name, or `allowance`, `concurrency`, `cap`, or a cap by a tag, such as `member_cap`."""
         self.retry_after = retry_after
         """The shortest wait, in seconds, that is sure to be enough; None where no wait is sure."""
+        self.resource = resource
+        """The resource that did not fit."""
+        self.cap = cap
+        """The id of the account's own cap, if one of those refused."""
         self.headers = {"Cache-Control": "no-store"}
         if retry_after is not None:
             self.headers["Retry-After"] = str(retry_after)
@@ -26,9 +41,15 @@ class QuotaError(Exception):
             cls.code, cls.status = code, status
             BY_CODE[code] = cls
 
+    @staticmethod
+    def from_problem(problem: Mapping[str, Any]) -> "QuotaError":
+        """The reverse of `problem`."""
+        optional = {name: problem.get(name) for name in _OPTIONAL_FIELDS}
+        return BY_CODE[problem["code"]](problem["detail"], **optional)
+
     def problem(self) -> dict[str, Any]:
         """The body of an `application/problem+json` answer (RFC 9457)."""
-        optional = {"blocked_by": self.blocked_by, "retry_after": self.retry_after}
+        optional = {name: getattr(self, name) for name in _OPTIONAL_FIELDS}
         return {
             "type": "about:blank",
             "title": HTTPStatus(self.status).phrase,
@@ -116,6 +137,10 @@ class UnknownResource(QuotaError, code="unknown_resource", status=422):
 
 class UnknownPlan(QuotaError, code="unknown_plan", status=422):
     """The policy has no such plan."""
+
+
+class UnknownRate(QuotaError, code="unknown_rate", status=422):
+    """The resource has no such rate, or the rate no such unit."""
 
 
 class UnknownOperation(QuotaError, code="unknown_operation", status=422):

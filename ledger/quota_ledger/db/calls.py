@@ -4,20 +4,23 @@ and async clients share them and differ only in how they wait."""
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from pydantic_core import to_json
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Executable, text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 from sqlalchemy.orm import Session
 
-from quota_ledger.errors import BY_CODE
+from quota_ledger.errors import QuotaError
 
 T = TypeVar("T")
 Row = Mapping[str, Any]
 CallersConnection = Connection | Session | AsyncConnection | AsyncSession | None
 
 LOCK_WAIT_MS = 200  # one attempt; far below deadlock_timeout, and repeated until the call's deadline
+
+_text = lru_cache(maxsize=512)(text)
 
 acting_api_key: ContextVar[str | None] = ContextVar("acting_api_key", default=None)
 """The id that the journal records for calls built in this context."""
@@ -27,10 +30,15 @@ acting_api_key: ContextVar[str | None] = ContextVar("acting_api_key", default=No
 class Query(Generic[T]):
     """One statement that is safe to repeat, and how to read its rows."""
 
-    sql: str
+    sql: str | Executable
+    """Text with `:named` parameters, or SQLAlchemy Core where the statement's shape varies."""
     parameters: Mapping[str, Any]
     parse: Callable[[Sequence[Row]], T]
     connection: CallersConnection = None
+
+    @property
+    def statement(self) -> Executable:
+        return _text(self.sql) if isinstance(self.sql, str) else self.sql
 
 
 @dataclass(slots=True)
@@ -52,7 +60,7 @@ class Call(Generic[T]):
 def accepted(answer: Any) -> Any:
     """The answer itself, unless it is a refusal, which is raised."""
     if isinstance(answer, dict) and "refused" in answer:
-        raise BY_CODE[answer["refused"]](answer["detail"])
+        raise QuotaError.from_problem({**answer, "code": answer["refused"]})
     return answer
 
 

@@ -4,10 +4,9 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager
-from functools import lru_cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, text
+from sqlalchemy import Connection, Engine
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.util import greenlet_spawn
 
@@ -17,13 +16,12 @@ from quota_ledger.db.failures import ConnectionLost, explained, no_answer
 
 T = TypeVar("T")
 
-_statement = lru_cache(maxsize=512)(text)
 _STALE_WITHIN_SECONDS = 0.5
 
 
 def execute(connection: Connection, query: Query[T]) -> T:
     with explained():
-        result = connection.execute(_statement(query.sql), query.parameters)
+        result = connection.execute(query.statement, query.parameters)
         rows: Sequence[Any] = result.mappings().all() if result.returns_rows else []
     return query.parse(rows)
 
