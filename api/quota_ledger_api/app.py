@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
-from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from quota_ledger.errors import QuotaError
 from quota_ledger_api import console
 from quota_ledger_api.console.pages import PAGES_AT_ONCE
+from quota_ledger_api.http.fast_path import FastPath
 from quota_ledger_api.http.observing import Observing
-from quota_ledger_api.http.problems import Problem, handle_error
+from quota_ledger_api.http.problems import ERROR_HANDLERS, Problem
 from quota_ledger_api.jobs.runner import running_jobs
 from quota_ledger_api.metrics import scrape
 from quota_ledger_api.metrics.worker import WorkerMetrics
@@ -80,17 +79,26 @@ def create_app(
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # it costs every request, even unused
-        exception_handlers=dict.fromkeys((QuotaError, HTTPException, Exception), handle_error),
+        exception_handlers=ERROR_HANDLERS,
     )
     app.state.metrics, app.state.access_log, app.state.synthetic = metrics, access_log, synthetic
     # Matched in this order, so the busiest come first.
-    routers = [
-        module.router
-        for module in (reservations, gate, budgets, accounts, statements, webhooks, refusals, usage)
-    ]
-    routers += [system.liveness_router, system.router, scrape.router, console.router]
+    for module in (
+        gate,
+        reservations,
+        budgets,
+        accounts,
+        statements,
+        webhooks,
+        refusals,
+        usage,
+        system,
+        scrape,
+        console,
+    ):
+        app.include_router(module.router)
+    app.include_router(system.liveness_router)
     if settings.test_clock:
-        routers.append(system.test_clock_router)
-    # Not include_router, which would hand each route back to FastAPI's own argument handling.
-    app.router.routes[:0] = [route for router in routers for route in router.routes]
+        app.include_router(system.test_clock_router)
+    app.add_middleware(FastPath, gate.router.routes)
     return app

@@ -1,7 +1,10 @@
 """What one worker process shares between its routes and its background jobs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from quota_ledger import AsyncLedger, Gate
-from quota_ledger.errors import InvalidRequest
+from quota_ledger.errors import InvalidRequest, Unavailable
 from quota_ledger.gate.identify import Chain, chain, jwt_token
 from quota_ledger_api.api_keys import Keyring
 from quota_ledger_api.payments import Payments
@@ -44,6 +47,17 @@ class Service:
         self.identify_by_jwt = jwt_identifier(settings)
         self.payments = Payments(settings, self.ledger)
         self.in_flight = 0
+
+    @contextmanager
+    def place_for_a_request(self) -> Iterator[None]:
+        """Sheds load: past the bound, a request is refused before it starts anything."""
+        if self.in_flight >= self.settings.max_in_flight:
+            raise Unavailable("Too many requests are under way. Nothing was done: retry later.")
+        self.in_flight += 1
+        try:
+            yield
+        finally:
+            self.in_flight -= 1
 
     async def close(self) -> None:
         await self.gate.close()

@@ -4,6 +4,7 @@ import asyncio
 import re
 
 import pytest
+from fastapi.routing import iter_route_contexts
 
 from quota_ledger_api.api_keys import Scope, create_key, revoke_key
 from quota_ledger_api.app import create_app
@@ -90,7 +91,7 @@ ANSWERS = {
 
 
 def served_routes():
-    routes = create_app(Settings(**EVERYTHING_ON)).routes
+    routes = iter_route_contexts(create_app(Settings(**EVERYTHING_ON)).routes)
     return {
         f"{method} {route.path}"
         for route in routes

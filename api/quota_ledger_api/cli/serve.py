@@ -26,6 +26,7 @@ from quota_ledger_api.api_keys import Scope, create_key, list_keys
 from quota_ledger_api.app import create_app
 from quota_ledger_api.cli.common import DataDir, located, out, read_settings, run_on
 from quota_ledger_api.cli.policy import apply_with_diff
+from quota_ledger_api.http.protocol import BoundedHttp
 from quota_ledger_api.logs import configure_logging
 from quota_ledger_api.service import Service
 from quota_ledger_api.settings import Settings, revealed
@@ -35,6 +36,8 @@ log = logging.getLogger("quota_ledger.serve")
 
 STARTER_POLICY = Path(__file__).parents[1] / "starter.toml"
 UVICORN_OPTIONS: dict[str, Any] = {
+    "http": BoundedHttp,
+    "ws": "none",
     "log_config": None,
     "access_log": False,
     "server_header": False,

@@ -10,7 +10,7 @@ from quota_ledger.errors import Forbidden, QuotaError, Unauthorized
 from quota_ledger_api.console import sessions
 from quota_ledger_api.console.pages import redirect, render, router
 from quota_ledger_api.console.wording import link
-from quota_ledger_api.http.routing import read_body
+from quota_ledger_api.http.reading import read_body
 
 _OWN_PAGE = re.compile(r"/console(/[a-z]+)?(\?[!-~]*)?")
 

@@ -3,13 +3,16 @@
 from itertools import groupby
 from typing import Any
 
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from quota_ledger.errors import InternalError, InvalidRequest, MethodNotAllowed, NotFound, QuotaError
+from quota_ledger.values import invalid_request
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -31,21 +34,42 @@ def problem_response(error: QuotaError) -> Response:
     return Response(to_json(error.problem()), error.status, {**error.headers, **challenge}, MEDIA_TYPE)
 
 
-async def handle_error(request: Request, error: Exception) -> Response:
-    """For what is raised outside an `ApiRoute`: by the router, or by a fault."""
-    if isinstance(error, QuotaError):
-        return problem_response(error)
-    if not isinstance(error, HTTPException):
-        return problem_response(InternalError("Something went wrong on our side. Retry with the same key."))
+async def _refused(request: Request, error: QuotaError) -> Response:
+    return problem_response(error)
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    # FastAPI starts each place with "body" or "query", and the library does not.
+    return problem_response(invalid_request(fault | {"loc": fault["loc"][1:]} for fault in error.errors()))
+
+
+async def _client_left(request: Request, error: ClientDisconnect) -> None:
+    """There is nobody to answer."""
+
+
+async def _fault(request: Request, error: Exception) -> Response:
+    return problem_response(InternalError("Something went wrong on our side. Retry with the same key."))
+
+
+async def _not_routed(request: Request, error: HTTPException) -> Response:
     if error.status_code == 404:
         return problem_response(NotFound("There is no such route. An id may not be empty or contain '/'."))
     if error.status_code != 405:
         return problem_response(InvalidRequest(error.detail))
     response = problem_response(MethodNotAllowed(f"This route does not take {request.method}."))
     path = request.scope["route"].path
-    methods = {method for route in request.app.routes if route.path == path for method in route.methods}
-    response.headers["Allow"] = ", ".join(sorted(methods))
+    routes = (route for route in iter_route_contexts(request.app.routes) if route.path == path)
+    response.headers["Allow"] = ", ".join(sorted({each for route in routes for each in route.methods or ()}))
     return response
+
+
+ERROR_HANDLERS: dict[Any, Any] = {
+    QuotaError: _refused,
+    RequestValidationError: _invalid,
+    ClientDisconnect: _client_left,
+    HTTPException: _not_routed,
+    Exception: _fault,
+}
 
 
 def documented(*errors: type[QuotaError]) -> dict[int | str, dict[str, Any]]:

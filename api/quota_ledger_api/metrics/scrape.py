@@ -11,9 +11,9 @@ from starlette.responses import Response
 
 from quota_ledger.db import clock
 from quota_ledger.errors import Unavailable
-from quota_ledger.gate.identify import bearer_token
 from quota_ledger_api.api_keys import Scope
-from quota_ledger_api.http.routing import authorize
+from quota_ledger_api.http.reading import bearer_key
+from quota_ledger_api.http.routing import TheService, authorize
 from quota_ledger_api.metrics.worker import Sample
 from quota_ledger_api.reports.health import health
 from quota_ledger_api.service import Service
@@ -62,11 +62,10 @@ class _Sums(Collector):
         return families.values()
 
 
-# Not an ApiRoute: it must answer while the service is shedding load.
+# Not `Reading`: it must answer while the service is shedding load.
 @router.get("/metrics")
-async def metrics(request: Request) -> Response:
-    service: Service = request.app.state.service
-    await authorize(service, bearer_token(request), Scope.READ)
+async def metrics(service: TheService, request: Request) -> Response:
+    await authorize(service, bearer_key(request), Scope.READ)
     try:
         samples = [Sample("postgres_up", 1), *await _of_the_ledger(service)]
     except Unavailable:

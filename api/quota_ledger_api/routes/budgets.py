@@ -10,10 +10,11 @@ from quota_ledger.ledger import lists
 from quota_ledger.ledger.models import Balance, Entry, Grant
 from quota_ledger.ledger.requests import AdjustRequest, GrantRequest
 from quota_ledger.values import Id, Input
-from quota_ledger_api.http.routing import Administering, IdempotencyKey, Reading, api_router, may_raise
-from quota_ledger_api.routes.reservations import EMPTY, Empty
+from quota_ledger_api.http.routing import Administering, Reading, api_router, may_raise
+from quota_ledger_api.routes.reservations import EMPTY, Empty, IdempotencyKey, TellsOfRepeats
 
 router = api_router("Budgets", "/v1/accounts/{account}")
+router.route_class = TellsOfRepeats
 
 _KEYED = (
     errors.IdempotencyKeyMissing,

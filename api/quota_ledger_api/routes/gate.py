@@ -14,18 +14,11 @@ from quota_ledger.gate import Decision, Identity
 from quota_ledger.gate.asgi import forwarded_for, is_preflight
 from quota_ledger.ledger.models import Reservation
 from quota_ledger.policy.addresses import parse_address
-from quota_ledger.values import Amount, Flag, Id, Input, Metadata, Output, did_you_mean
+from quota_ledger.values import Amount, Flag, Id, Input, Metadata, Output, checked_id, did_you_mean
 from quota_ledger_api.api_keys import Scope
 from quota_ledger_api.http.problems import problem_response
-from quota_ledger_api.http.routing import (
-    Open,
-    Spending,
-    api_router,
-    authorize,
-    header_id,
-    idempotency_key,
-    may_raise,
-)
+from quota_ledger_api.http.reading import header, header_id, idempotency_key
+from quota_ledger_api.http.routing import Spending, TheService, api_router, authorize, may_raise
 from quota_ledger_api.service import Service
 
 MAX_PATH_CHARACTERS = 8192
@@ -132,11 +125,12 @@ async def admit(service: Spending, request: Request, body: AdmitRequest) -> Resp
         ]
     },
 )
-async def forward_auth(service: Open, request: Request) -> Response:
+async def forward_auth(service: TheService, request: Request) -> Response:
     """`admit` for nginx, Caddy and Traefik. A gateway reports no outcome, so the cost is charged at once."""
     try:
-        await authorize(service, request.headers.get("x-quota-key"), Scope.SPEND)
-        decision = await _admit_forwarded(service, request)
+        await authorize(service, header(request, "X-Quota-Key"), Scope.SPEND)
+        with service.place_for_a_request():
+            decision = await _admit_forwarded(service, request)
     except errors.Unauthorized:
         raise
     except errors.QuotaError as error:
@@ -166,7 +160,7 @@ async def forward_auth(service: Open, request: Request) -> Response:
 )
 async def clear_rate_limit(service: Spending, request: Request, rule: str) -> Response:
     """Clear a rule's counter, cooldown and ban for one caller: after a good login, or by support."""
-    await service.gate.clear(rule, request.path_params["value"])
+    await service.gate.clear(checked_id("rule", rule), request.path_params["value"])
     return Response(status_code=204)
 
 
@@ -178,7 +172,7 @@ def _refusal(decision: Decision) -> Response:
 
 
 async def _admit_forwarded(service: Service, request: Request) -> Decision:
-    method, target = request.headers.get("x-forwarded-method"), request.headers.get("x-forwarded-uri")
+    method, target = header(request, "X-Forwarded-Method"), header(request, "X-Forwarded-Uri")
     if not (method and target):
         raise errors.InvalidRequest("X-Forwarded-Method and X-Forwarded-Uri: the gateway must send both")
     if is_preflight(method, request):
@@ -192,7 +186,9 @@ async def _admit_forwarded(service: Service, request: Request) -> Decision:
     peer, hops = request.client.host if request.client else None, forwarded_for(request.scope)
     decision = await service.gate.admit(
         method=method,
-        path=_decoded_path("X-Forwarded-Uri", target.encode("latin-1").decode(errors="replace")),
+        path=_decoded_path(
+            "X-Forwarded-Uri", target.encode(errors="surrogateescape").decode(errors="replace")
+        ),
         ip=peer,
         forwarded_for=hops,
         identity=identify,

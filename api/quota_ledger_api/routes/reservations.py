@@ -1,8 +1,9 @@
 """A reservation's life."""
 
-from typing import Annotated
+from functools import wraps
+from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Depends, Header, Query, Request, Response
 
 from quota_ledger import errors
 from quota_ledger.db.pages import Page
@@ -10,9 +11,25 @@ from quota_ledger.ledger import calls, lists
 from quota_ledger.ledger.models import Reservation
 from quota_ledger.ledger.requests import CommitRequest, ExtendRequest, RefundRequest, ReserveRequest
 from quota_ledger.values import Input
-from quota_ledger_api.http.routing import IdempotencyKey, Reading, Spending, api_router, may_raise
+from quota_ledger_api.http.reading import idempotency_key
+from quota_ledger_api.http.routing import ApiRoute, Reading, Spending, api_router, may_raise
+
+
+class TellsOfRepeats(ApiRoute):
+    def __init__(self, path: str, endpoint: Any, **options: Any) -> None:
+        @wraps(endpoint)
+        async def respond(**arguments: Any) -> Response:
+            result = await endpoint(**arguments)
+            headers = {"Idempotent-Replayed": "true"} if vars(result).get("replayed") else None
+            return Response(
+                result.model_dump_json(by_alias=True), self.status_code or 200, headers, "application/json"
+            )
+
+        super().__init__(path, respond, **options)
+
 
 router = api_router("Reservations", "/v1/accounts/{account}")
+router.route_class = TellsOfRepeats
 
 _KEYED = (errors.IdempotencyKeyMissing, errors.IdempotencyConflict)
 _UNKNOWN = (errors.UnknownAccount, errors.UnknownReservation)
@@ -30,6 +47,24 @@ class Empty(Input):
 
 
 EMPTY = Empty()
+
+
+async def _required_key(request: Request) -> str:
+    if (key := idempotency_key(request)) is None:
+        raise errors.IdempotencyKeyMissing(
+            "Send an `Idempotency-Key` header, so that a retry is not charged twice."
+        )
+    return key
+
+
+async def _documented_key(
+    key: Annotated[str, Depends(_required_key)],
+    _: Annotated[str, Header(alias="Idempotency-Key", min_length=1, max_length=255)],
+) -> str:
+    return key
+
+
+IdempotencyKey = Annotated[str, Depends(_documented_key)]
 
 
 @router.post("/reservations", status_code=201, responses=may_raise(*_DEBIT, errors.ConcurrencyExceeded))
