@@ -1,9 +1,10 @@
 """The public surface, as one line per promise. `python -m tests.release.surface` rewrites the snapshot.
 
-An addition only adds lines. What a caller must supply is a single line, so that asking for more changes it.
+A Python name is public if it is in the `__all__` of one of `PUBLIC_MODULES`, or is a member of such a class
+and has no leading underscore. An addition only adds lines.
+What a caller must supply is a single line, so that asking for more changes it.
 """
 
-import ast
 import dataclasses
 import inspect
 import json
@@ -23,9 +24,9 @@ from quota_ledger_api.cli import main as command_line
 from quota_ledger_api.settings import Settings
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
-ROOT = Path(__file__).parents[2]
+RELEASED = Path(__file__).with_name("surfaces")  # the snapshot of each release, never edited
 
-INTERNAL_ATTRIBUTES = {"database", "batcher", "redis_url"}
+PUBLIC_MODULES = ("quota_ledger", "quota_ledger.middleware")
 PROTOCOL_METHODS = {"__init__", "__call__", "__enter__", "__aenter__"}
 CONSTRAINTS = (
     *("type", "format", "const", "default", "pattern", "minimum", "maximum", "exclusiveMinimum"),
@@ -46,6 +47,17 @@ def surface():
     }
 
 
+def broken(promised, now):
+    """The promises that `now` does not keep."""
+
+    def is_kept(line):
+        place, _, value = line.partition(" may be ")
+        # A table's default changes when it gains a key, and each key's own default has a line.
+        return line in now or (value and f"{place} may be any text" in now) or ': default={"' in line
+
+    return sorted(line for line in promised if not is_kept(line))
+
+
 def json_shape(place, schema, definitions, *, sent):
     """`sent`: by the user. Otherwise the user reads it, and is promised each field that is always there."""
     if reference := schema.get("$ref"):
@@ -57,6 +69,8 @@ def json_shape(place, schema, definitions, *, sent):
         yield from json_shape(place if sent else f"rest {name}", definitions.get(name, {}), rest, sent=sent)
     if constraints := " ".join(f"{key}={json.dumps(schema[key])}" for key in CONSTRAINTS if key in schema):
         yield f"{place}: {constraints}"
+    if schema.get("type") == "string" and schema.keys().isdisjoint(("enum", "const", "pattern", "format")):
+        yield f"{place} may be any text"
     for value in schema.get("enum", ()):
         yield f"{place} may be {json.dumps(value)}"
     for choice in schema.get("anyOf", ()):
@@ -109,24 +123,18 @@ def answers(place, responses, definitions):
             yield from json_shape(answer, content.get("schema", {}), definitions, sent=False)
 
 
+def public_names():
+    return {(module, name) for module in PUBLIC_MODULES for name in import_module(module).__all__}
+
+
 def python():
-    names = {("quota_ledger", name) for name in quota_ledger.__all__} | set(names_that_the_docs_import())
-    for module, name in names:
+    for module, name in public_names():
         place, thing = f"python {module}.{name}", getattr(import_module(module), name)
         yield place
         if inspect.isclass(thing):
             yield from members(place, thing)
-        elif callable(thing):
+        elif inspect.isfunction(thing):
             yield from signature(place, thing)
-
-
-def names_that_the_docs_import():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for line in re.findall(
-            r"^from quota_ledger\S* import (?:\([^)]*\)|.*)", page.read_text(), re.MULTILINE
-        ):
-            (statement,) = ast.parse(line).body
-            yield from ((statement.module, alias.name) for alias in statement.names)
 
 
 def members(place, kind):
@@ -144,12 +152,10 @@ def members(place, kind):
     for base in ours:
         attributes |= set(re.findall(r"\bself\.(\w+)(?:: [^=\n]+)? = ", inspect.getsource(base)))
         attributes |= vars(base).keys() - vars(BaseModel).keys() | PROTOCOL_METHODS & vars(base).keys()
-    for name in attributes - INTERNAL_ATTRIBUTES:
-        member = inspect.getattr_static(kind, name, None)
-        is_private = name.startswith("_") and name not in PROTOCOL_METHODS
-        if not is_private and not (getattr(member, "__doc__", None) or "").startswith("Internal:"):
+    for name in attributes:
+        if not name.startswith("_") or name in PROTOCOL_METHODS:
             yield f"{place}.{name}"
-            if inspect.isfunction(member):
+            if inspect.isfunction(member := inspect.getattr_static(kind, name, None)):
                 yield from signature(f"{place}.{name}", member)
 
 
@@ -194,6 +200,6 @@ if __name__ == "__main__":
     before = set(SNAPSHOT.read_text().splitlines()) if SNAPSHOT.exists() else set()
     now = surface()
     SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(now)))
-    for line in sorted(before - now):
+    for line in broken(before, now):
         print(f"No longer promised: {line}")
     print(f"{SNAPSHOT.name} has {len(now):,} lines, {len(now - before):,} of them new.")

@@ -1,16 +1,41 @@
 """Nothing that a release has made public is removed or changed."""
 
+import ast
+import re
+from pathlib import Path
+from typing import Literal
+
 import pytest
 from pydantic import create_model
 
-from tests.release.surface import SNAPSHOT, json_shape, signature, surface
+from tests.release.surface import RELEASED, broken, json_shape, public_names, signature, surface
+
+ROOT = Path(__file__).parents[2]
 
 
-def test_every_promise_in_the_snapshot_is_kept():
-    promised = set(SNAPSHOT.read_text().splitlines())
+@pytest.fixture(scope="module")
+def now():
+    return surface()
+
+
+@pytest.mark.parametrize("release", sorted(RELEASED.iterdir()), ids=lambda file: file.stem)
+def test_every_promise_of_a_release_is_kept(release, now):
+    promised = set(release.read_text().splitlines())
 
     assert {line.split()[0].split(".")[0] for line in promised} >= {"rest", "python", "cli", "policy"}
-    assert sorted(promised - surface()) == []
+    assert broken(promised, now) == []
+
+
+def test_the_manual_and_the_examples_import_only_public_names():
+    files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.py")]
+    text = "\n".join(file.read_text() for file in files)
+    lines = re.findall(r"^from quota_ledger(?:\.\S+)? import (?:\([^)]*\)|.*)", text, re.MULTILINE)
+    imported = {
+        (each.module, alias.name) for each in ast.parse("\n".join(lines)).body for alias in each.names
+    }
+
+    assert ("quota_ledger", "Ledger") in imported
+    assert imported - public_names() == set()
 
 
 @pytest.mark.parametrize(
@@ -48,3 +73,14 @@ def test_a_body_may_only_change_in_ways_that_its_users_cannot_notice(
     compatible = [lines({"amount": int}, sent) <= lines(later, sent) for sent in (True, False)]
 
     assert compatible == [compatible_if_sent, compatible_if_read]
+
+
+@pytest.mark.parametrize(
+    ("later", "compatible"),
+    [(Literal["day", "week", "year"], True), (str, True), (Literal["day", "year"], False), (int, False)],
+)
+def test_a_choice_may_only_widen(later, compatible):
+    def lines(kind):
+        return set(json_shape("body", create_model("Body", per=kind).model_json_schema(), {}, sent=True))
+
+    assert (broken(lines(Literal["day", "week"]), lines(later)) == []) == compatible

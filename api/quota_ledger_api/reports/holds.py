@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from quota_ledger.db.calls import Query
+from sqlalchemy import column, func, literal_column, or_, select, table
 
-_TROUBLE = "(kind = 'expire' OR uncovered <> 0) AND at >= :since"
+from quota_ledger.db.calls import Query
 
 
 class Held(NamedTuple):
@@ -30,6 +30,12 @@ class Trouble(NamedTuple):
     uncovered: int
 
 
+_JOURNAL = table("journal", *map(column, Trouble._fields), schema="quota")
+# With literals, not parameters, so that a prepared plan can use the index entries_of_trouble.
+_EXPIRED = _JOURNAL.c.kind == literal_column("'expire'")
+_IS_TROUBLE = or_(_EXPIRED, _JOURNAL.c.uncovered != literal_column("0"))
+
+
 def held(now: datetime) -> Query[Held]:
     return Query(
         "SELECT count(*) AS reservations, count(*) FILTER (WHERE expires_at < :now) AS overdue"
@@ -40,18 +46,21 @@ def held(now: datetime) -> Query[Held]:
 
 
 def trouble_totals(since: datetime) -> Query[list[TroubleTotal]]:
+    expired = func.count().filter(_EXPIRED).label("expired")
+    uncovered = func.sum(_JOURNAL.c.uncovered).label("uncovered")
     return Query(
-        "SELECT resource, count(*) FILTER (WHERE kind = 'expire') AS expired, sum(uncovered) AS uncovered"
-        f" FROM quota.journal WHERE {_TROUBLE} GROUP BY resource ORDER BY resource",
-        {"since": since},
+        select(_JOURNAL.c.resource, expired, uncovered)
+        .where(_IS_TROUBLE, _JOURNAL.c.at >= since)
+        .group_by(_JOURNAL.c.resource)
+        .order_by(_JOURNAL.c.resource),
+        {},
         lambda rows: [TroubleTotal(row["resource"], row["expired"], int(row["uncovered"])) for row in rows],
     )
 
 
 def latest_trouble(since: datetime, top: int) -> Query[list[Trouble]]:
     return Query(
-        "SELECT at, account, reservation, resource, kind, amount, uncovered"
-        f" FROM quota.journal WHERE {_TROUBLE} ORDER BY at DESC LIMIT :top",
-        {"since": since, "top": top},
+        select(_JOURNAL).where(_IS_TROUBLE, _JOURNAL.c.at >= since).order_by(_JOURNAL.c.at.desc()).limit(top),
+        {},
         lambda rows: [Trouble(**row) for row in rows],
     )

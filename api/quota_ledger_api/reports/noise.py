@@ -1,7 +1,9 @@
 """The addresses, accounts, operations, paths, plans and rules that turn up most among some refusals."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from sqlalchemy import CTE, Label, func, select
 
 from quota_ledger.db.calls import Query, Row
 from quota_ledger.gate.records.refusals import RefusalFilter
@@ -18,22 +20,24 @@ class Noise(NamedTuple):
 
 
 def noisiest(wanted: RefusalFilter, top: int) -> Query[Noise]:
-    sample, parameters = wanted.select(", ".join([*COLUMNS, "count"]), SAMPLE_ROWS)
-    rankings = "".join(
-        f", (SELECT json_agg(json_build_array(value, total)) FROM ("
-        f"SELECT {column} AS value, sum(count) AS total FROM sample WHERE {column} IS NOT NULL"
-        f" GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT :top) AS ranked) AS {column}"
-        for column in COLUMNS
+    sample = wanted.newest(SAMPLE_ROWS, *COLUMNS, "count").cte("sample").prefix_with("MATERIALIZED")
+    statement = select(
+        func.count().label("read"),
+        func.sum(sample.c["count"]).label("refusals"),
+        *(_ranking(sample, name, top) for name in COLUMNS),
     )
 
     def parse(rows: Sequence[Row]) -> Noise:
         (row,) = rows
-        ranked = {column: [(value, total) for value, total in row[column] or ()] for column in COLUMNS}
+        ranked = {name: list((row[name] or {}).items()) for name in COLUMNS}
         return Noise(int(row["refusals"] or 0), row["read"] == SAMPLE_ROWS, ranked)
 
-    return Query(
-        f"WITH sample AS MATERIALIZED ({sample})"
-        f" SELECT count(*) AS read, sum(count) AS refusals {rankings} FROM sample",
-        {**parameters, "top": top},
-        parse,
-    )
+    return Query(statement, {}, parse)
+
+
+def _ranking(sample: CTE, name: str, top: int) -> Label[Any]:
+    """A JSON object of the column's `top` values and their refusals, the noisiest first."""
+    value, total = sample.c[name].label("value"), func.sum(sample.c["count"]).label("total")
+    ranked = select(value, total).where(value.is_not(None)).group_by(value).order_by(total.desc(), value)
+    best = ranked.limit(top).subquery()
+    return select(func.json_object_agg(best.c.value, best.c.total)).scalar_subquery().label(name)

@@ -1,15 +1,16 @@
 """The statements of the refusal log. Every figure counts refusals, not rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
 from pydantic import AfterValidator, Field, TypeAdapter
 from pydantic_core import to_json
+from sqlalchemy import ColumnElement, Select, column, select, table, tuple_
 
 from quota_ledger.db.calls import Query, only_value
-from quota_ledger.db.pages import Page, Paging, where
+from quota_ledger.db.pages import Page, Paging
 from quota_ledger.policy.addresses import address_key
 from quota_ledger.values import Output, Time, UtcTime, check_text
 
@@ -41,6 +42,9 @@ class Refusal(Output):
     metadata: dict[str, Any]
 
 
+_LOG = table("refusals", column("id"), *map(column, Refusal.model_fields), schema="quota")
+
+
 class RefusalFilter(Paging):
     account: Text | None = None
     address: Annotated[Text, AfterValidator(lambda text: address_key(text) or text)] | None = Field(
@@ -55,25 +59,30 @@ class RefusalFilter(Paging):
     from_: Time | None = Field(None, alias="from", description="Included.")
     to: Time | None = Field(None, description="Excluded.")
 
-    def select(self, columns: str, limit: int) -> tuple[str, dict[str, Any]]:
-        """The newest rows that match."""
-        after = self.after(_KEY)
-        prefix = self.path[:-1] if self.path and self.path.endswith("*") else None
-        equal = ("account", "address", "operation", "plan", "rule", "code")
-        conditions = {
-            **{f"{name} = :{name}": getattr(self, name) for name in equal},
-            "path = :path" if prefix is None else "path ^@ :prefix": self.path,
-            "dry_run" if self.dry_run else "NOT dry_run": self.dry_run,
-            "at >= :from_": self.from_,
-            "at < :to": self.to,
-            "at <= :after_at AND (at, id) < (:after_at, :after_id)": after,
-        }
-        after_at, after_id = after or (None, None)
-        return (
-            f"SELECT {columns} FROM quota.refusals WHERE {where(conditions)}"
-            f" ORDER BY at DESC, id DESC LIMIT {limit}",
-            {**dict(self), "prefix": prefix, "after_at": after_at, "after_id": after_id},
-        )
+    def newest(self, limit: int, *columns: str) -> Select[Any]:
+        """The newest rows that match, whole unless `columns` are named."""
+        chosen = [_LOG.c[name] for name in columns] or list(_LOG.c)
+        newest_first = (_LOG.c.at.desc(), _LOG.c.id.desc())
+        return select(*chosen).where(*self._conditions()).order_by(*newest_first).limit(limit)
+
+    def _conditions(self) -> Iterator[ColumnElement[Any]]:
+        for name in ("account", "address", "operation", "plan", "rule", "code"):
+            if (value := getattr(self, name)) is not None:
+                yield _LOG.c[name] == value
+        if self.path and self.path.endswith("*"):
+            yield _LOG.c.path.bool_op("^@")(self.path[:-1])
+        elif self.path:
+            yield _LOG.c.path == self.path
+        if self.dry_run is not None:
+            yield _LOG.c.dry_run if self.dry_run else ~_LOG.c.dry_run
+        if self.from_:
+            yield _LOG.c.at >= self.from_
+        if self.to:
+            yield _LOG.c.at < self.to
+        if after := self.after(_KEY):
+            at, id = after
+            yield _LOG.c.at <= at  # the filters' indexes end at this column
+            yield tuple_(_LOG.c.at, _LOG.c.id) < (at, id)
 
 
 class Total(NamedTuple):
@@ -89,7 +98,7 @@ def list_refusals(wanted: RefusalFilter) -> Query[Page[Refusal]]:
     def parse(row: Mapping[str, Any]) -> Refusal:
         return Refusal.model_validate({**row, "metadata": row["metadata"] or {}})
 
-    return Query(*wanted.select("*", wanted.limit + 1), lambda rows: wanted.page(rows, ["at", "id"], parse))
+    return Query(wanted.newest(wanted.limit + 1), {}, lambda rows: wanted.page(rows, ["at", "id"], parse))
 
 
 def totals(start: datetime, end: datetime, step: timedelta) -> Query[list[Total]]:
