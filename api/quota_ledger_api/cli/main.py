@@ -28,6 +28,7 @@ COMMANDS = {
     "migrate": Listed("database", "Create or upgrade the schema."),
     "distribute": Listed("database", "Shard the ledger by account over a Citus cluster."),
     "policy": Listed("policy", "Check, apply and show the policy."),
+    "rates": Listed("rates", "Print a rate table from models' published prices."),
     "api-keys": Listed("api_keys", "Create, list and revoke API keys."),
     "audit": Listed("audit", "Recompute every counter from the journal."),
     "balances": Listed("views", "Show an account's allowances, grants and caps."),

@@ -63,7 +63,7 @@ def not_one_of(*reserved: str, because: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _check_name(name: str) -> str:
+def check_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise ValueError("a name is 1 to 64 ASCII letters, digits, '_', '-' or '.', not starting with - or .")
     return name
@@ -88,6 +88,6 @@ Duration = Annotated[
     timedelta, PlainValidator(parse_duration), PlainSerializer(format_duration, when_used="json")
 ]
 PositiveDuration = Annotated[Duration, between(SECOND)]
-Name = Annotated[str, Field(strict=True), AfterValidator(_check_name)]
+Name = Annotated[str, Field(strict=True), AfterValidator(check_name)]
 ResourceName = Annotated[str, defined_in("resources")]
 PlanName = Annotated[str, defined_in("plans")]

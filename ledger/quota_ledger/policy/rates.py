@@ -2,7 +2,7 @@
 
 import re
 from decimal import Context, Decimal
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -21,15 +21,15 @@ from quota_ledger.values import MAX_AMOUNT, Amount, did_you_mean
 MAX_RATES = 5_000  # of one resource
 MAX_UNITS = 32  # of one rate, or of one call's usage
 PRICE_PLACES = 12
+SMALLEST_PRICE = Decimal(f"1e-{PRICE_PLACES}")
 
 INPUT_UNITS = ("input", "cached_input", "cache_write", "cache_write_1h")
 """Their sum is what `above.tokens` is compared with."""
 
 # In this order, since the last falls back on one that may itself have fallen back.
 _FALLBACKS = {"cached_input": "input", "cache_write": "input", "cache_write_1h": "cache_write"}
-_RATE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_./:@-]{0,127}")
+_RATE_NAME = re.compile(r"[A-Za-z0-9_@][A-Za-z0-9_./:@-]{0,127}")
 _DECIMAL = re.compile(r"[0-9]{1,40}(\.[0-9]{1,40})?([eE][-+]?[0-9]{1,3})?")
-_SMALLEST_PRICE = Decimal(f"1e-{PRICE_PLACES}")
 _EXACT = Context(prec=40)  # the application may have changed the thread's own
 
 
@@ -37,7 +37,7 @@ def check_rate_name(name: str) -> str:
     if not _RATE_NAME.fullmatch(name):
         raise ValueError(
             "a rate's name is 1 to 128 ASCII letters, digits or any of _ - . / : @, "
-            "starting with a letter, a digit or _"
+            "starting with a letter, a digit, _ or @"
         )
     return name
 
@@ -48,7 +48,7 @@ def parse_price(value: object) -> Decimal:
         value = Decimal(value)
     if not (isinstance(value, Decimal) and value.is_finite() and 0 <= value <= MAX_AMOUNT):
         raise ValueError(f'must be a price from 0 to {MAX_AMOUNT}, such as 0.003 or "0.003"')
-    if value != (price := value.quantize(_SMALLEST_PRICE, context=_EXACT)):
+    if value != (price := value.quantize(SMALLEST_PRICE, context=_EXACT)):
         raise ValueError(f"has more than {PRICE_PLACES} decimal places; count the resource in smaller units")
     return Decimal(format_price(price.copy_abs().normalize(_EXACT)))
 
@@ -137,3 +137,13 @@ class Rate(_PriceTable):
 
 
 Rates = Annotated[dict[RateName, Rate], at_most(MAX_RATES, "rates")]
+
+
+def inline_table(rate: dict[str, Any]) -> str:
+    """A rate that was dumped as JSON, written as TOML in one order, so that equal rates read alike."""
+    first = ("tokens", *INPUT_UNITS, "output")
+    units = [*(unit for unit in first if unit in rate), *sorted(rate.keys() - {*first, "above"})]
+    pairs = [f"{unit} = {rate[unit]}" for unit in units]
+    if rate.get("above"):
+        pairs.append(f"above = {inline_table(rate['above'])}")
+    return f"{{ {', '.join(pairs)} }}" if pairs else "{}"
