@@ -9,8 +9,8 @@ from genai_prices.data_snapshot import get_snapshot
 from typer.testing import CliRunner
 
 from quota_ledger import InvalidRequest, parse_policy
+from quota_ledger.policy.published import published_rate
 from quota_ledger_api.cli.main import app
-from quota_ledger_api.published_prices import published_rate
 
 
 def rates(*arguments, per_dollar="1_000_000", resource="credits"):

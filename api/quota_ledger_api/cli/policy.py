@@ -7,8 +7,7 @@ import typer
 
 from quota_ledger import AsyncLedger, Policy, load_policy
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.policy import PolicyError, new_keys, policy_changes
-from quota_ledger.policy.cautions import cautions, is_empty
+from quota_ledger.policy import PolicyError, cautions, is_empty, new_keys, policy_changes
 from quota_ledger.policy.versions import policy_in_force, policy_source
 from quota_ledger_api.cli.common import AsJson, DataDir, err, out, print_json, with_ledger
 

@@ -1,5 +1,6 @@
 """The policy file, `quota.toml`: its model, how it is read, and what changed between two of them."""
 
+from quota_ledger.policy.cautions import cautions, is_empty
 from quota_ledger.policy.changes import policy_changes
 from quota_ledger.policy.model import Policy
 from quota_ledger.policy.periods import Per, window_length
@@ -45,6 +46,8 @@ __all__ = [
     "Tags",
     "UnitName",
     "Usage",
+    "cautions",
+    "is_empty",
     "load_policy",
     "new_keys",
     "parse_policy",

@@ -1,16 +1,25 @@
-"""A model's published prices as a rate. Needs the `prices` extra, whose table is read with no network."""
+"""Models' published prices as rates, for `quota-ledger rates`. Needs the `prices` extra, and no network."""
 
+import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from decimal import ROUND_CEILING, Decimal, localcontext
+from typing import NamedTuple
 
 import genai_prices
 from genai_prices import types
 from genai_prices.data_snapshot import get_snapshot
 
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.policy import INPUT_UNITS, Rate
-from quota_ledger.policy.rates import SMALLEST_PRICE
+from quota_ledger.policy.fields import check_name
+from quota_ledger.policy.rates import (
+    INPUT_UNITS,
+    SMALLEST_PRICE,
+    Rate,
+    check_rate_name,
+    inline_table,
+    parse_price,
+)
 from quota_ledger.values import MAX_AMOUNT
 
 SOURCE = f"genai-prices {genai_prices.__version__}"
@@ -31,6 +40,63 @@ _PRICED_PER = {"mtok": 1_000_000, "kcount": 1_000}
 Published = Decimal | types.TieredPrices
 
 
+class RateTable(NamedTuple):
+    toml: str
+    notes: list[str]
+    """The prices that it cannot express. They are also its comments."""
+
+
+def rate_table(
+    models: list[str],
+    *,
+    resource: str,
+    per_dollar: str,
+    markup: str,
+    provider: str | None,
+    variant: str | None,
+) -> RateTable:
+    """Takes the command's arguments as they were typed."""
+    try:
+        check_name(resource)
+    except ValueError as error:
+        raise InvalidRequest(f"--resource: {error}") from None
+    units, percent = _number("--per-dollar", per_dollar), _number("--markup", markup.removesuffix("%"))
+    if not units:
+        raise InvalidRequest("--per-dollar: must be more than 0")
+
+    key = json.dumps(resource) if "." in resource else resource
+    lines = [f"# From {SOURCE}, at {units:f} a dollar plus {percent:f}%.", f"[resources.{key}.rates]"]
+    notes = []
+    for name, model in _named(models, variant).items():
+        rate, left_out = published_rate(model, units * (1 + percent / 100), provider, variant)
+        notes += [f"{name}: {note}" for note in left_out]
+        lines += [f"# {name}: {note}" for note in left_out]
+        lines.append(f'"{name}" = {inline_table(rate.model_dump(mode="json"))}')
+    return RateTable("\n".join(lines), notes)
+
+
+def _number(flag: str, text: str) -> Decimal:
+    try:
+        return parse_price(text.replace("_", ""))
+    except ValueError:
+        raise InvalidRequest(f"{flag}: must be a number, 0 or more, such as 1000 or 12.5") from None
+
+
+def _named(arguments: list[str], variant: str | None) -> dict[str, str]:
+    """Each rate's name, with the model that prices it."""
+    models: dict[str, str] = {}
+    for argument in arguments:
+        name, _, model = argument.rpartition("=")
+        name = name or (f"{model}:{variant}" if variant else model)
+        try:
+            check_rate_name(name)
+        except ValueError as error:
+            raise InvalidRequest(f"{name[:200]!r}: {error}; name it with RATE=MODEL") from None
+        if models.setdefault(name, model) != model:
+            raise InvalidRequest(f"{name}: names both {models[name]!r} and {model!r}")
+    return models
+
+
 def published_rate(
     name: str, per_dollar: Decimal, provider: str | None = None, variant: str | None = None
 ) -> tuple[Rate, list[str]]:
@@ -46,8 +112,10 @@ def published_rate(
 
     notes = [f"no unit for {key} (${_dollars(price, 0)})" for key, price in _others(everything)]
     notes += _timed_prices(model, now)
-    threshold, *higher = _tier_starts(published) or [None]
-    notes += (f"a rate has one `above`, so the prices above {start} tokens are left out" for start in higher)
+    starts = _tier_starts(published)
+    notes += (
+        f"a rate has one `above`, so the prices above {start} tokens are left out" for start in starts[1:]
+    )
 
     def table(input_tokens: int) -> dict[str, Decimal]:
         prices = {}
@@ -62,7 +130,8 @@ def published_rate(
         return prices
 
     keys: dict[str, object] = {**(base := table(0))}
-    if threshold is not None:
+    if starts:
+        threshold = starts[0]
         # Kinds of input are always listed, or they would fall back on the higher `input`.
         above = table(threshold + 1).items()
         keys["above"] = {"tokens": threshold} | {
