@@ -5,7 +5,6 @@ from typing import Literal
 from fastapi import APIRouter
 
 from quota_ledger.db import clock
-from quota_ledger.db.revision import REVISION_QUERY, check_revision
 from quota_ledger.errors import InvalidRequest, Unavailable
 from quota_ledger.values import Input, Output, Time
 from quota_ledger_api.http.problems import documented
@@ -34,8 +33,8 @@ liveness_router.get("/healthz", operation_id="healthz")(healthz)
 
 @router.get("/readyz", responses=documented(InvalidRequest, Unavailable))
 async def readyz(service: Open) -> Health:
-    """PostgreSQL answers, with a schema that this release can serve. Redis does not count."""
-    check_revision(*(await service.database.rows(REVISION_QUERY))[0].values())
+    """PostgreSQL can take a write and keep it, in a schema that this release serves. Redis does not count."""
+    await service.database.check_ready()
     return Health()
 
 

@@ -128,5 +128,4 @@ class Inbox:
             raise
 
     async def _note(self, event: Row, connection: CallersConnection, **columns: object) -> None:
-        changes = ", ".join(f"{column} = :{column}" for column in columns)
-        await self._ledger.run(INBOX.update(event, changes, "true", connection, **columns))
+        await self._ledger.run(INBOX.update(event, connection=connection, **columns))

@@ -1,20 +1,26 @@
-"""Spreads the ledger over a Citus cluster."""
+"""Spreads the ledger over a Citus cluster. What goes where is read from the schema itself."""
 
-from sqlalchemy import text
+import re
+from typing import NamedTuple
+
+from sqlalchemy import Connection, text
 
 from quota_ledger.db.database import Database
 from quota_ledger.errors import InvalidRequest
 
-_REFERENCE_TABLES = ("settings", "policies", "resources", "plans", "budgets")
-_DELEGATED_FUNCTIONS = ("run", "read")
+_DELEGATED_FUNCTIONS = ("call", "ask", "run", "read")  # each takes the account first
 
-# A table is per-account if its primary key starts with the account. The others stay on the coordinator.
-_PER_ACCOUNT_TABLES = """
-SELECT c.relname FROM pg_class c
-  JOIN pg_index i ON i.indrelid = c.oid AND i.indisprimary
-  JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
- WHERE c.relnamespace = 'quota'::regnamespace AND a.attname = 'account'
+_TABLES = """
+SELECT c.relname AS name, a.attname = 'account' AS is_per_account FROM pg_class c
+  LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisprimary
+  LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
+ WHERE c.relnamespace = 'quota'::regnamespace AND c.relkind = 'r'
  ORDER BY c.relname <> 'accounts', c.relname
+"""
+_SOURCES = """
+SELECT proname, prosrc FROM pg_proc WHERE pronamespace = 'quota'::regnamespace
+UNION ALL
+SELECT viewname, definition FROM pg_views WHERE schemaname = 'quota'
 """
 _ALREADY_DONE = """
 SELECT relname FROM pg_dist_partition JOIN pg_class ON oid = logicalrelid
@@ -23,35 +29,71 @@ SELECT relname FROM pg_dist_partition JOIN pg_class ON oid = logicalrelid
 _FUNCTIONS = "SELECT oid::regprocedure::text, proname FROM pg_proc WHERE pronamespace = 'quota'::regnamespace"
 
 
+class Layout(NamedTuple):
+    """The tables in neither list stay on the coordinator."""
+
+    sharded: list[str]
+    """Those whose primary key starts with the account."""
+    on_every_node: list[str]
+    """The others that a call can reach, or that a policy is written to."""
+
+
+def layout(connection: Connection) -> Layout:
+    sources = connection.execute(text(_SOURCES)).all()
+    reached = {*_DELEGATED_FUNCTIONS, "apply_policy"}
+    while (
+        more := {
+            named
+            for name, source in sources
+            if name in reached
+            for named in re.findall(r"quota\.(\w+)", source)
+        }
+        - reached
+    ):
+        reached |= more
+    tables = connection.execute(text(_TABLES)).all()
+    return Layout(
+        sharded=[table.name for table in tables if table.is_per_account],
+        on_every_node=[table.name for table in tables if not table.is_per_account and table.name in reached],
+    )
+
+
 async def distribute_tables(database: Database) -> list[str]:
     """Shards the per-account tables, and returns their names. It is one transaction, and blocks writes."""
     async with database.transaction() as connection:
-
-        async def call(sql: str, **parameters: str) -> None:
-            await connection.execute(text(f"SELECT {sql}"), parameters)
-
         if not await connection.scalar(text("SELECT true FROM pg_extension WHERE extname = 'citus'")):
             raise InvalidRequest(
                 "This database does not have Citus. Add its workers, after `CREATE EXTENSION citus`."
             )
-        # Otherwise functions cannot be sent to the workers after a table has been.
-        await call("set_config('citus.multi_shard_modify_mode', 'sequential', true)")
-        done = set(await connection.scalars(text(_ALREADY_DONE)))
-        tables = list(await connection.scalars(text(_PER_ACCOUNT_TABLES)))
+        await connection.run_sync(use_one_connection_per_node)
+        return await connection.run_sync(distribute)
 
-        for table in _REFERENCE_TABLES:
-            if table not in done:
-                await call("create_reference_table(:table)", table=f"quota.{table}")
-        for table in tables:
-            if table not in done:
-                beside = "none" if table == "accounts" else "quota.accounts"
-                await call(
-                    "create_distributed_table(:table, 'account', colocate_with := :beside)",
-                    table=f"quota.{table}",
-                    beside=beside,
-                )
-        for signature, name in (await connection.execute(text(_FUNCTIONS))).all():
-            options = ", '$1', colocate_with := 'quota.accounts'" if name in _DELEGATED_FUNCTIONS else ""
-            await call(f"create_distributed_function(:signature{options})", signature=signature)
-        await connection.execute(text("UPDATE quota.settings SET distributed = true"))
-    return tables
+
+def use_one_connection_per_node(connection: Connection) -> None:
+    """Comes first in the transaction. Otherwise functions cannot be sent to the workers after a table has."""
+    connection.execute(text("SELECT set_config('citus.multi_shard_modify_mode', 'sequential', true)"))
+
+
+def distribute(connection: Connection) -> list[str]:
+    """Places whatever is not yet in its place."""
+
+    def call(sql: str, **parameters: str) -> None:
+        connection.execute(text(f"SELECT {sql}"), parameters)
+
+    done = set(connection.scalars(text(_ALREADY_DONE)))
+    tables = layout(connection)
+    for table in tables.on_every_node:
+        if table not in done:
+            call("create_reference_table(:table)", table=f"quota.{table}")
+    for table in tables.sharded:
+        if table not in done:
+            call(
+                "create_distributed_table(:table, 'account', colocate_with := :beside)",
+                table=f"quota.{table}",
+                beside="none" if table == "accounts" else "quota.accounts",
+            )
+    for signature, name in connection.execute(text(_FUNCTIONS)).all():
+        options = ", '$1', colocate_with := 'quota.accounts'" if name in _DELEGATED_FUNCTIONS else ""
+        call(f"create_distributed_function(:signature{options})", signature=signature)
+    connection.execute(text("UPDATE quota.settings SET distributed = true"))
+    return tables.sharded

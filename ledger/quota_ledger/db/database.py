@@ -4,19 +4,29 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Connection, Engine
-from sqlalchemy.ext.asyncio import AsyncConnection
+from psycopg.errors import DiskFull
+from sqlalchemy import Connection, Engine, event
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from sqlalchemy.util import greenlet_spawn
 
 from quota_ledger.db.calls import Query, Row
 from quota_ledger.db.engines import Pool
-from quota_ledger.db.failures import ConnectionLost, explained, no_answer
+from quota_ledger.db.failures import ConnectionLost, disk_full, explained, no_answer, no_standby, read_only
+from quota_ledger.db.local import PerLoop
+from quota_ledger.db.revision import REVISION_QUERY, check_revision
+from quota_ledger.errors import Unavailable
 
 T = TypeVar("T")
 
+FULL_DISK_SECONDS = 10  # for how long one write that found no room makes the database not ready
 _STALE_WITHIN_SECONDS = 0.5
+_WRITABILITY = """
+SELECT current_setting('transaction_read_only') = 'on' AS is_read_only,
+       current_setting('synchronous_standby_names') <> '' AS has_standby
+"""
 
 
 def execute(connection: Connection, query: Query[T]) -> T:
@@ -53,18 +63,35 @@ def in_background(work: Coroutine[Any, Any, T], tasks: set[asyncio.Task[Any]]) -
     return task
 
 
+class _OnLoop(NamedTuple):
+    engine: AsyncEngine
+    running: set[asyncio.Task[Any]]
+
+    async def close(self) -> None:
+        await asyncio.gather(*self.running, return_exceptions=True)
+        await self.engine.dispose()
+
+
 class Database:
-    """The async side of a pool. Every method raises `Unavailable` rather than wait past the timeout."""
+    """The async side of a pool, for any event loop and any fork.
+
+    Every method raises `Unavailable` rather than wait past the timeout.
+    """
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
-        self.engine = pool.async_engine()
-        self._running: set[asyncio.Task[Any]] = set()
+        self._local = PerLoop(self._open, close=_OnLoop.close)
+        self._disk_full_at = float("-inf")
+
+    @property
+    def engine(self) -> AsyncEngine:
+        return self._local.get().engine
 
     async def run(self, query: Query[T]) -> T:
         """Runs one statement in a transaction of its own. Cancelling the wait leaves it running."""
+        local = self._local.get()
         task: asyncio.Task[T] = in_background(
-            greenlet_spawn(execute_pooled, self.engine.sync_engine, query), self._running
+            greenlet_spawn(execute_pooled, local.engine.sync_engine, query), local.running
         )
         await asyncio.wait([task], timeout=self.pool.timeout)
         if not task.done():
@@ -84,6 +111,33 @@ class Database:
                 async with connection.begin():
                     yield connection
 
+    async def make_durable(self) -> None:
+        """Returns once all that has been read or written so far would outlive a crash or a failover."""
+        await self.rows("SELECT quota.make_durable()")
+
+    async def check_ready(self) -> None:
+        """Raises `Unavailable`, with the cause, unless a call could be acknowledged now."""
+        (schema,) = await self.rows(REVISION_QUERY)
+        check_revision(schema["version_num"], schema["oldest_served_revision"])
+        (server,) = await self.rows(_WRITABILITY)
+        if server["is_read_only"]:
+            raise read_only()
+        if time.monotonic() - self._disk_full_at < FULL_DISK_SECONDS:
+            raise disk_full()
+        if server["has_standby"]:
+            try:
+                await self.make_durable()
+            except Unavailable as error:
+                raise no_standby() from error
+
     async def close(self) -> None:
-        await asyncio.gather(*self._running, return_exceptions=True)
-        await self.engine.dispose()
+        await self._local.close()
+
+    def _open(self) -> _OnLoop:
+        engine = self.pool.async_engine()
+        event.listen(engine.sync_engine, "handle_error", self._note_a_full_disk)
+        return _OnLoop(engine, running=set())
+
+    def _note_a_full_disk(self, context: ExceptionContext) -> None:
+        if isinstance(context.original_exception, DiskFull):
+            self._disk_full_at = time.monotonic()

@@ -1,96 +1,83 @@
-"""Connection pools that give up in time, and that keep no state in the session (for PgBouncer)."""
+"""Connection pools that follow the primary, and that need nothing of a session (for PgBouncer)."""
 
-from dataclasses import dataclass
+import asyncio
 from math import ceil
 from typing import Any
 
 import psycopg
-from psycopg.pq import TransactionStatus
-from psycopg.types.json import set_json_loads
-from pydantic_core import from_json
-from sqlalchemy import URL, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Engine, NullPool, create_engine, event
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
+from quota_ledger.db.connections import BoundedAsyncConnection, BoundedConnection
+from quota_ledger.db.failures import Misconfigured
+from quota_ledger.db.hosts import Hosts
 from quota_ledger.db.revision import REVISION_QUERY, check_revision
-from quota_ledger.errors import InvalidRequest
+from quota_ledger.db.urls import libpq_options, sqlalchemy_url
+
+__all__ = ["Pool", "sqlalchemy_url"]
+
+# Each is set only where the server's own default differs.
+_SESSION = {
+    "default_transaction_isolation": "read committed",
+    "DateStyle": "ISO, MDY",
+    "IntervalStyle": "postgres",
+    "TimeZone": "UTC",
+}
+_SET_UP_SESSION = """
+SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) wanted (name, value)
+ WHERE current_setting(name) <> value
+"""
 
 
-def sqlalchemy_url(url: str | URL) -> URL:
-    try:
-        parsed = make_url(url)
-    except (ArgumentError, ValueError):
-        parsed = None  # the parser's message could quote the password
-    if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
-        raise InvalidRequest("the database URL must look like postgresql://user:password@host/database")
-    return parsed.set(drivername="postgresql+psycopg")
-
-
-class _BoundedConnection(psycopg.Connection[Any]):
-    """Hangs up on a server that keeps the socket open but does not answer."""
-
-    timeout: float
-
-    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-        try:
-            return super().wait(gen, interval, timeout or self.timeout)
-        finally:
-            if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
-                self.pgconn.finish()
-
-
-class _BoundedAsyncConnection(psycopg.AsyncConnection[Any]):
-    timeout: float
-
-    async def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:  # noqa: ASYNC109
-        try:
-            return await super().wait(gen, interval, timeout or self.timeout)
-        finally:
-            if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
-                self.pgconn.finish()
-
-
-@dataclass(frozen=True, repr=False)
 class Pool:
     """How to connect. Its engines connect on first use and run in autocommit."""
 
-    url: URL
-    size: int
-    timeout: float
-    prepared_statements: bool
+    def __init__(self, url: URL, size: int, timeout: float, prepared_statements: bool) -> None:
+        self.url = url
+        self.size = size
+        self.timeout = timeout
+        self.prepared_statements = prepared_statements
+        self._options = {
+            "application_name": "quota-ledger",
+            "connect_timeout": ceil(min(timeout, 10)),
+            **libpq_options(url),
+            "client_encoding": "UTF8",
+        }
+        self._hosts = Hosts(self._options) if Hosts.are_listed_in(self._options) else None
 
     def engine(self) -> Engine:
-        engine = create_engine(self.url, creator=self._connect, **self._options())
-        event.listen(engine, "connect", _prepare)
+        engine = create_engine(self.url, creator=self._connect, **self._engine_options())
+        self._watch(engine)
         return engine
 
     def async_engine(self) -> AsyncEngine:
-        engine = create_async_engine(self.url, async_creator=self._connect_async, **self._options())
-        event.listen(engine.sync_engine, "connect", _prepare)
+        engine = create_async_engine(self.url, async_creator=self._connect_async, **self._engine_options())
+        self._watch(engine.sync_engine)
         return engine
 
-    def _connect(self) -> _BoundedConnection:
-        return self._configure(_BoundedConnection.connect(**self._arguments()))  # type: ignore[no-any-return]
+    def migration_engine(self) -> Engine:
+        """Has transactions, keeps no connection, and takes the schema as it finds it."""
+        engine = create_engine(
+            self.url, creator=self._connect, poolclass=NullPool, isolation_level="READ COMMITTED"
+        )
+        event.listen(engine, "connect", _check_encoding)
+        return engine
 
-    async def _connect_async(self) -> _BoundedAsyncConnection:
-        return self._configure(await _BoundedAsyncConnection.connect(**self._arguments()))  # type: ignore[no-any-return]
-
-    def _configure(self, connection: _BoundedConnection | _BoundedAsyncConnection) -> Any:
-        connection.timeout = self.timeout
-        set_json_loads(from_json, connection)
+    def _connect(self) -> BoundedConnection:
+        options = self._hosts.find_primary() if self._hosts else self._options
+        connection = BoundedConnection.connect(**options, prepare_threshold=None)
+        connection.bound(self.timeout)
         return connection
 
-    def _arguments(self) -> dict[str, Any]:
-        _, from_url = self.url.get_dialect()().create_connect_args(self.url)
-        return {
-            "application_name": "quota-ledger",
-            "connect_timeout": ceil(min(self.timeout, 10)),
-            # A batch's statement is the same every time, so it is worth preparing at once.
-            "prepare_threshold": 1 if self.prepared_statements else None,
-            **from_url,
-        }
+    async def _connect_async(self) -> BoundedAsyncConnection:
+        options = await asyncio.to_thread(self._hosts.find_primary) if self._hosts else self._options
+        connection = await BoundedAsyncConnection.connect(**options, prepare_threshold=None)
+        connection.bound(self.timeout)
+        return connection
 
-    def _options(self) -> dict[str, Any]:
+    def _engine_options(self) -> dict[str, Any]:
         return {
             "isolation_level": "AUTOCOMMIT",
             "pool_size": self.size,
@@ -102,15 +89,50 @@ class Pool:
             "hide_parameters": True,
         }
 
+    def _watch(self, engine: Engine) -> None:
+        event.listen(engine, "connect", _check_encoding)
+        event.listen(engine, "connect", self._set_up)
+        event.listen(engine, "handle_error", _reconnect_if_outdated)
+        if self._hosts and self._hosts.must_be_writable:
+            event.listen(engine, "checkout", _leave_if_read_only)
 
-def _prepare(connection: Any, _record: Any) -> None:
-    try:
-        cursor = connection.cursor()
-        cursor.execute(REVISION_QUERY)
-        check_revision(*cursor.fetchone())
-        cursor.execute("SHOW default_transaction_isolation")
-        if cursor.fetchone()[0] != "read committed":
-            cursor.execute("SET default_transaction_isolation = 'read committed'")
-    except BaseException:
+    def _set_up(self, connection: Any, record: Any) -> None:
+        try:
+            cursor = connection.cursor()
+            cursor.execute(REVISION_QUERY)
+            check_revision(*cursor.fetchone())
+            cursor.execute(_SET_UP_SESSION, [list(_SESSION), list(_SESSION.values())])
+            cursor.execute("SELECT pg_backend_pid()")
+            # A pooler makes up the id that it greets us with. Its backends serve other clients too,
+            # whose prepared statements have the same names as ours.
+            is_direct = cursor.fetchone()[0] == record.driver_connection.info.backend_pid
+        except BaseException:
+            connection.close()
+            raise
+        if self.prepared_statements and is_direct:
+            # A batch's statement is the same every time, so it is worth preparing at once.
+            record.driver_connection.prepare_threshold = 1
+
+
+def _check_encoding(connection: Any, record: Any) -> None:
+    if (encoding := record.driver_connection.info.parameter_status("server_encoding")) != "UTF8":
         connection.close()
-        raise
+        raise Misconfigured(
+            f"The database's encoding is {encoding}, and the ledger needs UTF8, since ids may be any text. "
+            "Make one with `createdb --encoding=UTF8 --template=template0`."
+        )
+
+
+def _reconnect_if_outdated(context: ExceptionContext) -> None:
+    """Drops the pool's connections if they reach a former primary, or were prepared for an earlier schema."""
+    error = context.original_exception
+    if isinstance(error, psycopg.errors.ReadOnlySqlTransaction) or (
+        isinstance(error, psycopg.Error) and error.diag.source_function == "RevalidateCachedQuery"
+    ):
+        context.is_disconnect = True
+
+
+def _leave_if_read_only(_connection: Any, record: Any, _proxy: Any) -> None:
+    """A client that only reads would otherwise stay with a former primary, and its figures, for ever."""
+    if record.driver_connection.pgconn.parameter_status(b"default_transaction_read_only") == b"on":
+        raise DisconnectionError

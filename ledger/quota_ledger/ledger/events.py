@@ -1,5 +1,6 @@
 """Sends the ledger's events to one URL, as Standard Webhooks. Needs the `service` extra."""
 
+import asyncio
 import logging
 from datetime import UTC, datetime
 
@@ -9,7 +10,7 @@ from standardwebhooks import Webhook
 
 from quota_ledger.db.calls import Row
 from quota_ledger.db.database import Database
-from quota_ledger.db.retries import OUTBOX, GiveUp, RetryLater, drain
+from quota_ledger.db.retries import OUTBOX, GiveUp, RetryLater, drain, retry_after
 from quota_ledger.ledger.outbox import EVENT_TYPES
 
 TIMEOUT_SECONDS = 15
@@ -20,7 +21,7 @@ class EventSender:
         self._database = database
         self._url = url
         self._signer = signer
-        self._client = httpx.AsyncClient(timeout=TIMEOUT_SECONDS, headers={"user-agent": "quota-ledger"})
+        self._client = httpx.AsyncClient(timeout=None, headers={"user-agent": "quota-ledger"})
         # At INFO it logs each request's URL, which may hold a token.
         logging.getLogger("httpx").setLevel(logging.WARNING)
 
@@ -32,17 +33,17 @@ class EventSender:
 
     async def _send(self, event: Row) -> None:
         try:
-            response = await self._client.send(self._signed_request(event), stream=True)
-        except httpx.HTTPError as error:
+            async with asyncio.timeout(TIMEOUT_SECONDS):  # in all: httpx's own starts anew with each byte
+                response = await self._client.send(self._signed_request(event), stream=True)
+        except (httpx.HTTPError, TimeoutError) as error:
             raise RetryLater(f"The receiver did not answer ({type(error).__name__}).") from None
         await response.aclose()  # only the status matters, so a body of any size is left unread
         if response.status_code == httpx.codes.GONE:
             raise GiveUp("The receiver answered 410, which asks us to stop.")
         if not response.is_success:
-            wait = response.headers.get("retry-after", "")[:10]
             raise RetryLater(
                 f"The receiver answered {response.status_code}.",
-                after_seconds=int(wait) if wait.isdecimal() else 0,
+                after_seconds=retry_after(response.headers.get("retry-after")),
             )
 
     def _signed_request(self, event: Row) -> httpx.Request:

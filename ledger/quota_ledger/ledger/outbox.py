@@ -9,7 +9,7 @@ from quota_ledger.db.database import Database
 from quota_ledger.db.retries import State
 from quota_ledger.values import Output, UtcTime
 
-EVENT_TYPES = ["budget.threshold", "reservation.expired", "plan.changed"]
+EVENT_TYPES = ["budget.threshold", "reservation.expired", "plan.changed", "balance.low"]
 UNWANTED_AFTER = timedelta(hours=1)
 _ROWS_PER_STEP = 1000
 
@@ -59,7 +59,8 @@ def unsent(*, sends_events: bool, limit: int) -> Query[list[Message]]:
 def resend_events() -> Query[int]:
     """Makes every event that has not got through due now, with its full number of attempts."""
     return Query(
-        "UPDATE quota.outbox SET state = 'waiting', attempts = 0, due_at = now(), finished_at = NULL "
+        "UPDATE quota.outbox SET state = 'waiting', attempts = 0, due_at = now(), "
+        "first_tried_at = NULL, finished_at = NULL "
         "WHERE state IN ('waiting', 'failed') AND type = ANY(:events) AND reason IS NOT NULL RETURNING id",
         {"events": EVENT_TYPES},
         len,

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from quota_ledger import Ledger
+from quota_ledger import AsyncLedger, Ledger, Unavailable
 from tests.support.ledgers import differences, prepare
 from tests.support.servers import free_port, is_listening, program, wait_until
 from tests.support.services import in_process
@@ -63,3 +63,21 @@ async def test_migrating_spending_and_reading_need_no_session(bounced_url, own_p
     with Ledger(bounced_url, prepared_statements=False) as ledger:
         assert [ledger.balance(f"account-{n}", "tokens").available for n in range(4)] == [0] * 4
     assert differences(own_postgres.url) == []
+
+
+async def test_it_works_with_no_setting_changed(bounced_url):
+    await asyncio.to_thread(prepare, bounced_url, POLICY)
+
+    async def spend(account):
+        async with AsyncLedger(bounced_url, timeout=20) as ledger:
+            for number in range(5):
+                await ledger.charge(account, "tokens", 1, key=str(number))
+                balance = await ledger.balance(account, "tokens")
+        return balance.available
+
+    assert await asyncio.gather(*(spend(f"account-{n}") for n in range(4))) == [95] * 4
+
+
+def test_a_server_without_the_tls_that_the_url_requires_is_named(bounced_url):
+    with pytest.raises(Unavailable, match=r"does not support SSL.*`sslmode`"):
+        Ledger(f"{bounced_url}?sslmode=require").migrate()

@@ -69,7 +69,7 @@ async def test_a_message_is_leased_with_no_connection_held_and_outlives_a_crash(
 
 
 @pytest.mark.parametrize(
-    ("attempts", "asked", "pause"), [(6, 0, 64), (7, 0, 128), (40, 0, 3600), (0, 300, 300)]
+    ("attempts", "asked", "pause"), [(6, 0, 64), (7, 0, 128), (40, 0, 3600), (0, 300, 300), (0, 7200, 7200)]
 )
 async def test_the_pause_doubles_up_to_an_hour(run, sql, attempts, asked, pause):
     sql(EMIT, "acme")
@@ -114,3 +114,62 @@ async def test_a_type_with_no_handler_is_left_alone(run, sql):
     sql("SELECT quota.emit('acme', 'other', '{}', now())")
 
     assert await run(succeed) == 0
+
+
+@pytest.mark.parametrize(("hours_so_far", "hours_asked", "state"), [(0, 80, "waiting"), (10, 80, "failed")])
+async def test_a_receiver_cannot_keep_a_message_waiting_past_its_days(
+    run, sql, hours_so_far, hours_asked, state
+):
+    sql(EMIT, "acme")
+    sql("UPDATE quota.outbox SET first_tried_at = now() - make_interval(hours => %s)", hours_so_far)
+
+    await run(raising(RetryLater("busy", after_seconds=hours_asked * 3600)))
+
+    assert sql("SELECT state FROM quota.outbox") == [{"state": state}]
+
+
+async def test_a_long_backlog_of_one_account_does_not_hold_up_another(run, sql):
+    sql("SELECT quota.emit('busy', 'note', '{}', now()) FROM generate_series(1, 300)")
+    sql(EMIT, "quiet")
+    order, heard = [], asyncio.Event()
+
+    async def note(row):
+        order.append(row["account"])
+        if row["account"] == "quiet":
+            heard.set()
+
+    draining = asyncio.create_task(run(note))
+    await heard.wait()
+    draining.cancel()
+    await asyncio.wait([draining])
+
+    assert order.index("quiet") < 20
+
+
+@pytest.mark.parametrize("accounts", [["stuck"] * 5, list("abcde")], ids=["one account", "five accounts"])
+async def test_receivers_that_hang_do_not_hold_up_a_later_message(run, sql, accounts):
+    for account in accounts:
+        sql(EMIT, account)
+    hanging, heard = asyncio.Event(), asyncio.Event()
+
+    async def hang_or_note(row):
+        if row["account"] != "quiet":
+            hanging.set()
+            await heard.wait()
+        heard.set()
+
+    draining = asyncio.create_task(run(hang_or_note))
+    await hanging.wait()
+    sql(EMIT, "quiet")
+
+    assert await asyncio.wait_for(draining, timeout=10) == 6
+
+
+async def test_an_account_whose_rows_cannot_be_updated_stops_no_other(run, sql, caplog):
+    sql("SELECT quota.emit('broken', 'note', '{}', now()) FROM generate_series(1, 101)")
+    sql("UPDATE quota.outbox SET attempts = 2147483647")  # counting one more overflows
+    sql(EMIT, "acme")
+
+    assert await run(succeed) == 1
+
+    assert "'broken'" in caplog.text

@@ -1,4 +1,5 @@
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 from sqlalchemy import create_engine
@@ -142,6 +143,18 @@ async def test_an_event_that_does_not_get_through_goes_again_under_its_id(
     assert len({request.headers["webhook-id"] for request in receiver.requests}) == 1
     assert sql("SELECT state FROM quota.outbox") == [{"state": "done"}]
     assert "hidden" not in caplog.text
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+async def test_an_event_waits_for_as_long_as_the_receiver_asks(receiver, ledger, sql, as_date):
+    wait = format_datetime(datetime.now(UTC) + timedelta(hours=5), usegmt=True) if as_date else 5 * 3600
+    receiver.answers = [(503, {}, {"retry-after": wait})]
+    ledger.set_account("acme", plan="pro")
+
+    await receiver.events()
+
+    (row,) = sql("SELECT due_at - now() AS pause FROM quota.outbox")
+    assert timedelta(hours=5, minutes=-1) < row["pause"] <= timedelta(hours=5)
 
 
 async def test_with_no_url_events_are_no_backlog_and_do_not_pile_up(async_ledger, ledger, use_policy, sql):

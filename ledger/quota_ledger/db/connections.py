@@ -1,0 +1,72 @@
+"""Connections that give up in time, and never take an unconfirmed commit for a success."""
+
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from psycopg.errors import Diagnostic
+from psycopg.pq import TransactionStatus
+from psycopg.types.json import set_json_loads
+from pydantic_core import from_json
+
+from quota_ledger.db.failures import Unconfirmed
+
+_CANCEL_SECONDS = 0.5
+
+
+class _Bounded(psycopg.BaseConnection[Any]):
+    """When time is up it cancels the statement, and then hangs up.
+
+    Hanging up alone would leave the backend waiting for its lock or its standby, one more each time.
+    """
+
+    def bound(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._unconfirmed = unconfirmed = list[None]()
+
+        def note(notice: Diagnostic) -> None:
+            # A wait for the standby that is cancelled ends in a warning, and the statement succeeds.
+            if notice.source_function == "SyncRepWaitForLSN" and notice.severity_nonlocalized == "WARNING":
+                unconfirmed.append(None)
+
+        self.add_notice_handler(note)
+        set_json_loads(from_json, self)
+
+    def _check_confirmed(self) -> None:
+        if self._unconfirmed:
+            self._unconfirmed.clear()
+            raise Unconfirmed
+
+    def _hang_up_if_busy(self) -> None:
+        if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
+            self.pgconn.finish()
+
+
+class BoundedConnection(psycopg.Connection[Any], _Bounded):
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        try:
+            result = super().wait(gen, interval, timeout or self._timeout)
+        except psycopg.OperationalError:
+            if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
+                with suppress(psycopg.Error):
+                    self.cancel_safe(timeout=_CANCEL_SECONDS)
+            raise
+        finally:
+            self._hang_up_if_busy()
+        self._check_confirmed()
+        return result
+
+
+class BoundedAsyncConnection(psycopg.AsyncConnection[Any], _Bounded):
+    async def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:  # noqa: ASYNC109
+        try:
+            result = await super().wait(gen, interval, timeout or self._timeout)
+        except psycopg.OperationalError:
+            if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
+                with suppress(psycopg.Error):
+                    await self.cancel_safe(timeout=_CANCEL_SECONDS)
+            raise
+        finally:
+            self._hang_up_if_busy()
+        self._check_confirmed()
+        return result

@@ -1,0 +1,29 @@
+"""Where each table would go on Citus. The whole suite runs there if the tests' database has the extension."""
+
+from sqlalchemy import NullPool, create_engine
+
+from quota_ledger.db.citus import layout
+from quota_ledger.db.engines import sqlalchemy_url
+
+LATER = """
+CREATE TABLE quota.notes (account text, id text, PRIMARY KEY (account, id));
+CREATE TABLE quota.discounts (name text PRIMARY KEY);
+CREATE TABLE quota.visits (id text PRIMARY KEY);
+CREATE VIEW quota.live_discounts AS SELECT * FROM quota.discounts;
+CREATE FUNCTION quota.discount() RETURNS text LANGUAGE sql AS 'SELECT min(name) FROM quota.live_discounts';
+CREATE FUNCTION quota.ask() RETURNS text LANGUAGE sql AS 'SELECT quota.discount()';
+"""
+
+
+def test_tables_are_placed_by_their_key_and_by_what_reads_them(database_url):
+    with create_engine(sqlalchemy_url(database_url), poolclass=NullPool).connect() as connection:
+        today = layout(connection)
+        connection.exec_driver_sql(LATER)  # and rolled back
+        later = layout(connection)
+
+    assert today.sharded[0] == "accounts"  # the others are placed beside it
+    assert {"counters", "entries", "outbox"} <= set(today.sharded)
+    assert {"settings", "policies", "resources", "plans", "budgets"} <= set(today.on_every_node)
+    assert not {"api_keys", "webhook_events", "alembic_version"} & {*today.sharded, *today.on_every_node}
+    assert set(later.sharded) - set(today.sharded) == {"notes"}
+    assert set(later.on_every_node) - set(today.on_every_node) == {"discounts"}
