@@ -16,7 +16,19 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, Enum, Select, TableClause, column, func, literal_column, select, table
+from sqlalchemy import (
+    ColumnElement,
+    Enum,
+    Executable,
+    Select,
+    TableClause,
+    Text,
+    column,
+    func,
+    literal_column,
+    select,
+    table,
+)
 
 from quota_ledger.db import clock
 from quota_ledger.db.calls import CallersConnection, Query, Row
@@ -91,7 +103,7 @@ class Queue:
         self, key: Row, *conditions: ColumnElement[bool], connection: CallersConnection = None, **values: Any
     ) -> Query[Row | None]:
         """Changes one row if it meets the conditions, and gives it as it then is."""
-        statement = (
+        statement: Executable = (
             self._with_columns(*values)
             .update()
             .where(*(column(name) == key[name] for name in self.key), *conditions)
@@ -108,7 +120,7 @@ class Queue:
 
     def due_lanes(self, kinds: Collection[str], *, besides: Collection[str], most: int) -> Query[list[str]]:
         """Those that have waited longest come first."""
-        lane = column(self.lane)
+        lane = column(self.lane, Text)
         lanes = self._due(kinds, self.lane).where(lane.not_in(besides)).group_by(lane)
         statement = lanes.order_by(func.min(column("due_at"))).limit(most)
         return Query(statement, {}, lambda rows: [row[self.lane] for row in rows])
