@@ -9,7 +9,7 @@ from quota_ledger.db.database import Database
 from quota_ledger.db.retries import State
 from quota_ledger.values import Output, UtcTime
 
-EVENT_TYPES = ["budget.threshold", "reservation.expired", "plan.changed", "balance.low"]
+EVENT_TYPES = ["budget.threshold", "reservation.expired", "plan.changed", "balance.low", "dispute.lost"]
 UNWANTED_AFTER = timedelta(hours=1)
 _ROWS_PER_STEP = 1000
 
