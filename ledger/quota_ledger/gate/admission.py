@@ -8,6 +8,7 @@ from os import PathLike
 from typing import NamedTuple
 
 from quota_ledger.client import AsyncLedger
+from quota_ledger.db.local import PerProcess
 from quota_ledger.errors import InvalidRequest, NotFound, QuotaError, UnknownOperation
 from quota_ledger.gate import explain
 from quota_ledger.gate.debits import Debits
@@ -73,9 +74,8 @@ class Gate:
         self._limiter = Limiter(ledger.redis_url if ledger else redis_url)
         self._tiers = Tiers(ledger, self._limiter) if ledger else None
         self._debits = Debits(ledger) if ledger else None
-        self._records = Records(
-            ledger.database if ledger else None, lambda: self._book.policy.retention.refusals
-        )
+        database = ledger.database if ledger else None
+        self._records = PerProcess(lambda: Records(database, lambda: self._book.policy.retention.refusals))
 
     async def admit(
         self,
@@ -133,7 +133,7 @@ class Gate:
         except QuotaError as refusal:
             decision.refusal = refusal.with_traceback(None)
         decision.seconds = time.perf_counter() - started
-        self._records.add(decision, method, path, now)
+        self._records.get().add(decision, method, path, now)
         if self.observer:
             try:
                 self.observer(decision)
@@ -174,13 +174,13 @@ class Gate:
 
     async def flush(self) -> None:
         """Internal: writes out the refusal log and the traffic tally now."""
-        await self._records.flush()
+        await self._records.get().flush()
 
     async def close(self) -> None:
         """Finish settlements, write out the refusal log and let go of Redis. The ledger stays open."""
         if self._debits:
             await self._debits.finish()
-        await self._records.close()
+        await self._records.get().close()
         await self._limiter.close()
 
     async def _rulebook(self) -> Rulebook:

@@ -6,7 +6,7 @@ from uuid import UUID
 
 import pytest
 
-from quota_ledger import Identity
+from quota_ledger import Identity, Unavailable
 from quota_ledger.db.database import execute
 from quota_ledger.gate.records import refusal_log as log
 from quota_ledger.gate.records import refusals as queries
@@ -203,3 +203,31 @@ async def test_the_writer_prunes_what_is_too_old_or_too_many(make_gate, clock, m
     assert [row.path for row in (await logged(gate)).items] == ["/lookup/4", "/lookup/3", "/lookup/2"]
     assert sql("SELECT count(*) FROM quota.refusal_totals WHERE minutes = 5") == [{"count": 3}]
     assert await gate.ledger.run(queries.prune(timedelta(days=9), max_rows=2)) == 1
+
+
+async def test_when_two_writes_overlap_and_the_later_fails_the_newest_count_is_written_again(
+    async_ledger, clock, sql
+):
+    has_written, may_answer = asyncio.Event(), asyncio.Event()
+
+    class SlowThenFailing:
+        async def run(self, query):
+            if has_written.is_set() and not may_answer.is_set():
+                raise Unavailable("PostgreSQL is away.")
+            await async_ledger.database.run(query)
+            has_written.set()
+            await may_answer.wait()
+
+    refusals = log.RefusalLog(SlowThenFailing(), lambda: timedelta(days=1))
+    refused = log.Refused(dry_run=False, code="banned", rule=None, plan=None, operation=None)
+    now = int(clock.now.timestamp() * 1000)
+    refusals.record(refused, now)
+    earlier = asyncio.create_task(refusals.flush())
+    await has_written.wait()
+    refusals.record(refused, now)
+    await refusals.flush()
+    may_answer.set()
+    await earlier
+    await refusals.close()
+
+    assert sql("SELECT count FROM quota.refusals") == [{"count": 2}]

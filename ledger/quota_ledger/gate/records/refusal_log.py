@@ -4,7 +4,6 @@ Refusals that are alike within a minute share one row, which counts them. Once a
 more of them come to be alike: first the request's details are left out, then the caller. No count is lost.
 """
 
-import asyncio
 import json
 import logging
 import time
@@ -18,9 +17,10 @@ from uuid import UUID, uuid4
 
 from pydantic_core import to_json
 
+from quota_ledger.db.calls import Query
 from quota_ledger.db.database import Database
-from quota_ledger.errors import QuotaError
 from quota_ledger.gate.records import refusals as queries
+from quota_ledger.gate.records.buffer import Buffer
 
 FLUSH_SECONDS = 0.5
 PRUNE_SECONDS = 600
@@ -88,67 +88,37 @@ class _Row:
         }
 
 
-class RefusalLog:
+class RefusalLog(Buffer):
     """With no `database`, there are only the log lines."""
 
     def __init__(self, database: Database | None, retention: Callable[[], timedelta]) -> None:
-        self._database, self._retention = database, retention
-        self._id = uuid4()
+        super().__init__(
+            database, retention, logger, flush_seconds=FLUSH_SECONDS, prune_seconds=PRUNE_SECONDS
+        )
         self._rows: dict[tuple[int, Refused], _Row] = {}
         self._rows_by_address: Counter[str | None] = Counter()
         self._detailed_rows = self._caller_rows = 0
         self._renew_at = 0.0
-        self._prune_at = time.monotonic() + PRUNE_SECONDS
         self._unlogged: dict[_Row, None] = {}  # ordered sets
         self._unsaved: dict[_Row, None] = {}
-        self._writer: asyncio.Task[None] | None = None
-        self._failing = False
 
     def record(self, refused: Refused, now: int | None = None) -> None:
         """`now` is a test's time, in Unix milliseconds."""
         now = time.time_ns() // 1_000_000 if now is None else now
-        # While PostgreSQL is down, a full backlog keeps the rows used up, and everything in the last of them.
-        backlogged = len(self._unsaved) >= MAX_UNSAVED_ROWS
-        if time.monotonic() >= self._renew_at and not backlogged:
-            self._renew_at = time.monotonic() + 60
-            self._rows, self._rows_by_address = {}, Counter()
-            self._detailed_rows = self._caller_rows = 0
-        row = self._row_for(refused, 0 if backlogged else now // 60_000, now)
-        row.count += 1
-        row.last_at = max(now, row.last_at)
-        self._unlogged[row] = None
-
-        loop = asyncio.get_running_loop()
-        if self._writer is None or self._writer.done() or self._writer.get_loop() is not loop:
-            self._writer = loop.create_task(self._keep_writing())
-
-    async def close(self) -> None:
-        if self._writer and self._writer.get_loop() is asyncio.get_running_loop():
-            self._writer.cancel()
-            await asyncio.wait([self._writer])
-        await self.flush()
-
-    async def flush(self) -> None:
-        changed, self._unlogged = self._unlogged, {}
-        for row in list(changed):
-            if logger.isEnabledFor(logging.INFO):
-                fields = row.fields() | {"count": row.count - row.logged}
-                logger.info("refused %s", json.dumps(fields), extra={"refusal": fields})
-            row.logged = row.count
-        if self._database is None:
-            return
-        self._unsaved |= changed
-        try:
-            await self._save(self._database)
-            self._failing = False
-        except QuotaError as error:
-            if not self._failing:
-                logger.warning("The refusal log waits for PostgreSQL: %s", error)
-            self._failing = True
-        except Exception:
-            # Trying the same rows again would fail again, and hold up all that follow.
-            logger.exception("%d rows of the refusal log could not be written", len(self._unsaved))
-            self._unsaved = {}
+        with self._lock:
+            # While PostgreSQL is down, a full backlog keeps the rows used up, and all in the last of them.
+            backlogged = len(self._unsaved) >= MAX_UNSAVED_ROWS
+            if time.monotonic() >= self._renew_at and not backlogged:
+                self._renew_at = time.monotonic() + 60
+                self._rows, self._rows_by_address = {}, Counter()
+                self._detailed_rows = self._caller_rows = 0
+            row = self._row_for(refused, 0 if backlogged else now // 60_000, now)
+            row.count += 1
+            row.last_at = max(now, row.last_at)
+            self._unlogged[row] = None
+            if self._database is not None:
+                self._unsaved[row] = None
+        self._write_soon()
 
     def _row_for(self, refused: Refused, minute: int, now: int) -> _Row:
         if row := self._rows.get((minute, refused)):
@@ -167,17 +137,32 @@ class RefusalLog:
             return row
         return self._rows.setdefault((minute, refused), _Row(refused, now))
 
-    async def _keep_writing(self) -> None:
-        while self._unlogged or self._unsaved:
-            await self.flush()
-            await asyncio.sleep(FLUSH_SECONDS)
+    def _has_work(self) -> bool:
+        return bool(self._unlogged) or super()._has_work()
 
-    async def _save(self, database: Database) -> None:
-        while rows := list(islice(self._unsaved, ROWS_PER_WRITE)):
-            await database.run(queries.save(self._id, [row.fields() | {"id": row.id} for row in rows]))
-            for row in rows:
-                self._unsaved.pop(row, None)
-        # Whoever writes also prunes, so the log is bounded where no service runs.
-        if time.monotonic() >= self._prune_at:
-            self._prune_at = time.monotonic() + PRUNE_SECONDS
-            await database.run(queries.prune(self._retention()))
+    async def _write(self) -> bool:
+        self._log_lines()  # whether or not PostgreSQL answers
+        return await super()._write()
+
+    def _log_lines(self) -> None:
+        with self._lock:
+            growth = {row: row.count - row.logged for row in self._unlogged}
+            self._unlogged = {}
+            for row in growth:
+                row.logged = row.count
+        if logger.isEnabledFor(logging.INFO):
+            for row, count in growth.items():
+                fields = row.fields() | {"count": count}
+                logger.info("refused %s", json.dumps(fields), extra={"refusal": fields})
+
+    def _has_unsaved(self) -> bool:
+        return bool(self._unsaved)
+
+    def _take_batch(self) -> Query[None]:
+        rows = list(islice(self._unsaved, ROWS_PER_WRITE))
+        for row in rows:
+            del self._unsaved[row]
+        return queries.save(self._id, [row.fields() | {"id": row.id} for row in rows])
+
+    def _pruning(self, retention: timedelta) -> Query[int]:
+        return queries.prune(retention)

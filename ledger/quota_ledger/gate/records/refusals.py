@@ -14,9 +14,6 @@ from quota_ledger.db.pages import Page, Paging
 from quota_ledger.policy.addresses import address_key
 from quota_ledger.values import Output, Time, UtcTime, check_text
 
-MAX_ROWS = 2_000_000
-ROWS_PER_PRUNE = 50_000
-
 _HOUR = timedelta(hours=1)
 _KEY = TypeAdapter(tuple[Time, UUID])
 
@@ -128,24 +125,9 @@ def save(writer: UUID, rows: Sequence[Mapping[str, Any]]) -> Query[None]:
     )
 
 
-def prune(retention: timedelta, max_rows: int = MAX_ROWS) -> Query[int]:
-    """Deletes up to `ROWS_PER_PRUNE` rows that are too old or too many, and says how many."""
+def prune(retention: timedelta, max_rows: int | None = None) -> Query[int]:
     return Query(
-        """
-        WITH old_totals AS (
-            DELETE FROM quota.refusal_totals
-             WHERE minutes IN (5, 60) AND at < (SELECT quota.now() - :retention - interval '1 hour')
-        ), pruned AS (
-            DELETE FROM quota.refusals WHERE ctid = ANY (ARRAY(
-                SELECT ctid FROM quota.refusals
-                 WHERE at < (SELECT greatest(
-                           quota.now() - :retention,
-                           (SELECT at FROM quota.refusals ORDER BY at DESC OFFSET :max_rows - 1 LIMIT 1)))
-                 ORDER BY at LIMIT :batch FOR UPDATE SKIP LOCKED))
-            RETURNING 1
-        )
-        SELECT count(*) FROM pruned
-        """,
-        {"retention": retention, "max_rows": max_rows, "batch": ROWS_PER_PRUNE},
+        "SELECT quota.prune_refusals(:retention, CAST(:max_rows AS integer))",
+        {"retention": retention, "max_rows": max_rows},
         only_value,
     )

@@ -24,6 +24,28 @@ BEGIN
         ON CONFLICT (minutes, at, dry_run, code, rule, plan) DO UPDATE SET count = total.count + excluded.count;
 END $$;
 
+-- Deletes a bounded number of refusals that are too old or too many, and says how many. NULL is the usual most.
+-- Locks: waits for no row of the log.
+CREATE FUNCTION quota.prune_refusals(p_retention interval, p_max_rows integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_usual_max_rows CONSTANT integer := 2000000;
+    c_rows_per_step CONSTANT integer := 50000;
+    v_before timestamptz := quota.now() - p_retention;
+    v_oldest_with_room timestamptz;
+    v_pruned integer;
+BEGIN
+    DELETE FROM quota.refusal_totals WHERE minutes IN (5, 60) AND at < v_before - interval '1 hour';
+
+    SELECT at INTO v_oldest_with_room FROM quota.refusals
+     ORDER BY at DESC OFFSET coalesce(p_max_rows, c_usual_max_rows) - 1 LIMIT 1;
+    DELETE FROM quota.refusals WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM quota.refusals WHERE at < greatest(v_before, v_oldest_with_room)
+         ORDER BY at LIMIT c_rows_per_step FOR UPDATE SKIP LOCKED));
+    GET DIAGNOSTICS v_pruned = ROW_COUNT;
+    RETURN v_pruned;
+END $$;
+
 -- Adds one process's counts, as rows of the two tables.
 -- Retry: safe; a batch that is not the writer's next changes nothing.
 -- Locks: one for the whole tally, which prune_traffic takes too.
@@ -75,4 +97,14 @@ BEGIN
          WHERE place > CASE WHEN at > v_now - interval '1 hour' THEN c_kept_while_running ELSE c_kept END));
     GET DIAGNOSTICS v_quiet = ROW_COUNT;
     RETURN v_old + v_quiet;
+END $$;
+
+-- One step of pruning all that the gate records. Says how many refusals went; call it until that is none.
+CREATE FUNCTION quota.prune_gate_records(p_keep interval) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_refusals integer := quota.prune_refusals(p_keep, NULL);
+BEGIN
+    PERFORM quota.prune_traffic(p_keep);  -- last, since the tally's writers wait for its lock
+    RETURN v_refusals;
 END $$;
