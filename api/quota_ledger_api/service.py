@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from quota_ledger import AsyncLedger, Gate
 from quota_ledger.errors import InvalidRequest, Unavailable
-from quota_ledger.gate.identify import Chain, chain, jwt_token
+from quota_ledger.gate.identify import Chain, chain
+from quota_ledger.gate.tokens import is_jwks_address, jwt_token
 from quota_ledger_api.api_keys import Keyring
 from quota_ledger_api.payments import Payments
 from quota_ledger_api.settings import Settings, revealed
@@ -27,10 +28,18 @@ def jwt_identifier(settings: Settings) -> Chain:
     """Who an end user's JWT names, for forward-auth. With no key, nobody."""
     if settings.jwt_key is None:
         return chain()
-    algorithms = (settings.jwt_algorithms or "HS256").replace(",", " ").split()
+    key = settings.jwt_key.get_secret_value()
+    algorithms = settings.jwt_algorithms or ("RS256 ES256 EdDSA" if is_jwks_address(key) else "HS256")
     try:
         return chain(
-            jwt_token(settings.jwt_key.get_secret_value(), algorithms=algorithms, member_claim="member")
+            jwt_token(
+                key,
+                algorithms=algorithms.replace(",", " ").split(),
+                member_claim="member",
+                audience=settings.jwt_audience,
+                issuer=settings.jwt_issuer,
+                leeway_seconds=settings.jwt_leeway_seconds,
+            )
         )
     except InvalidRequest as error:
         raise InvalidRequest(f"QUOTA_LEDGER_JWT_KEY and QUOTA_LEDGER_JWT_ALGORITHMS: {error}") from None

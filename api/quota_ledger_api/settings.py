@@ -24,6 +24,9 @@ class Settings(BaseSettings):
     instances: PositiveInt = 1
     jwt_key: SecretStr | None = None
     jwt_algorithms: str | None = None
+    jwt_audience: str | None = None
+    jwt_issuer: str | None = None
+    jwt_leeway_seconds: Annotated[float, Field(ge=0, le=3600)] = 30
 
     stripe_webhook_secret: SecretStr | None = None
     standard_webhook_secret: SecretStr | None = None

@@ -1,7 +1,8 @@
 """The gate as ASGI middleware, and ready-made ways to identify its callers."""
 
 from quota_ledger.gate.asgi import LIMIT_HEADERS, QuotaMiddleware, RequestQuota
-from quota_ledger.gate.identify import api_key, chain, internal_secret, jwt_token
+from quota_ledger.gate.identify import api_key, chain, internal_secret
+from quota_ledger.gate.tokens import jwt_token
 
 __all__ = [
     "LIMIT_HEADERS",

@@ -167,6 +167,14 @@ async def test_forward_auth_believes_only_a_signed_jwt(api, use_policy, key, pla
     assert answer.headers["X-RateLimit-Plan"] == plan
 
 
+async def test_failed_tokens_are_in_the_metrics(api, use_policy):
+    use_policy(POLICY)
+
+    await forward(api, Authorization="Bearer " + jwt.encode({"sub": "acme", "exp": 1}, JWT_KEY))
+
+    assert 'quota_ledger_failed_tokens_total{cause="expired"} 1.0' in (await api.get("/metrics")).text
+
+
 def test_a_jwt_key_that_does_not_suit_its_algorithm_stops_the_start():
     with pytest.raises(InvalidRequest, match=r"QUOTA_LEDGER_JWT_KEY.*not a key for RS256"):
         jwt_identifier(Settings(jwt_key=JWT_KEY, jwt_algorithms="RS256"))

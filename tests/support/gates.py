@@ -1,5 +1,6 @@
 """Gates on the test's database and an emptied Redis, following the test clock."""
 
+import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
@@ -62,6 +63,28 @@ async def outcomes(gate, times, operation="ping", ip=IP, **request):
 def client_of(app, peer=IP):
     transport = httpx.ASGITransport(app, client=(peer, 5000), raise_app_exceptions=False)
     return httpx.AsyncClient(transport=transport, base_url="http://app.test")
+
+
+def start(app, path, kind="http", **scope):
+    """Calls the app as a server would. Gives its task, and the queues to and from it."""
+    incoming, outgoing = asyncio.Queue(), asyncio.Queue()
+    incoming.put_nowait({"type": {"http": "http.request", "websocket": "websocket.connect"}[kind]})
+    scope = {"type": kind, "path": path, "query_string": b"", "headers": [], "client": (IP, 1), **scope}
+    if kind == "http":
+        scope.setdefault("method", "GET")
+    return asyncio.create_task(app(scope, incoming.get, outgoing.put)), incoming, outgoing
+
+
+async def spent(gate):
+    allowance = (await gate.ledger.balance("acme", "requests")).allowance
+    assert allowance.held == 0
+    return allowance.used
+
+
+async def recovery(gate):
+    async with asyncio.timeout(30):
+        while gate.stats().redis_is_down:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ FAMILIES = {
     "batch_size": ("histogram", "Ledger calls that shared one round trip to PostgreSQL."),
     "job_failures": ("counter", "Runs of a background job that ended in a fault."),
     "redis_outages": ("counter", "Times that a worker lost Redis."),
+    "failed_tokens": ("counter", "End users' JWTs that failed, and so identified nobody."),
     "workers": ("gauge", "Live worker processes."),
     "workers_without_redis": ("gauge", "Workers that are deciding by on_outage."),
     "in_process_keys": ("gauge", "Rate-limit counters kept in the workers' memory."),

@@ -106,6 +106,8 @@ class WorkerMetrics:
         for job, count in self.job_failures.items():
             yield Sample("job_failures_total", count, {"name": job})
         yield Sample("redis_outages_total", service.gate.stats().redis_outages)
+        for cause, count in service.identify_by_jwt.failed_tokens.items():
+            yield Sample("failed_tokens_total", count, {"cause": cause})
 
     def _gauges(self, service: Service) -> Iterator[Sample]:
         gate = service.gate.stats()

@@ -6,20 +6,10 @@ there. `forget` removes the lease with the plan, so a slow reader cannot put an 
 
 from typing import Any
 
-import redis
-import redis.asyncio
-from redis.backoff import NoBackoff
-from redis.retry import Retry
-
-from quota_ledger.errors import InvalidRequest
+from quota_ledger.db.redis_clients import FAILURES as FAILURES
+from quota_ledger.db.redis_clients import RedisUrl
 
 MAX_SECONDS = 300
-TIMEOUT_SECONDS = 0.2
-
-FAILURES = (redis.RedisError, redis.exceptions.RedisClusterException, OSError)
-"""What `connect`, `forget` or any other use of a client may raise when Redis is in trouble."""
-
-_SCHEMES = ("redis://", "rediss://", "unix://", "redis+cluster://", "rediss+cluster://")
 
 
 def key(account: str) -> str:
@@ -33,27 +23,8 @@ def forget(client: Any, account: str) -> Any:
 
 
 def is_cluster(url: str) -> bool:
-    """Whether the URL names a Redis Cluster. Raises `InvalidRequest` if it names no Redis at all."""
-    if not url.startswith(_SCHEMES):
-        raise InvalidRequest(f"redis_url: must start with one of {', '.join(_SCHEMES)}")
-    return url.partition("://")[0].endswith("+cluster")
+    return RedisUrl.parse(url).is_cluster
 
 
-def connect(url: str, *, asynchronous: bool, timeout_seconds: float | None = TIMEOUT_SECONDS) -> Any:
-    """A client that gives up quickly and never sends a command twice.
-
-    Only the synchronous Cluster client talks to Redis as it is made; the others wait for a command.
-    """
-    library: Any = redis.asyncio if asynchronous else redis
-    kind = library.RedisCluster if is_cluster(url) else library.Redis
-    options: dict[str, Any] = {"require_full_coverage": False} if is_cluster(url) else {}
-    return kind.from_url(
-        url.replace("+cluster://", "://", 1),
-        socket_timeout=timeout_seconds,
-        socket_connect_timeout=timeout_seconds,
-        retry=(redis.asyncio.retry.Retry if asynchronous else Retry)(NoBackoff(), 0),
-        max_connections=10_000,  # a full pool would look like an outage
-        protocol=2,  # with no driver_info, connecting needs no handshake
-        driver_info=None,
-        **options,
-    )
+def connect(url: str, *, asynchronous: bool) -> Any:
+    return RedisUrl.parse(url).client(asynchronous=asynchronous)

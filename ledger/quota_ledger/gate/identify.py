@@ -1,15 +1,16 @@
 """Pieces of `identify`. Each answers None for a caller that it does not recognise, so that they chain."""
 
 import hmac
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from inspect import isawaitable
 
-import jwt
 from starlette.requests import Request
 
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.gate.identity import Identity, Skip, either_skip
+from quota_ledger.gate.tokens import TokenReader, bearer_token
 from quota_ledger.policy.routes import Router
 
 MIN_SECRET_CHARACTERS = 32
@@ -31,6 +32,11 @@ def route_path(request: Request) -> str:
 class Chain:
     pieces: tuple[Identify, ...] = ()
     bypasses: tuple[Callable[[Request], Skip], ...] = ()
+
+    @property
+    def failed_tokens(self) -> Counter[str]:
+        """How many JWTs have failed in this process, by cause."""
+        return sum((piece.failures for piece in self.pieces if isinstance(piece, TokenReader)), Counter())
 
     def skips(self, request: Request) -> Skip:
         """Needs no look-up, so it can be asked before a `before_identity` rule."""
@@ -74,59 +80,6 @@ def api_key(lookup: Callable[[str], Found], *, header: str = "X-API-Key") -> Ide
     return identify
 
 
-def jwt_token(
-    key: str | bytes,
-    *,
-    algorithms: Sequence[str],
-    cookie: str | None = None,
-    account_claim: str = "sub",
-    member_claim: str | None = None,
-    audience: str | None = None,
-    issuer: str | None = None,
-) -> Identify:
-    """Verify a JWT from `Authorization: Bearer`, else from `cookie`. One that fails identifies nobody.
-
-    Raises:
-        InvalidRequest: the key does not suit the algorithms.
-    """
-    if isinstance(algorithms, str) or not algorithms or "none" in map(str.lower, algorithms):
-        raise InvalidRequest('algorithms: must list the signature algorithms to accept, such as ["RS256"]')
-    if not key:
-        raise InvalidRequest("key: must not be empty")
-    for name in algorithms:
-        try:
-            prepared = jwt.get_algorithm_by_name(name).prepare_key(key)  # parsed once, not for each token
-        except NotImplementedError:
-            raise InvalidRequest(f"algorithms: {name!r} is not a JWT algorithm") from None
-        except (jwt.PyJWTError, ValueError):
-            raise InvalidRequest(f"key: is not a key for {name}") from None
-
-    def verified(token: str) -> Identity | None:
-        try:
-            claims = jwt.decode(
-                token,
-                prepared,
-                list(algorithms),
-                options={"verify_aud": audience is not None, "verify_sub": False},
-                audience=audience,
-                issuer=issuer,
-            )
-        except jwt.PyJWTError:
-            return None
-        account, member, subject = (
-            _text(claims.get(name or "")) for name in (account_claim, member_claim, "sub")
-        )
-        return Identity(account, member, subject) if account else None
-
-    def identify(request: Request) -> Identity | None:
-        for token in bearer_token(request), cookie and request.cookies.get(cookie):
-            if token and (identity := verified(token)):
-                return identity
-        return None
-
-    return identify
-
-
 def internal_secret(
     secret: str, *, skip: Collection[str], routes: Collection[str], header: str = "X-Internal-Secret"
 ) -> Chain:
@@ -152,12 +105,3 @@ def internal_secret(
         return False
 
     return Chain(bypasses=(bypass,))
-
-
-def bearer_token(request: Request) -> str | None:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else None
-
-
-def _text(claim: object) -> str | None:
-    return str(claim) if type(claim) in (str, int) and claim != "" else None

@@ -1,10 +1,9 @@
 """Checks an account's rate limits, which depend on its plan, in one round trip when nothing has changed."""
 
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-
-from cachetools import FIFOCache
 
 from quota_ledger.client import AsyncLedger
 from quota_ledger.db import plan_cache
@@ -26,7 +25,7 @@ class Tiers:
 
     def __init__(self, ledger: AsyncLedger, limiter: Limiter) -> None:
         self._ledger, self._limiter = ledger, limiter
-        self._last_seen: FIFOCache[str, str] = FIFOCache(MAX_REMEMBERED_ACCOUNTS)
+        self._last_seen: OrderedDict[str, str] = OrderedDict()
         self._outages_seen = 0
         self._cache_suspect_until = self._ledger_down_until = 0.0
 
@@ -56,6 +55,8 @@ class Tiers:
             else:
                 plan = wrong.cached_plan
         self._last_seen[account] = plan
+        if len(self._last_seen) > MAX_REMEMBERED_ACCOUNTS:
+            self._last_seen.popitem(last=False)
         return plan or None, *await limiter.check(rules_for(plan), values, cost, now)
 
     async def forget(self, account: str) -> None:

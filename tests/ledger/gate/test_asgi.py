@@ -9,7 +9,7 @@ from starlette.routing import Route, WebSocketRoute
 
 from quota_ledger import Identity, QuotaMiddleware, Unauthorized
 from quota_ledger.middleware import LIMIT_HEADERS
-from tests.support.gates import IP, PLANS, client_of, rule
+from tests.support.gates import PLANS, client_of, rule, spent, start
 
 POLICY = (
     PLANS.replace("allowance = 3,", "allowance = 100, concurrency = 1,")
@@ -39,21 +39,6 @@ def app_with(gate, handler=handle, identify=lambda _: Identity("acme"), **option
     )
     app.add_middleware(QuotaMiddleware, gate=gate, identify=identify, **options)
     return app
-
-
-def start(app, path, kind="http", **scope):
-    """Calls the app as a server would. Gives its task, and the queues to and from it."""
-    incoming, outgoing = asyncio.Queue(), asyncio.Queue()
-    incoming.put_nowait({"type": {"http": "http.request", "websocket": "websocket.connect"}[kind]})
-    scope = {"type": kind, "path": path, "query_string": b"", "headers": [], "client": (IP, 1), **scope}
-    scope |= {"method": "GET"} if kind == "http" else {}
-    return asyncio.create_task(app(scope, incoming.get, outgoing.put)), incoming, outgoing
-
-
-async def spent(gate):
-    allowance = (await gate.ledger.balance("acme", "requests")).allowance
-    assert allowance.held == 0
-    return allowance.used
 
 
 @pytest.mark.parametrize(

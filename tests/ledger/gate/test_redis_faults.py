@@ -5,7 +5,7 @@ import pytest
 import redis
 
 from quota_ledger import Gate, Identity, Unavailable, parse_policy
-from tests.support.gates import IP, PLANS, gate_maker, outcomes, rule
+from tests.support.gates import IP, PLANS, gate_maker, outcomes, recovery, rule
 from tests.support.ledgers import prepare
 from tests.support.redis_servers import port_of, redis_cluster, redis_like
 
@@ -20,12 +20,6 @@ EVERY_KIND = PLANS + "".join(
         rule("everyone", 999, "1h", 'by = "global"', "before_identity = true"),
     ]
 )
-
-
-async def recovery(gate):
-    async with asyncio.timeout(30):
-        while gate.stats().redis_is_down:  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
 
 
 @pytest.mark.slow

@@ -3,27 +3,24 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
-import hiredis
-from cachetools import TTLCache
-from redis.exceptions import ClusterError, NoScriptError, ReadOnlyError, ResponseError
+from redis.exceptions import ClusterCrossSlotError, MovedError, NoScriptError
 
-from quota_ledger.db import plan_cache
+from quota_ledger.db.local import PerLoop
+from quota_ledger.db.redis_clients import FAILURES, RedisUrl
+from quota_ledger.gate.rate_limits.transports import Cluster, Command, SingleServer, Transport
 
-# The deadline is counted in ticks of the event loop, so that a busy process is not taken for an outage.
-TICK_SECONDS, DEADLINE_TICKS = 0.008, 15
 PROBE_SECONDS = 0.2
+START_AFRESH_SECONDS = 5  # a Cluster's map may have to be asked of several nodes in turn
+SPOILT_KEY_REPORT_SECONDS = 60
 MAX_BATCH = 200
 
-_TROUBLE = (*plan_cache.FAILURES, TimeoutError)
-
 logger = logging.getLogger("quota_ledger.rate_limits")
-
-Command = tuple[str | bytes | int, ...]
 
 
 class RedisDown(Exception):
@@ -39,186 +36,166 @@ class Script:
         self.sha = hashlib.sha1(source, usedforsecurity=False).hexdigest()
         _SOURCES[self.sha] = source
 
+    def command(self, keys: Sequence[str], *arguments: str | bytes | int) -> Command:
+        return "EVALSHA", self.sha, len(keys), *keys, *arguments
+
 
 _SOURCES: dict[object, bytes] = {}
+_PROBE = Script("probe")
+
+
+class _Waiter(NamedTuple):
+    keys: Sequence[str]
+    command: Command
+    reply: asyncio.Future[Any]
 
 
 class _Lane:
     """The commands bound for one server. One batch is in flight, and the next gathers meanwhile."""
 
-    def __init__(self) -> None:
-        self.waiting: list[tuple[Command, asyncio.Future[Any]]] = []
+    def __init__(self, transport: Transport, node: str) -> None:
+        self.transport, self.node = transport, node
+        self.waiting: list[_Waiter] = []
         self.task: asyncio.Task[None] | None = None
         self.down = False
 
+    async def execute(self, commands: list[Command]) -> list[Any]:
+        results = await self.transport.round_trip(self.node, commands)
+        # NOSCRIPT is the one answer that proves that nothing ran.
+        if forgotten := [index for index, result in enumerate(results) if isinstance(result, NoScriptError)]:
+            whole = [_with_source(*commands[index]) for index in forgotten]
+            for index, result in zip(
+                forgotten, await self.transport.round_trip(self.node, whole), strict=True
+            ):
+                results[index] = result
+        return results
+
     def give_up(self) -> None:
-        for _, reply in self.waiting:
-            _fail(reply)
+        for waiter in self.waiting:
+            _fail(waiter.reply)
         self.waiting = []
+
+
+class _Link:
+    """One event loop's sockets and tasks."""
+
+    def __init__(self, url: RedisUrl) -> None:
+        self.transport = Cluster(url) if url.is_cluster else SingleServer(url)
+        self.lanes: dict[str, _Lane] = {}
+
+    def lane_for(self, key: str) -> _Lane:
+        node = self.transport.node_of(key)
+        return self.lanes.get(node) or self.lanes.setdefault(node, _Lane(self.transport, node))
+
+    async def close(self) -> None:
+        tasks = [lane.task for lane in self.lanes.values() if lane.task]
+        for lane in self.lanes.values():
+            lane.give_up()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self.transport.close()
 
 
 class Connection:
     """To one server or to a Cluster, where each node is up or down by itself."""
 
     def __init__(self, url: str) -> None:
-        self._url = url
-        self.is_cluster = plan_cache.is_cluster(url)
+        self._url = RedisUrl.parse(url)
+        self.is_cluster = self._url.is_cluster
         self.outages = 0
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._client = self._new_client()
-        self._lanes: dict[str, _Lane] = {}
-        self._reported: TTLCache[type, bool] = TTLCache(maxsize=16, ttl=60)
+        self._links = PerLoop(lambda: _Link(self._url), _Link.close)
+        self._report_spoilt_key_at = 0.0
 
     @property
     def is_down(self) -> bool:
-        return any(lane.down for lane in self._lanes.values())
+        return any(lane.down for link in self._links.values() for lane in list(link.lanes.values()))
 
     def run(self, script: Script, keys: Sequence[str], *arguments: str | bytes | int) -> asyncio.Future[Any]:
-        return self.send(keys[0], ("EVALSHA", script.sha, len(keys), *keys, *arguments))
+        return self.send(keys, script.command(keys, *arguments))
 
-    def send(self, key: str, command: Command) -> asyncio.Future[Any]:
-        """Run a command at most once, on the server that has `key`, or raise `RedisDown`."""
-        loop = asyncio.get_running_loop()
-        if loop is not self._loop:
-            # Sockets and tasks belong to one loop, and some test clients start a new one for each request.
-            self._loop, self._client, self._lanes = loop, self._new_client(), {}
-        node = self._node_of(key) if self.is_cluster else ""
-        lane = self._lanes.get(node) or self._lanes.setdefault(node, _Lane())
+    def send(self, keys: Sequence[str], command: Command) -> asyncio.Future[Any]:
+        """Run a command at most once, on the server that has its keys, or raise `RedisDown`."""
+        lane = self._links.get().lane_for(keys[0])
         if lane.down:
             raise RedisDown
+        loop = asyncio.get_running_loop()
         reply = loop.create_future()
-        lane.waiting.append((command, reply))
+        lane.waiting.append(_Waiter(keys, command, reply))
         if lane.task is None:
-            lane.task = loop.create_task(self._serve(lane, key))
+            lane.task = loop.create_task(self._serve(lane))
         return reply
 
     async def close(self) -> None:
-        """Close the sockets. The next command opens new ones."""
-        if self._loop is asyncio.get_running_loop():
-            self._loop = None
-            client, tasks = self._client, [lane.task for lane in self._lanes.values() if lane.task]
-            for lane in self._lanes.values():
-                lane.give_up()
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-            await client.aclose()
+        """Close this event loop's sockets. The next command opens new ones."""
+        await self._links.close()
 
-    def _new_client(self) -> Any:
-        return plan_cache.connect(self._url, asynchronous=True, timeout_seconds=None)
-
-    def _node_of(self, key: str) -> str:
-        nodes = self._client.nodes_manager.slots_cache.get(self._client.keyslot(key))
-        return nodes[0].name if nodes else ""
-
-    async def _serve(self, lane: _Lane, key: str) -> None:
+    async def _serve(self, lane: _Lane) -> None:
         try:
             while lane.waiting:
                 batch = lane.waiting[:MAX_BATCH]
-                async with _deadline():
-                    results = await self._execute([command for command, _ in batch])
+                try:
+                    results = await lane.execute([waiter.command for waiter in batch])
+                except FAILURES as error:
+                    results = [error] * len(batch)
                 del lane.waiting[: len(batch)]
-                for (_, reply), result in zip(batch, results, strict=True):
-                    if not isinstance(result, Exception):
-                        if not reply.done():
-                            reply.set_result(result)
-                        continue
-                    self._report(result)
-                    _fail(reply)
-                if trouble := next(filter(_is_outage, results), None):
-                    raise trouble
-        except _TROUBLE as error:
-            lane.down = True
-            self.outages += 1
-            logger.warning("Redis is unavailable (%r); each rule's on_outage decides until it is back", error)
+                if keys := self._answer(lane, batch, results):
+                    lane.give_up()
+                    await self._await_recovery(lane, keys)
         finally:
             lane.give_up()
-            lane.task = None
-        if lane.down:
-            lane.task = asyncio.create_task(self._await_recovery(lane, key))
+            lane.task, lane.down = None, False
 
-    async def _execute(self, commands: list[Command]) -> list[Any]:
-        results = await self._pipeline(commands)
-        # NOSCRIPT is the one answer that proves that nothing ran.
-        if forgotten := [index for index, result in enumerate(results) if isinstance(result, NoScriptError)]:
-            whole = [("EVAL", _SOURCES[commands[index][1]], *commands[index][2:]) for index in forgotten]
-            for index, result in zip(forgotten, await self._pipeline(whole), strict=True):
-                results[index] = result
-        return results
+    def _answer(self, lane: _Lane, batch: list[_Waiter], results: list[Any]) -> Sequence[str] | None:
+        """Any error but a spoilt key's takes the lane down. Gives the keys of the command that did so."""
+        failed_keys = None
+        for waiter, result in zip(batch, results, strict=True):
+            if not isinstance(result, Exception):
+                if not waiter.reply.done():
+                    waiter.reply.set_result(result)
+                continue
+            _fail(waiter.reply)
+            if "WRONGTYPE" in str(result):
+                self._report_spoilt_key(result)
+            elif not lane.down:
+                lane.down, failed_keys = True, waiter.keys
+                self.outages += 1
+                logger.warning(
+                    "Redis is unavailable (%s); each rule's on_outage decides until it is back",
+                    self._cause(result),
+                )
+        return failed_keys
 
-    async def _pipeline(self, commands: Sequence[Command]) -> list[Any]:
-        results: list[Any] = []
-        if self.is_cluster:
-            pipeline = self._client.pipeline()  # which follows redirections
-            for command in commands:
-                pipeline.execute_command(*command)
-            results += await pipeline.execute(raise_on_error=False)
-            return results
-
-        # The client's own pipeline spends more on encoding a command than the gate does on deciding.
-        packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
-        pool = self._client.connection_pool
-        connection = await pool.get_connection()
-        try:
-            await connection.send_packed_command(packed)
-            for _ in commands:
-                try:
-                    results.append(await connection.read_response())
-                except ResponseError as error:
-                    results.append(error)
-        finally:
-            await pool.release(connection)  # a read or write that failed has disconnected it
-        return results
-
-    async def _await_recovery(self, lane: _Lane, key: str) -> None:
+    async def _await_recovery(self, lane: _Lane, keys: Sequence[str]) -> None:
+        probe = _PROBE.command([key + ":probe" for key in keys])
         while lane.down:
             await asyncio.sleep(PROBE_SECONDS)
-            with suppress(*_TROUBLE):
-                # After a failover, the name or the slot leads to another server.
-                async with asyncio.timeout(5):
-                    if self.is_cluster:
-                        await self._client.nodes_manager.initialize()
-                    else:
-                        await self._client.connection_pool.disconnect()
-                async with _deadline():
-                    await self._client.unlink(key + ":probe")  # a write, which a replica refuses
-                lane.down, lane.task = False, None
+            with suppress(*FAILURES):
+                async with asyncio.timeout(START_AFRESH_SECONDS + self._url.connect_seconds):
+                    await lane.transport.start_afresh()
+                (result,) = await lane.execute([probe])
+                lane.down = isinstance(result, Exception)
         logger.warning("Redis is back")
 
-    def _report(self, error: Exception) -> None:
-        if not _is_outage(error) and type(error) not in self._reported:
-            self._reported[type(error)] = True
-            hint = "" if self.is_cluster else " (a Cluster needs a redis+cluster:// URL)"
-            logger.error("Redis refused a command, so on_outage decided: %r%s", error, hint)
+    def _report_spoilt_key(self, error: Exception) -> None:
+        if time.monotonic() >= self._report_spoilt_key_at:
+            self._report_spoilt_key_at = time.monotonic() + SPOILT_KEY_REPORT_SECONDS
+            self.outages += 1
+            logger.error(
+                "Another program has written a key under ql:, so on_outage decides for it: %s", error
+            )
+
+    def _cause(self, error: Exception) -> str:
+        if isinstance(error, TimeoutError):
+            return f"no answer in time; the URL's socket_timeout is {self._url.reply_seconds:g} s"
+        needs_cluster = isinstance(error, ClusterCrossSlotError | MovedError) and not self.is_cluster
+        return f"{type(error).__name__}: {error}" + "; a Cluster needs a redis+cluster:// URL" * needs_cluster
 
 
-def _is_outage(result: object) -> bool:
-    """Whether the server is at fault, rather than one command."""
-    return isinstance(result, Exception) and (
-        not isinstance(result, ResponseError) or isinstance(result, ReadOnlyError | ClusterError)
-    )
+def _with_source(_evalsha: object, sha: object, *rest: str | bytes | int) -> Command:
+    return "EVAL", _SOURCES[sha], *rest
 
 
 def _fail(reply: asyncio.Future[Any]) -> None:
     if not reply.done():
         reply.set_exception(RedisDown())
-
-
-@asynccontextmanager
-async def _deadline() -> AsyncIterator[None]:
-    loop = asyncio.get_running_loop()
-    timer: asyncio.TimerHandle
-
-    def tick(left: int) -> None:
-        nonlocal timer
-        if left:
-            timer = loop.call_later(TICK_SECONDS, tick, left - 1)
-        else:
-            timeout.reschedule(loop.time())
-
-    async with asyncio.timeout(None) as timeout:
-        timer = loop.call_later(TICK_SECONDS, tick, DEADLINE_TICKS - 1)
-        try:
-            yield
-        finally:
-            timer.cancel()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from quota_ledger.db.local import PerProcess
 from quota_ledger.errors import Unavailable
 from quota_ledger.gate.rate_limits.connection import RedisDown
 from quota_ledger.gate.rate_limits.local import LocalLimiter
@@ -20,8 +21,12 @@ class Limiter:
     """With no `redis_url`, every rule runs in process. `now` is a test's time, or None for the store's."""
 
     def __init__(self, redis_url: str | None) -> None:
-        self.local = LocalLimiter()
+        self._local = PerProcess(LocalLimiter)
         self.shared = SharedLimiter(redis_url) if redis_url else None
+
+    @property
+    def local(self) -> LocalLimiter:
+        return self._local.get()
 
     async def check(
         self,

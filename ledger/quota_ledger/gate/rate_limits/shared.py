@@ -73,9 +73,9 @@ class SharedLimiter:
 
     async def clear(self, rule: Rule, value: str) -> None:
         keys = _keys(rule, value)
-        await self.connection.send(keys[0], ("DEL", *keys))
+        await self.connection.send(keys, ("DEL", *keys))
         if rule.ban_after:
-            await self.connection.send(_BANS, ("ZREM", _BANS, f"{rule.store} {value}"))
+            await self.connection.send([_BANS], ("ZREM", _BANS, f"{rule.store} {value}"))
 
     async def note_ban(self, rule: Rule, value: str, now: int) -> None:
         await self.connection.run(_NOTE_BAN, [_BANS], f"{rule.store} {value}", now + rule.ban_lasts, now)
@@ -84,7 +84,7 @@ class SharedLimiter:
         """The rule's name, the value and the end of each ban in force."""
         names = {rule.store: rule.name for rule in rules}
         command = ("ZRANGE", _BANS, f"({now}", "+inf", "BYSCORE", "WITHSCORES")
-        reply = await self.connection.send(_BANS, command)
+        reply = await self.connection.send([_BANS], command)
         bans = []
         for ban, end in zip(reply[::2], reply[1::2], strict=True):
             store, _, value = ban.decode().partition(" ")
@@ -106,4 +106,4 @@ class SharedLimiter:
 
     async def forget_plan(self, account: str) -> None:
         key = plan_cache.key(account)
-        await self.connection.send(key, ("DEL", key))
+        await self.connection.send([key], ("DEL", key))
