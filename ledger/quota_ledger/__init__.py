@@ -1,9 +1,11 @@
 """Budgets that are never overspent, never charged twice and never stuck, behind rate limits.
 
-The names here are the public interface. Everything in the submodules may change, unless the docs name it.
+What is public: the names in `__all__` here and in `commands`, `llm` and `middleware`, and their attributes
+that have no underscore. A name's module is imported when it is first used.
 """
 
-from quota_ledger.client import AsyncLedger, Hold, Ledger
+from typing import TYPE_CHECKING
+
 from quota_ledger.errors import (
     AccountSuspended,
     AmountTooLarge,
@@ -11,9 +13,11 @@ from quota_ledger.errors import (
     BudgetExhausted,
     CapacityExceeded,
     ConcurrencyExceeded,
+    Forbidden,
     IdempotencyConflict,
     InvalidRequest,
     NotCommitted,
+    NotFound,
     NotInPlan,
     QuotaError,
     RateLimited,
@@ -25,51 +29,119 @@ from quota_ledger.errors import (
     UnknownGrant,
     UnknownOperation,
     UnknownPlan,
+    UnknownRate,
     UnknownReservation,
     UnknownResource,
 )
-from quota_ledger.gate import Decision, Gate, Identity
-from quota_ledger.ledger.account_models import Account
-from quota_ledger.ledger.models import Balance, Grant, Reservation
-from quota_ledger.middleware import QuotaMiddleware
-from quota_ledger.policy import Policy, PolicyError, load_policy, parse_policy
+from quota_ledger.lazy import on_demand
+
+if TYPE_CHECKING:
+    from quota_ledger.client import AsyncLedger, Ledger
+    from quota_ledger.client.hold import Hold
+    from quota_ledger.db.pages import Page
+    from quota_ledger.gate import Decision, Gate, Identity
+    from quota_ledger.gate.admission import GateStats
+    from quota_ledger.ledger.account_models import Account, PlanChange
+    from quota_ledger.ledger.audit import AuditReport, Difference
+    from quota_ledger.ledger.models import (
+        Balance,
+        CapUsage,
+        Entry,
+        Grant,
+        GrantUsage,
+        Move,
+        PeriodUsage,
+        Reservation,
+    )
+    from quota_ledger.ledger.retention import PruneReport
+    from quota_ledger.ledger.statement_models import AccountLine, Line, Statement
+    from quota_ledger.middleware import QuotaMiddleware
+    from quota_ledger.policy import Policy, PolicyError, load_policy, parse_policy
+else:
+    __getattr__ = on_demand(
+        __name__,
+        {
+            ".client": ["AsyncLedger", "Ledger"],
+            ".client.hold": ["Hold"],
+            ".db.pages": ["Page"],
+            ".gate": ["Decision", "Gate", "Identity"],
+            ".gate.admission": ["GateStats"],
+            ".ledger.account_models": ["Account", "PlanChange"],
+            ".ledger.audit": ["AuditReport", "Difference"],
+            ".ledger.models": [
+                "Balance",
+                "CapUsage",
+                "Entry",
+                "Grant",
+                "GrantUsage",
+                "Move",
+                "PeriodUsage",
+                "Reservation",
+            ],
+            ".ledger.retention": ["PruneReport"],
+            ".ledger.statement_models": ["AccountLine", "Line", "Statement"],
+            ".middleware": ["QuotaMiddleware"],
+            ".policy": ["Policy", "PolicyError", "load_policy", "parse_policy"],
+        },
+    )
 
 __all__ = [
     "Account",
+    "AccountLine",
     "AccountSuspended",
     "AmountTooLarge",
     "AsyncLedger",
+    "AuditReport",
     "Balance",
     "Banned",
     "BudgetExhausted",
+    "CapUsage",
     "CapacityExceeded",
     "ConcurrencyExceeded",
     "Decision",
+    "Difference",
+    "Entry",
+    "Forbidden",
     "Gate",
+    "GateStats",
     "Grant",
+    "GrantUsage",
     "Hold",
     "IdempotencyConflict",
     "Identity",
     "InvalidRequest",
     "Ledger",
+    "Line",
+    "Move",
     "NotCommitted",
+    "NotFound",
     "NotInPlan",
+    "Page",
+    "PeriodUsage",
+    "PlanChange",
     "Policy",
     "PolicyError",
+    "PruneReport",
     "QuotaError",
     "QuotaMiddleware",
     "RateLimited",
     "RefundExceedsCharge",
     "Reservation",
     "ReservationClosed",
+    "Statement",
     "Unauthorized",
     "Unavailable",
     "UnknownAccount",
     "UnknownGrant",
     "UnknownOperation",
     "UnknownPlan",
+    "UnknownRate",
     "UnknownReservation",
     "UnknownResource",
     "load_policy",
     "parse_policy",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -127,6 +127,13 @@ class Input(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class Empty(Input):
+    """No fields. The body may be left out."""
+
+
+EMPTY = Empty()
+
+
 def invalid_request(errors: Iterable[Mapping[str, Any]]) -> InvalidRequest:
     """One refusal that names each bad field and its cause, from pydantic's list of errors."""
     causes = []

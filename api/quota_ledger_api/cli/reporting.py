@@ -7,7 +7,8 @@ import typer
 
 from quota_ledger import AsyncLedger
 from quota_ledger.errors import Unavailable
-from quota_ledger.ledger.ranges import Range, read_range
+from quota_ledger.ledger.ranges import Range
+from quota_ledger_api.cli.ranges import read_range
 from quota_ledger_api.last_runs import record_run
 
 log = logging.getLogger("quota_ledger.reconciliation")

@@ -16,7 +16,7 @@ from quota_ledger.billing.comparison.cells import as_text
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger import statements
 from quota_ledger.ledger.ranges import Range
-from quota_ledger.ledger.statements import FIGURES, AccountLine
+from quota_ledger.ledger.statement_models import FIGURES, AccountLine
 from quota_ledger_api.cli.common import AsJson, DataDir, progress_bar, shown_cell, with_ledger
 from quota_ledger_api.cli.reporting import From, Month, To, Zone, chosen_range
 

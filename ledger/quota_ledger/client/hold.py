@@ -4,8 +4,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from quota_ledger.db.calls import Call, CallersConnection
-from quota_ledger.ledger import calls
 from quota_ledger.ledger.models import Reservation
 from quota_ledger.ledger.requests import CommitRequest
 from quota_ledger.values import validated
@@ -29,16 +27,6 @@ class Hold:
     @used.setter
     def used(self, amount: int) -> None:
         self._used = validated(CommitRequest, amount=amount).amount
-
-
-def settlement(hold: Hold, connection: CallersConnection, *, failed: bool) -> Call[Reservation]:
-    account, id = hold.reservation.account, hold.reservation.id
-    if hold.reservation.state == "committed":
-        # The key's work was paid for by an earlier run, whatever this one used.
-        return calls.get_reservation(account, id, connection=connection)
-    if failed and hold._used is None:
-        return calls.release(account, id, connection=connection)
-    return calls.commit(account, id, hold._used, connection=connection)
 
 
 @contextmanager

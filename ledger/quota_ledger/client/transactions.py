@@ -1,26 +1,16 @@
-"""Runs a call outside a batch: on a blocking connection, or inside the caller's own transaction."""
+"""Runs a call inside the caller's own transaction."""
 
-import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.orm import Session, scoped_session
 
-from quota_ledger.db.calls import LOCK_WAIT_MS, Call, Query, attempt
+from quota_ledger.db.calls import Call, Query, run_until_free
 from quota_ledger.db.database import execute
-from quota_ledger.db.failures import explained, no_answer
+from quota_ledger.db.failures import explained
 from quota_ledger.errors import InvalidRequest
 
 T = TypeVar("T")
-
-
-def run_until_free(run: Callable[[Query[Any]], Any], call: Call[T], timeout: float) -> T:
-    deadline = time.monotonic() + timeout
-    while (answers := run(attempt([call], LOCK_WAIT_MS))) is None:
-        if time.monotonic() > deadline:
-            raise no_answer()
-    return call.parse(answers[0])
 
 
 def run_in_transaction(holder: object, work: Call[T] | Query[T], timeout: float) -> T:

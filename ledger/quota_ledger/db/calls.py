@@ -1,8 +1,8 @@
 """A request to the database as a value. Building one and reading its answer are pure, so the sync
 and async clients share them and differ only in how they wait."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
@@ -12,6 +12,8 @@ from sqlalchemy import Connection, Executable, text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 from sqlalchemy.orm import Session
 
+from quota_ledger.db.failures import no_answer
+from quota_ledger.db.signing import acting_api_key
 from quota_ledger.errors import QuotaError
 
 T = TypeVar("T")
@@ -21,9 +23,6 @@ CallersConnection = Connection | Session | AsyncConnection | AsyncSession | None
 LOCK_WAIT_MS = 200  # one attempt; far below deadlock_timeout, and repeated until the call's deadline
 
 _text = lru_cache(maxsize=512)(text)
-
-acting_api_key: ContextVar[str | None] = ContextVar("acting_api_key", default=None)
-"""The id that the journal records for calls built in this context."""
 
 
 @dataclass(slots=True)
@@ -85,3 +84,12 @@ def attempt_batch(groups: Sequence[Sequence[Call[Any]]]) -> Query[list[list[Any]
     """`attempt` for several accounts at once, waiting for none. None if the ledger is sharded."""
     batch = to_json([(calls[0].account, [call.body for call in calls]) for calls in groups]).decode()
     return Query("SELECT quota.run_batch(CAST(:batch AS jsonb))", {"batch": batch}, only_value)
+
+
+def run_until_free(run: Callable[[Query[Any]], Any], call: Call[T], timeout: float) -> T:
+    """Runs a call on one blocking connection, waiting for as long as its account is busy."""
+    deadline = time.monotonic() + timeout
+    while (answers := run(attempt([call], LOCK_WAIT_MS))) is None:
+        if time.monotonic() > deadline:
+            raise no_answer()
+    return call.parse(answers[0])

@@ -1,13 +1,12 @@
 """Lists that page by an opaque cursor: the sort key of the last row that was shown."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter
 from pydantic_core import to_json
 
-from quota_ledger.db.calls import Row
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.values import Input
 
@@ -15,13 +14,15 @@ T = TypeVar("T")
 
 
 class Page(BaseModel, Generic[T]):
+    """Part of a list. Pass `next_cursor` as `cursor` for the next part, until it is None."""
+
     items: list[T]
-    next_cursor: str | None
+    next_cursor: str | None = Field(description="Null on the last page.")
 
 
 class Paging(Input):
     cursor: Annotated[str, Field(max_length=2000)] | None = Field(None, description="A page's `next_cursor`.")
-    limit: int = Field(100, ge=1, le=1000)
+    limit: int = Field(100, ge=1, le=1000, description="The most items on a page.")
 
     def after(self, key_type: TypeAdapter[T]) -> T | None:
         """The sort key that this page starts after."""
@@ -32,7 +33,9 @@ class Paging(Input):
         except ValueError:
             raise InvalidRequest("cursor: is not one that this list gave out") from None
 
-    def page(self, rows: Sequence[Row], key: Sequence[str], item: Callable[[Row], T]) -> Page[T]:
+    def page(
+        self, rows: Sequence[Mapping[str, Any]], key: Sequence[str], item: Callable[[Mapping[str, Any]], T]
+    ) -> Page[T]:
         """From up to `limit + 1` rows, sorted by the columns in `key`."""
         shown = rows[: self.limit]
         cursor = None

@@ -1,78 +1,56 @@
 """An account's reservations and journal, a page at a time."""
 
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from pydantic import Field, TypeAdapter
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, FromClause, select, text
 
 from quota_ledger.db.calls import Call, Query, Row, accepted
-from quota_ledger.db.pages import Page, Paging, where
+from quota_ledger.db.listing import matching, paged, quota_table
+from quota_ledger.db.pages import Page
 from quota_ledger.ledger.calls import parse_reservation
-from quota_ledger.ledger.models import Entry, EntryKind, Reservation, State
+from quota_ledger.ledger.filters import EntryFilter, HistoryFilter, ReservationFilter
+from quota_ledger.ledger.models import Entry, Reservation
 from quota_ledger.values import Id, Time
+
+T = TypeVar("T")
 
 _RESERVATION_KEY = TypeAdapter(tuple[Time, Id])
 _ENTRY_KEY = TypeAdapter(tuple[Time, int])
 
-_HELD = "(SELECT * FROM quota.reservations WHERE state = 'held') held"
-_MADE = """(
-    SELECT account, at AS created_at, reservation AS id, resource, member,
-           (SELECT state FROM quota.reservations r WHERE r.account = e.account AND r.id = e.reservation)
-      FROM quota.journal e WHERE kind IN ('reserve', 'charge')) made"""
+_OWNERS = ("account", "resource", "member")
+_journal = quota_table("journal", *_OWNERS, "at", "id", "reservation", enums={"kind": "entry_kind"})
+_reservations = quota_table(
+    "reservations", *_OWNERS, "created_at", "id", enums={"state": "reservation_state"}
+)
 
-
-class _Filter(Paging):
-    resource: Id | None = None
-    member: Id | None = None
-    from_: Time | None = Field(None, alias="from", description="Included.")
-    to: Time | None = Field(None, description="Excluded.")
-    order: Literal["oldest", "newest"] = Field("oldest", description="Which comes first.")
-
-    def select(
-        self,
-        columns: str,
-        source: str,
-        account: str,
-        time: str,
-        after: tuple[Any, Any] | None,
-        more: dict[str, Any],
-    ) -> tuple[str, dict[str, Any]]:
-        beyond, direction = (">", "ASC") if self.order == "oldest" else ("<", "DESC")
-        conditions = {
-            "account = :account": account,
-            "resource = :resource": self.resource,
-            "member = :member": self.member,
-            f"{time} >= :from_": self.from_,
-            f"{time} < :to": self.to,
-            f"{time} {beyond}= :after_time AND ({time}, id) {beyond} (:after_time, :after_id)": after,
-            **more,
-        }
-        after_time, after_id = after or (None, None)
-        return (
-            f"SELECT {columns} FROM {source} WHERE {where(conditions)} "
-            f"ORDER BY {time} {direction}, id {direction} LIMIT :limit + 1",
-            {**dict(self), "account": account, "after_time": after_time, "after_id": after_id},
-        )
-
-
-class ReservationFilter(_Filter):
-    state: State | None = None
-
-
-class EntryFilter(_Filter):
-    kind: EntryKind | None = None
-    reservation: Id | None = None
+# Only held reservations have an index of their own, which needs the state spelled out.
+_held = (
+    select(*_reservations.c[_OWNERS], _reservations.c.created_at.label("at"), *_reservations.c["id", "state"])
+    .where(text("state = 'held'"))
+    .subquery()
+)
+# The others are found by time through their first entry.
+_made = (
+    select(
+        *_journal.c[_OWNERS],
+        _journal.c.at,
+        _journal.c.reservation.label("id"),
+        select(_reservations.c.state)
+        .where(_reservations.c.account == _journal.c.account, _reservations.c.id == _journal.c.reservation)
+        .label("state"),
+    )
+    .where(text("kind IN ('reserve', 'charge')"))
+    .subquery()
+)
 
 
 def find_reservations(account: str, wanted: ReservationFilter) -> Query[Page[str]]:
     """Their ids, for `get_reservations`."""
-    source = _HELD if wanted.state == "held" else _MADE
-    more = {"state = CAST(:state AS quota.reservation_state)": wanted.state}
-    sql, parameters = wanted.select(
-        "created_at, id", source, account, "created_at", wanted.after(_RESERVATION_KEY), more
-    )
-    return Query(
-        sql, parameters, lambda rows: wanted.page(rows, ["created_at", "id"], lambda row: str(row["id"]))
-    )
+    source = _held if wanted.state == "held" else _made
+    conditions = matching(source, account=account, state=wanted.state)
+    return _history(source, conditions, wanted, _RESERVATION_KEY, lambda row: str(row["id"]))
 
 
 def get_reservations(account: str, ids: Page[str]) -> Call[Page[Reservation]]:
@@ -87,12 +65,29 @@ def get_reservations(account: str, ids: Page[str]) -> Call[Page[Reservation]]:
 
 
 def list_entries(account: str, wanted: EntryFilter) -> Query[Page[Entry]]:
-    more = {
-        "kind = CAST(:kind AS quota.entry_kind)": wanted.kind,
-        "reservation = :reservation": wanted.reservation,
-    }
-    sql, parameters = wanted.select("*", "quota.journal", account, "at", wanted.after(_ENTRY_KEY), more)
-    return Query(sql, parameters, lambda rows: wanted.page(rows, ["at", "id"], _parse_entry))
+    conditions = matching(_journal, account=account, kind=wanted.kind, reservation=wanted.reservation)
+    return _history(_journal, conditions, wanted, _ENTRY_KEY, _parse_entry)
+
+
+def _history(
+    source: FromClause,
+    conditions: list[ColumnElement[bool]],
+    wanted: HistoryFilter,
+    key_type: TypeAdapter[Any],
+    item: Callable[[Row], T],
+) -> Query[Page[T]]:
+    return paged(
+        source,
+        *conditions,
+        *matching(source, resource=wanted.resource, member=wanted.member),
+        *([source.c.at >= wanted.from_] if wanted.from_ else []),
+        *([source.c.at < wanted.to] if wanted.to else []),
+        paging=wanted,
+        key=("at", "id"),
+        key_type=key_type,
+        item=item,
+        descending=wanted.order == "newest",
+    )
 
 
 def _parse_entry(row: Row) -> Entry:

@@ -1,13 +1,10 @@
 """The stretch of time that a report covers."""
 
-import re
-from datetime import date, datetime, time
-from zoneinfo import ZoneInfo
+from datetime import datetime
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from quota_ledger.errors import InvalidRequest
-from quota_ledger.values import Input, Time, Timezone, validated
+from quota_ledger.values import Input, Time, validated
 
 
 class Range(Input):
@@ -29,35 +26,9 @@ class Range(Input):
         return {"from_": self.from_, "to": self.to}
 
 
-class _Zone(Input):
-    timezone: Timezone
-
-
 def shown(moment: datetime) -> str:
     return moment.isoformat().replace("+00:00", "Z")
 
 
 def between(from_: datetime | str, to: datetime | str) -> Range:
     return validated(Range, **{"from": from_, "to": to})
-
-
-def read_range(*, month: str | None, from_: str | None, to: str | None, timezone: str) -> Range:
-    """From what a person typed. A month, or a date with no time, starts at midnight in `timezone`."""
-    zone = ZoneInfo(validated(_Zone, timezone=timezone).timezone)
-    if month is None and from_ is not None and to is not None:
-        return between(_midnight_if_a_date(from_, zone), _midnight_if_a_date(to, zone))
-    if month is None or from_ is not None or to is not None:
-        raise InvalidRequest("Give either --month, or both --from and --to.")
-    if not (match := re.fullmatch(r"([1-8]\d{3})-(0[1-9]|1[0-2])", month)):
-        raise InvalidRequest(f"month: {month[:80]!r} is not a year and a month, such as 2026-11")
-    year, number = map(int, match.groups())
-    return between(
-        datetime(year, number, 1, tzinfo=zone), datetime(year + number // 12, number % 12 + 1, 1, tzinfo=zone)
-    )
-
-
-def _midnight_if_a_date(text: str, zone: ZoneInfo) -> datetime | str:
-    try:
-        return datetime.combine(date.fromisoformat(text), time(), zone)
-    except ValueError:
-        return text

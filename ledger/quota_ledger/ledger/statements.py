@@ -4,17 +4,14 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import UTC, datetime
 
-from pydantic import Field
 from sqlalchemy import text
 
-from quota_ledger.client import AsyncLedger
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger.ranges import Range, shown
 from quota_ledger.ledger.recovery import catch_up
-from quota_ledger.ledger.walk import Progress, pages_of_accounts
-from quota_ledger.values import Output, UtcTime, checked_id
-
-FIGURES = ("charged", "refunded", "net", "from_allowance", "from_grants", "from_overage", "uncovered")
+from quota_ledger.ledger.statement_models import AccountLine, Line, Statement
+from quota_ledger.ledger.walk import Progress, Runner, pages_of_accounts
+from quota_ledger.values import checked_id
 
 _ACCOUNTS_PER_QUERY = 250
 _LINES_PER_FETCH = 2000
@@ -38,44 +35,13 @@ SELECT account, at, key FROM quota.accounts JOIN quota.entries USING (account)
 """
 
 
-def _absent(value: object) -> bool:
-    return value is None
-
-
-class Line(Output):
-    resource: str
-    member: str | None = Field(None, exclude_if=_absent, description="Only by member, and if one was named.")
-    charged: int
-    refunded: int = Field(description="Refunds, and what a late commit or release took off an expiry.")
-    net: int = Field(description="`charged` less `refunded`. The three `from_` figures add up to it.")
-    from_allowance: int
-    from_grants: int
-    from_overage: int
-    uncovered: int = Field(description="Work that was reported but did not fit the budget. Not in `net`.")
-
-    model_config = Output.model_config | {"json_schema_serialization_defaults_required": False}
-
-
-class AccountLine(Line):
-    account: str
-
-
-class Statement(Output):
-    account: str
-    from_: UtcTime = Field(serialization_alias="from")
-    to: UtcTime
-    lines: list[Line]
-
-
-async def statement(
-    ledger: AsyncLedger, account: str, period: Range, *, by_member: bool = False
-) -> Statement:
-    found: list[Line] = [line async for line in lines(ledger, period, account=account, by_member=by_member)]
+async def statement(runner: Runner, account: str, period: Range, *, by_member: bool = False) -> Statement:
+    found: list[Line] = [line async for line in lines(runner, period, account=account, by_member=by_member)]
     return Statement(account=account, from_=period.from_, to=period.to, lines=found)
 
 
 async def lines(
-    ledger: AsyncLedger,
+    runner: Runner,
     period: Range,
     *,
     account: str | None = None,
@@ -88,33 +54,33 @@ async def lines(
         InvalidRequest: the range starts or ends inside a day that has been pruned.
     """
     if account is None:
-        pages = pages_of_accounts(ledger.database, _ACCOUNTS_PER_QUERY, on_progress)
+        pages = pages_of_accounts(runner.database, _ACCOUNTS_PER_QUERY, on_progress)
     else:
         pages = _one_page(checked_id("account", account))
-    await refuse_to_split_a_checkpoint(ledger, period, account)
+    await refuse_to_split_a_checkpoint(runner, period, account)
     async for accounts in pages:
         # Calls under way end and overdue holds expire, so that the past is complete.
-        await asyncio.gather(*(ledger.run(catch_up(each)) for each in accounts))
+        await asyncio.gather(*(runner.run(catch_up(each)) for each in accounts))
         parameters = {"accounts": accounts, "by_member": by_member, **period.parameters()}
-        async with ledger.database.transaction() as connection:
+        async with runner.database.transaction() as connection:
             # The whole answer is wanted, so the plan should not favour its first rows.
             await connection.execute(text("SELECT set_config('cursor_tuple_fraction', '1', true)"))
             async with connection.stream(text(_LINES), parameters) as result:
                 async for rows in result.mappings().partitions(_LINES_PER_FETCH):
                     for row in rows:
                         yield AccountLine.model_validate(dict(row))
-    await refuse_to_split_a_checkpoint(ledger, period, account)  # it may have been pruned meanwhile
+    await refuse_to_split_a_checkpoint(runner, period, account)  # it may have been pruned meanwhile
 
 
 async def _one_page(account: str) -> AsyncIterator[list[str]]:
     yield [account]
 
 
-async def refuse_to_split_a_checkpoint(ledger: AsyncLedger, period: Range, account: str | None) -> None:
+async def refuse_to_split_a_checkpoint(runner: Runner, period: Range, account: str | None) -> None:
     sql = _CHECKPOINT_ACROSS.format(accounts="true" if account is None else "account = :account")
     for name, bound in (("from", period.from_), ("to", period.to)):
         key = f"{bound:%Y-%m-%dT%H:%M:%S.%f}Z"
-        for row in await ledger.database.rows(sql, account=account, bound=bound, bound_as_key=key):
+        for row in await runner.database.rows(sql, account=account, bound=bound, bound_as_key=key):
             raise InvalidRequest(
                 f"{name}: the usage of {row['account']!r} from {shown(row['at'].astimezone(UTC))} to "
                 f"{shown(datetime.fromisoformat(row['key']))} has been pruned to one sum, which cannot be "

@@ -1,13 +1,26 @@
 """Goes through every account, a page at a time, so that no report holds one long snapshot."""
 
 from collections.abc import AsyncIterator, Callable
+from typing import Protocol, TypeVar
 
+from quota_ledger.db.calls import Call, Query
 from quota_ledger.db.database import Database
+
+T = TypeVar("T")
 
 Progress = Callable[[int, int], None]
 """Is given how many accounts are done, and how many there are."""
 
 _NEXT = "SELECT account FROM quota.accounts WHERE account > :after ORDER BY account LIMIT :size"
+
+
+class Runner(Protocol):
+    """A database, and the way to run an account's calls on it."""
+
+    @property
+    def database(self) -> Database: ...
+
+    async def run(self, work: Call[T] | Query[T]) -> T: ...
 
 
 async def pages_of_accounts(

@@ -7,9 +7,10 @@ import pytest
 from quota_ledger.errors import InvalidRequest, QuotaError, UnknownReservation
 from quota_ledger.ledger.audit import audit
 from quota_ledger.ledger.lists import EntryFilter, list_entries
-from quota_ledger.ledger.ranges import between, read_range
+from quota_ledger.ledger.ranges import between
 from quota_ledger.ledger.retention import prune
 from quota_ledger.ledger.statements import lines, statement
+from quota_ledger_api.cli.ranges import read_range
 
 POLICY = """
 timezone = "America/Sao_Paulo"

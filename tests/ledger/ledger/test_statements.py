@@ -3,8 +3,10 @@ import asyncio
 import pytest
 
 from quota_ledger.errors import InvalidRequest, UnknownAccount
-from quota_ledger.ledger.ranges import between, read_range
-from quota_ledger.ledger.statements import FIGURES, lines, statement
+from quota_ledger.ledger.ranges import between
+from quota_ledger.ledger.statement_models import FIGURES
+from quota_ledger.ledger.statements import lines, statement
+from quota_ledger_api.cli.ranges import read_range
 
 POLICY = """
 default_plan = "basic"

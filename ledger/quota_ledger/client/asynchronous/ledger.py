@@ -1,0 +1,138 @@
+"""The ledger that talks to PostgreSQL itself, and what only that one can do."""
+
+from collections.abc import AsyncGenerator, Sequence
+from datetime import datetime
+from os import PathLike
+from typing import Any
+
+from quota_ledger.client.asynchronous.accounts import AsyncAccountMethods
+from quota_ledger.client.asynchronous.budgets import AsyncBudgetMethods
+from quota_ledger.client.asynchronous.reservations import AsyncReservationMethods
+from quota_ledger.client.postgres import AsyncPostgres, AsyncTransaction
+from quota_ledger.commands import BoundCommand, Result
+from quota_ledger.db.engines import Pool, sqlalchemy_url
+from quota_ledger.errors import InvalidRequest
+from quota_ledger.ledger import statements
+from quota_ledger.ledger.audit import AuditReport, audit
+from quota_ledger.ledger.recovery import sweep
+from quota_ledger.ledger.retention import PruneReport, prune
+from quota_ledger.ledger.statement_models import AccountLine, StatementQuery
+from quota_ledger.ledger.walk import Progress
+from quota_ledger.policy import Policy, parse_policy, versions
+from quota_ledger.values import checked_amount, validated
+
+
+class AsyncLedger(
+    AsyncReservationMethods[AsyncTransaction],
+    AsyncBudgetMethods[AsyncTransaction],
+    AsyncAccountMethods[AsyncTransaction],
+):
+    """Budgets in PostgreSQL. Make one, and use it from any thread, event loop or forked worker.
+
+    Args:
+        redis_url: The Redis of your gates, so that a change of plan reaches their rate limits at once.
+        pool_size: The most connections in a pool. They open on first use.
+        timeout: Seconds after which a call raises `Unavailable`.
+        prepared_statements: False for PgBouncer before 1.22 in transaction mode.
+    """
+
+    def __init__(
+        self,
+        database_url: str,
+        *,
+        redis_url: str | None = None,
+        pool_size: int = 10,
+        timeout: float = 4.0,
+        prepared_statements: bool = True,
+    ) -> None:
+        super().__init__()
+        pool = Pool(sqlalchemy_url(database_url), pool_size, timeout, prepared_statements)
+        self._postgres = AsyncPostgres(pool, redis_url)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("run", "database", "batcher", "policy", "frozen_time", "redis_url"):
+            return getattr(self._postgres, name)
+        raise AttributeError(name)
+
+    async def execute(
+        self, command: BoundCommand[Result], *, connection: AsyncTransaction | None = None
+    ) -> Result:
+        """Run one of `quota_ledger.commands`, as the other methods do."""
+        return await self._postgres.execute(command, connection)
+
+    async def migrate(self) -> None:
+        """Create or upgrade the schema `quota`. Safe to run from several instances at once."""
+        await self._postgres.migrate()
+
+    async def apply_policy(
+        self, policy: Policy | str | PathLike[str], *, connection: AsyncTransaction | None = None
+    ) -> int:
+        """Put a policy, or the file at a path, in force on every instance, and return its version.
+
+        The text that is already in force makes no new version. A plan that the policy drops keeps its
+        last terms for the accounts that are on it. Gates follow within a second, and this ledger's at once.
+
+        Raises:
+            PolicyError: with the place and cause of each fault.
+        """
+        version = await self._postgres.run(versions.apply_policy(policy, connection=connection))
+        self._postgres.forget_policy()
+        return version
+
+    async def get_policy(self, version: int | None = None) -> Policy:
+        """The policy in force, or an earlier version. Before any is applied, an empty one of version 0."""
+        if version is None:
+            return await self._postgres.run(versions.policy_in_force())
+        source = await self._postgres.run(versions.policy_source(checked_amount("version", version)))
+        if source is None:
+            raise InvalidRequest(f"version: there is no policy of version {version}")
+        return parse_policy(source, version=version)
+
+    def statement_lines(
+        self,
+        from_: datetime,
+        to: datetime,
+        *,
+        account: str | None = None,
+        by: str | Sequence[str] = "resource",
+        on_progress: Progress | None = None,
+    ) -> AsyncGenerator[AccountLine, None]:
+        """The lines of every account's `statement`, or of one's, in order and in constant memory."""
+        wanted = validated(StatementQuery, **{"from": from_}, to=to, by=by)
+        return self._postgres.stream(
+            lambda postgres: statements.lines(
+                postgres, wanted, account=account, by_member=wanted.by == "member", on_progress=on_progress
+            )
+        )
+
+    async def audit(self, *, on_progress: Progress | None = None) -> AuditReport:
+        """Recompute every stored figure from the journal, and name each difference. Safe under traffic.
+
+        `on_progress` is given how many accounts are done, and how many there are.
+        """
+        return await self._postgres.job(lambda postgres: audit(postgres.database, on_progress))
+
+    async def sweep(self) -> int:
+        """Expire overdue holds and plans on accounts that nobody is calling; return how many accounts.
+
+        No answer depends on it, since every call does the same for its own account. It makes events timely.
+        """
+        return await self._postgres.job(lambda postgres: sweep(postgres.database))
+
+    async def prune(self, *, on_progress: Progress | None = None) -> PruneReport:
+        """Remove what is past the policy's retention. Safe under traffic, and from several instances."""
+        return await self._postgres.job(lambda postgres: prune(postgres.database, on_progress))
+
+    async def send_events(self, url: str, secret: str) -> int:
+        """Post the events that are due to `url` as Standard Webhooks, and return how many were tried.
+
+        One that fails is due again after a pause, so call this every second or so. Needs the `service` extra.
+        """
+        from quota_ledger.ledger.receivers import send_due
+
+        return await self._postgres.job(lambda postgres: send_due(postgres.database, url, secret))
+
+    async def close(self) -> None:
+        """Finish the calls under way, then close the connections."""
+        await super().close()
+        await self._postgres.close()

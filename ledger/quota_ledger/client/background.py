@@ -1,0 +1,69 @@
+"""An event loop on a thread, so that blocking code can use what is written for asyncio."""
+
+import asyncio
+import weakref
+from collections.abc import AsyncGenerator, Awaitable, Generator
+from contextlib import suppress
+from threading import Thread
+from typing import TypeVar
+
+from quota_ledger.db.local import PerProcess
+
+T = TypeVar("T")
+
+
+class _LoopThread(Thread):
+    def __init__(self) -> None:
+        super().__init__(name="quota-ledger", daemon=True)
+        self.loop = asyncio.SelectorEventLoop()  # psycopg cannot use the default of Windows
+        self._stopping = asyncio.Event()
+        self.start()
+
+    def run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
+            runner.run(self._stopping.wait())
+
+    def stop(self) -> None:
+        self.loop.call_soon_threadsafe(self._stopping.set)
+
+
+class BackgroundLoop:
+    """The thread starts on first use in each process, and ends with `close` or with this object."""
+
+    def __init__(self) -> None:
+        self._thread = PerProcess(_LoopThread)
+        weakref.finalize(self, _stop, self._thread)
+
+    def run(self, work: Awaitable[T]) -> T:
+        async def awaited() -> T:
+            return await work
+
+        future = asyncio.run_coroutine_threadsafe(awaited(), self._thread.get().loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # if the wait was interrupted
+
+    def iterate(self, items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+        try:
+            with suppress(StopAsyncIteration):
+                while True:
+                    yield self.run(_next(items))
+        finally:
+            self.run(items.aclose())
+
+    def close(self) -> None:
+        """Cancels what is running, and waits for the loop to close its connections."""
+        if thread := _stop(self._thread):
+            thread.join()
+
+
+async def _next(items: AsyncGenerator[T, None]) -> T:
+    """A generator belongs to the loop on which it is first asked for an item."""
+    return await anext(items)
+
+
+def _stop(threads: PerProcess[_LoopThread]) -> _LoopThread | None:
+    if thread := threads.pop():
+        thread.stop()
+    return thread

@@ -1,0 +1,85 @@
+# Written by scripts/generate_blocking.py: edit ../asynchronous/accounts.py instead.
+"""Accounts and their plans."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from types import EllipsisType
+from typing import Any
+
+from quota_ledger import commands
+from quota_ledger.client.base import Client, Connection
+from quota_ledger.db.pages import Page, Paging
+from quota_ledger.ledger.account_models import Account, AccountChanges, PlanChange
+from quota_ledger.ledger.filters import AccountFilter
+from quota_ledger.values import EMPTY, validated
+
+
+class AccountMethods(Client[Connection]):
+    def get_account(self, account: str, *, connection: Connection | None = None) -> Account:
+        """The account as it stands.
+
+        Raises:
+            UnknownAccount: nothing has opened it yet.
+        """
+        return self.execute(commands.GET_ACCOUNT.bind(EMPTY, account=account), connection=connection)
+
+    def set_account(
+        self,
+        account: str,
+        *,
+        plan: str | EllipsisType | None = ...,
+        plan_expires_at: datetime | EllipsisType | None = ...,
+        timezone: str | EllipsisType | None = ...,
+        billing_anchor: datetime | EllipsisType | None = ...,
+        stripe_customer: str | EllipsisType | None = ...,
+        suspended: bool | EllipsisType | None = ...,
+        overrides: Mapping[str, Mapping[str, Any] | None] | EllipsisType | None = ...,
+        connection: Connection | None = None,
+    ) -> Account:
+        """Open or change an account. An argument that is left out stays as it is; None clears it.
+
+        A new plan applies to the next call and keeps the usage. If a subscription or bought time gives
+        the account a plan that the policy lists later, that one stays in force.
+        """
+        given = {
+            "plan": plan,
+            "plan_expires_at": plan_expires_at,
+            "timezone": timezone,
+            "billing_anchor": billing_anchor,
+            "stripe_customer": stripe_customer,
+            "suspended": suspended,
+            "overrides": overrides,
+        }
+        changes = validated(
+            AccountChanges, **{name: value for name, value in given.items() if value is not ...}
+        )
+        return self.execute(commands.SET_ACCOUNT.bind(changes, account=account), connection=connection)
+
+    def list_accounts(
+        self,
+        *,
+        plan: str | None = None,
+        suspended: bool | None = None,
+        stripe_customer: str | None = None,
+        search: str | None = None,
+        cursor: str | None = None,
+        limit: int = 100,
+    ) -> Page[Account]:
+        """A page of accounts, by id. `search` is part of an id, in any letter case."""
+        wanted = validated(
+            AccountFilter,
+            plan=plan,
+            suspended=suspended,
+            stripe_customer=stripe_customer,
+            search=search,
+            cursor=cursor,
+            limit=limit,
+        )
+        return self.execute(commands.LIST_ACCOUNTS.bind(wanted))
+
+    def list_plan_changes(
+        self, account: str, *, cursor: str | None = None, limit: int = 100
+    ) -> Page[PlanChange]:
+        """A page of the account's plans over time, oldest first, with the cause of each change."""
+        paging = validated(Paging, cursor=cursor, limit=limit)
+        return self.execute(commands.LIST_PLAN_CHANGES.bind(paging, account=account))
