@@ -8,7 +8,6 @@ from sqlalchemy import text
 from quota_ledger.db import clock
 from quota_ledger.db.calls import LOCK_WAIT_MS, Query, attempt
 from quota_ledger.db.database import Database, execute
-from quota_ledger.gate.records import refusals, traffic
 from quota_ledger.ledger.recovery import catch_up
 from quota_ledger.ledger.walk import Progress, pages_of_accounts
 from quota_ledger.policy import versions
@@ -60,6 +59,8 @@ async def prune(
     database: Database, on_progress: Progress | None = None, *, rows_per_step: int = ROWS_PER_STEP
 ) -> PruneReport:
     """Any number of instances may prune at once, and a run that is cut short loses nothing."""
+    from quota_ledger.gate.records import refusals, traffic
+
     policy = await database.run(versions.policy_in_force())
     now = await database.run(clock.now())
     # Whole days, so that an account is visited once a day however often this runs.

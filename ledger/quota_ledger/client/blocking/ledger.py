@@ -34,7 +34,7 @@ class Ledger(
         redis_url: The Redis of your gates, so that a change of plan reaches their rate limits at once.
         pool_size: The most connections in a pool. They open on first use.
         timeout: Seconds after which a call raises `Unavailable`.
-        prepared_statements: False for PgBouncer before 1.22 in transaction mode.
+        prepared_statements: False behind a transaction pooler that the ledger does not notice by itself.
     """
 
     def __init__(
