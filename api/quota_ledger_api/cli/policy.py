@@ -8,7 +8,6 @@ import typer
 from quota_ledger import AsyncLedger, Policy, load_policy
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.policy import PolicyError, cautions, is_empty, new_keys, policy_changes
-from quota_ledger.policy.versions import policy_in_force, policy_source
 from quota_ledger_api.cli.common import AsJson, DataDir, err, out, print_json, with_ledger
 
 commands = typer.Typer()
@@ -23,7 +22,7 @@ PolicyFile = Annotated[Path, typer.Argument(metavar="FILE", help="The policy, as
 async def apply_with_diff(
     ledger: AsyncLedger, new: Policy, *, dry_run: bool = False, force: bool = False
 ) -> None:
-    old = await ledger.run(policy_in_force())
+    old = await ledger.get_policy()
     if old.version and old.source == new.source:
         out.print(f"No change: version {old.version} is in force.")
         return
@@ -99,17 +98,10 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print the policy in force, as it was written."""
-
-    async def fetch(ledger: AsyncLedger) -> tuple[int, str | None]:
-        wanted = version or (await ledger.run(policy_in_force())).version
-        return wanted, await ledger.run(policy_source(wanted))
-
-    number, source = with_ledger(data_dir, fetch)
-    if source is None:
-        raise InvalidRequest(
-            f"--version: there is no version {version}" if version else "No policy has been applied."
-        )
+    stored = with_ledger(data_dir, lambda ledger: ledger.get_policy(version))
+    if not stored.version:
+        raise InvalidRequest("No policy has been applied.")
     if as_json:
-        print_json({"version": number, "source": source})
+        print_json({"version": stored.version, "source": stored.source})
     else:
-        print(source, end="")
+        print(stored.source, end="")
