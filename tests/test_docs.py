@@ -28,7 +28,7 @@ from quota_ledger_api.settings import Settings
 from tests.support.services import ADMIN_KEY, environment, serving
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")])
 ADDRESS = "http://127.0.0.1:8400"
 BLOCK = re.compile(
     r"(?:<!-- tested by (?P<test>\S+) -->\n)?"

@@ -5,13 +5,17 @@ Importing is nearly all of what a command costs. A fork keeps its exit code, sig
 
 import multiprocessing
 import os
+import pkgutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from quota_ledger_api import cli
+
+_MODULES = [module.name for module in pkgutil.iter_modules(cli.__path__, f"{cli.__name__}.")]
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["quota_ledger_api.cli.main"])
+_PROCESSES.set_forkserver_preload([*_MODULES, "alembic.command", "pytest", "stripe"])
 
 
 def run_forked(arguments, *, env, cwd=None):

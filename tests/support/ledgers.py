@@ -13,7 +13,6 @@ from sqlalchemy import make_url
 
 from quota_ledger import AsyncLedger, Ledger, parse_policy
 from quota_ledger.db.citus import distribute_tables
-from quota_ledger.ledger.audit import audit
 
 
 def run_async(url, work):
@@ -28,7 +27,7 @@ def run_async(url, work):
 
 
 def differences(url):
-    return run_async(url, lambda ledger: audit(ledger.database)).differences
+    return run_async(url, AsyncLedger.audit).differences
 
 
 def prepare(url, policy):
@@ -50,7 +49,8 @@ def empty(connection):
     )
     connection.execute(
         "".join(f"DELETE FROM quota.{table};" for (table,) in tables)
-        + "UPDATE quota.settings SET policy_version = 0, default_plan = NULL, frozen_at = NULL"
+        + "UPDATE quota.settings SET policy_version = 0, default_plan = NULL, frozen_at = NULL, "
+        + "oldest_served_revision = DEFAULT"
     )
 
 
