@@ -3,24 +3,28 @@
 FILE is a CSV with the columns ContextTokens and GeneratedTokens, as in the Azure LLM inference traces.
 Each call reserves its prompt plus 1,000 tokens and commits its real total. The trace has no customers,
 so accounts, repeats, abandoned calls and refunds are synthetic.
+
+With --upgrade, the previous release makes the ledger and serves alone at first. This one migrates it
+under that load, and from then on the two take the requests in turn, also those of one call.
 """
 
 import argparse
 import asyncio
 import csv
+import json
 import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
+from itertools import cycle
 from pathlib import Path
 
 import aiohttp
+from releases import previous_release
 from rich.console import Console
 from rich.progress import Progress
-from rig import KEY, in_tasks, on_ledger, our_service, throw_away_folder
+from rig import KEY, in_tasks, our_service, run_command, throw_away_folder
 
-from quota_ledger import Ledger, parse_policy
-from quota_ledger.ledger.audit import audit
 from quota_ledger_api import embedded
 
 CONNECTIONS = 64
@@ -46,9 +50,56 @@ def read_trace(path):
     return [(prompt, prompt + answer) for prompt, answer in rows] or sys.exit(f"{path}: has no calls")
 
 
+class Services:
+    """The addresses that take the requests in turn."""
+
+    def __init__(self, address):
+        self.requests = Counter({address: 0})
+        self._turns = cycle([address])
+
+    def next_address(self):
+        self.requests[address := next(self._turns)] += 1
+        return address
+
+    async def before_call(self, number, total):
+        pass
+
+    def checks(self):
+        return []
+
+
+class Upgrading(Services):
+    """Migrates when 40% of the calls have begun. The last 40% wait until both releases serve."""
+
+    def __init__(self, address, start_this_release):
+        super().__init__(address)
+        self._start_this_release, self._upgrade = start_this_release, None
+
+    async def before_call(self, number, total):
+        if self._upgrade is None and number >= 0.4 * total:
+            self._upgrade = asyncio.create_task(self._add_this_release())
+        elif self._upgrade and not self._upgrade.done():
+            # Slower, so that the load outlasts the new release's start.
+            await (self._upgrade if number >= 0.6 * total else asyncio.sleep(CONNECTIONS * 50 / total))
+
+    async def _add_this_release(self):
+        self._old_alone = self.requests.total()
+        address = await asyncio.to_thread(self._start_this_release)
+        self._meanwhile = self.requests.total() - self._old_alone
+        self._turns = cycle([address, *self.requests])
+
+    def checks(self):
+        old, new = self.requests.values()
+        claim = (
+            f"the previous release served {self._old_alone:,} requests, {self._meanwhile:,} while this one "
+            f"migrated and started, and {old - self._old_alone - self._meanwhile:,} beside its {new:,}"
+        )
+        return [check(min(self._old_alone, self._meanwhile, new) > 0, claim)]
+
+
 class Replay:
-    def __init__(self, session, trace, accounts, twice_every=0, abandon_every=0, refund_every=0):
-        self.session, self.trace, self.accounts = session, trace, accounts
+    def __init__(self, session, services, trace, accounts, twice_every=0, abandon_every=0, refund_every=0):
+        self.session, self.services, self.trace, self.accounts = session, services, trace, accounts
         self.every = {"twice": twice_every, "abandon": abandon_every, "refund": refund_every}
         self.tally = Counter()
         self.owed = Counter()  # by account, from the trace and the answers alone
@@ -63,7 +114,7 @@ class Replay:
     async def send(self, method, path, key=None, **body):
         headers = {"Idempotency-Key": key} if key else {}
         async with self.session.request(
-            method, f"/v1/accounts/{path}", json=body or None, headers=headers
+            method, f"{self.services.next_address()}/v1/accounts/{path}", json=body or None, headers=headers
         ) as reply:
             answer = await reply.json()
         if not reply.ok and answer["code"] != "budget_exhausted":
@@ -106,6 +157,7 @@ class Replay:
             bar = progress.add_task("Replaying", total=len(self.trace))
 
             async def step(number):
+                await self.services.before_call(number, len(self.trace))
                 await self.call(number)
                 progress.advance(bar)
 
@@ -134,19 +186,22 @@ def check_exactly_once(replay, balances):
     ]
 
 
-async def with_room_for_all(session, trace, refund_every):
-    replay = Replay(session, trace, [f"roomy-{n}" for n in range(10)], refund_every=refund_every)
+async def with_room_for_all(session, services, trace, refund_every):
+    replay = Replay(session, services, trace, [f"roomy-{n}" for n in range(10)], refund_every=refund_every)
     balances = await replay.run("With room for all")
     in_trace = sum(total for _, total in trace)
     every_call_passed = replay.tally["committed"] == len(trace)
     return [
         *check_exactly_once(replay, balances),
         check(every_call_passed, f"{in_trace:,} tokens in the trace, all committed"),
+        *services.checks(),
     ]
 
 
-async def at_half_the_demand(session, trace, count):
-    replay = Replay(session, trace, [f"tight-{n}" for n in range(count)], twice_every=10, abandon_every=50)
+async def at_half_the_demand(session, services, trace, count):
+    replay = Replay(
+        session, services, trace, [f"tight-{n}" for n in range(count)], twice_every=10, abandon_every=50
+    )
     demand = Counter()
     for number, (_, total) in enumerate(trace):
         demand[replay.account_of(number)] += total
@@ -162,14 +217,14 @@ async def at_half_the_demand(session, trace, count):
     ]
 
 
-async def replay_both(address, trace, options):
+async def replay_both(services, trace, options):
     connector = aiohttp.TCPConnector(limit=CONNECTIONS)
     async with aiohttp.ClientSession(
-        address, connector=connector, headers={"Authorization": f"Bearer {KEY}"}
+        connector=connector, headers={"Authorization": f"Bearer {KEY}"}
     ) as session:
         return [
-            *await with_room_for_all(session, trace, options.refund_every),
-            *await at_half_the_demand(session, trace, options.accounts),
+            *await with_room_for_all(session, services, trace, options.refund_every),
+            *await at_half_the_demand(session, services, trace, options.accounts),
         ]
 
 
@@ -181,6 +236,7 @@ def main():
         "--refund-every", type=int, default=0, metavar="N", help="half refund one call in N, in the first run"
     )
     parser.add_argument("--data-dir", type=Path, help="a new folder in which to keep the ledger afterwards")
+    parser.add_argument("--upgrade", action="store_true", help="in the middle of the first run")
     options = parser.parse_args()
     trace = read_trace(options.file)
     if options.data_dir and (options.data_dir / "postgres").exists():
@@ -189,16 +245,21 @@ def main():
     with ExitStack() as stack:
         folder = options.data_dir or stack.enter_context(throw_away_folder())
         url = stack.enter_context(embedded.private_postgres(folder))
-        with Ledger(url) as ledger:
-            ledger.migrate()
-            ledger.apply_policy(parse_policy(POLICY))
-        address, _ = stack.enter_context(our_service(url))
-        results = asyncio.run(replay_both(address, trace, options))
-        report = on_ledger(url, lambda ledger: audit(ledger.database))
+        previous = stack.enter_context(previous_release()) if options.upgrade else None
+        (policy := stack.enter_context(throw_away_folder()) / "quota.toml").write_text(POLICY)
+        run_command(url, "migrate", release=previous)
+        run_command(url, "policy", "apply", policy, release=previous)
+
+        def start(release=None):
+            """`serve` migrates as it starts."""
+            return stack.enter_context(our_service(url, release=release))[0]
+
+        services = Upgrading(start(previous), start) if previous else Services(start())
+        results = asyncio.run(replay_both(services, trace, options))
         print("\nAudit")
-        results.append(
-            check(report.ok, f"{len(report.differences)} differences in {report.accounts} accounts")
-        )
+        report = json.loads(run_command(url, "audit", "--json"))
+        differences = len(report["differences"])
+        results.append(check(not differences, f"{differences} differences in {report['accounts']} accounts"))
     sys.exit(0 if all(results) else 1)
 
 

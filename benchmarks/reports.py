@@ -37,6 +37,7 @@ def seed(url):
 
 
 def fill(url, entries, one_account):
+    """Also runs on the previous release, for migration.py."""
     seed(url)
     copies = entries // ENTRIES_PER_SEED - 1
     account = "account" if one_account else "account || n"

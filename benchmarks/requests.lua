@@ -1,4 +1,4 @@
--- For wrk. Arguments: "reserve" or "lookup", the number of accounts, an API key, a seed.
+-- For wrk. Arguments: "reserve", "priced" or "lookup", the number of accounts, an API key, a seed.
 -- Each request goes to a random account, and each reserve has a new random key as long as a UUID.
 local work, accounts, api_key
 
@@ -11,6 +11,15 @@ local function word()
   return math.random(0, 0x7fffffff)
 end
 
+-- A lone account has 50 keys, in 10 projects of 5 teams. Of many accounts, each has one key.
+local function priced_body()
+  local key = accounts == 1 and math.random(0, 49) or 0
+  return string.format(
+    '{"resource": "tokens", "rate": "large", "usage": {"input": 1200, "output": 1000},'
+      .. ' "tags": {"team": "team-%d", "project": "project-%d", "key": "key-%d"}}',
+    key % 5, key % 10, key)
+end
+
 function request()
   local account = "acct-" .. math.random(0, accounts - 1)
   if work == "lookup" then
@@ -20,7 +29,7 @@ function request()
     ["Authorization"] = "Bearer " .. api_key,
     ["Content-Type"] = "application/json",
     ["Idempotency-Key"] = string.format("%08x-%08x-%08x--%08x", word(), word(), word(), word()),
-  }, '{"resource": "tokens", "amount": 100}')
+  }, work == "priced" and priced_body() or '{"resource": "tokens", "amount": 100}')
 end
 
 function done(summary, latency)

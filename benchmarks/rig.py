@@ -1,4 +1,7 @@
-"""What the benchmarks share: throw-away servers, our service as a process, and wrk."""
+"""What the benchmarks share: throw-away servers, our service as a process, and wrk.
+
+It runs on the previous release too, so it uses only what both releases have.
+"""
 
 import asyncio
 import json
@@ -11,11 +14,10 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import NamedTuple
 
 from quota_ledger import AsyncLedger, Ledger, parse_policy
-from quota_ledger.ledger.audit import audit
 from quota_ledger_api import embedded
 
 HERE = Path(__file__).parent
@@ -37,6 +39,11 @@ class Measure(NamedTuple):
     per_second: float
     p50_ms: float
     p99_ms: float
+
+    @classmethod
+    def of(cls, latencies, seconds):
+        percentiles = quantiles(latencies, n=100)
+        return cls(len(latencies) / seconds, percentiles[49] * 1000, percentiles[98] * 1000)
 
 
 @contextmanager
@@ -63,9 +70,26 @@ def on_ledger(url, work):
     return asyncio.run(run())
 
 
+def _environment(**variables):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("QUOTA_LEDGER_")}
+    return inherited | variables
+
+
+def run_command(url, *arguments, release=None):
+    """`quota-ledger ARGUMENTS`, by default of the release that is running. Exits if that fails."""
+    result = subprocess.run(
+        [sys.executable, "-m", "quota_ledger_api", *arguments],
+        env=_environment(QUOTA_LEDGER_DATABASE_URL=url, **(release.variables if release else {})),
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode != 0:
+        sys.exit(f"`quota-ledger {arguments[0]}` failed:\n{(result.stdout + result.stderr)[:2000]}")
+    return result.stdout
+
+
 def require_clean_audit(url):
-    if differences := on_ledger(url, lambda ledger: audit(ledger.database)).differences:
-        sys.exit(f"The audit is not clean: {differences[:3]}")
+    run_command(url, "audit")
 
 
 async def in_tasks(count, work, tasks=256):
@@ -101,10 +125,9 @@ def listening(arguments, **environment):
     """Runs `python -m ARGUMENTS --port N`, and yields its address and process once it listens."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("QUOTA_LEDGER_")}
     with tempfile.TemporaryFile("w+") as log:
         command = [sys.executable, "-m", *map(str, arguments), "--port", str(port)]
-        process = subprocess.Popen(command, env=inherited | environment, cwd=HERE, stdout=log, stderr=log)
+        process = subprocess.Popen(command, env=_environment(**environment), cwd=HERE, stdout=log, stderr=log)
         try:
             while not _answers(port):
                 if process.poll() is not None:
@@ -126,9 +149,11 @@ def _answers(port):
         return False
 
 
-def our_service(database_url, workers=1):
+def our_service(database_url, workers=1, *, release=None, **settings):
+    settings |= {"database_url": database_url, "admin_key": KEY}
+    variables = {f"QUOTA_LEDGER_{name.upper()}": str(value) for name, value in settings.items()}
     arguments = ["quota_ledger_api", "serve", "--workers", workers]
-    return listening(arguments, QUOTA_LEDGER_DATABASE_URL=database_url, QUOTA_LEDGER_ADMIN_KEY=KEY)
+    return listening(arguments, **variables, **(release.variables if release else {}))
 
 
 def uvicorn_app(factory, workers=1, **environment):
@@ -145,7 +170,7 @@ def uvicorn_app(factory, workers=1, **environment):
 
 
 def wrk_report(address, work, *, accounts, connections, seconds):
-    """`work` is "reserve" or "lookup": see requests.lua."""
+    """`work` is "reserve", "priced" or "lookup": see requests.lua."""
     command = [
         "wrk",
         "-t1",
@@ -169,7 +194,16 @@ def wrk(address, work, **load):
 
 
 def take_turns(baseline, ours, rounds, seconds):
-    """Each side's medians, and each round's ratio, after a round to warm up."""
-    pairs = [(baseline(seconds=length), ours(seconds=length)) for length in [2] + [seconds] * rounds][1:]
+    """Each side's medians, and each round's ratio, after a round to warm up. They go first in turn."""
+    pairs = []
+    for number, length in enumerate([seconds // 2 or 1] + [seconds] * rounds):
+        order = [ours, baseline] if number % 2 else [baseline, ours]
+        measures = {side: side(seconds=length) for side in order}
+        pairs.append((measures[baseline], measures[ours]))
+    del pairs[0]
     medians = [Measure(*map(median, zip(*side, strict=True))) for side in zip(*pairs, strict=True)]
     return *medians, [our.per_second / their.per_second for their, our in pairs]
+
+
+def ratio_cell(ratios):
+    return f"**{median(ratios):.2f}** ({min(ratios):.2f} to {max(ratios):.2f})"

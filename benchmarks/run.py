@@ -4,47 +4,23 @@ Needs wrk. A run counts only if every answer was a success and the audit is clea
 """
 
 import argparse
-import asyncio
 import subprocess
-import sys
-import threading
-import time
 from collections.abc import Callable
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from typing import NamedTuple
-from uuid import uuid4
 
 import limits
 import psycopg
 import sqlalchemy
+import workloads
 from apps import limited, textbook
 from chart import draw
-from rig import (
-    POLICY,
-    Measure,
-    fresh_ledger,
-    on_ledger,
-    open_accounts,
-    our_service,
-    require_clean_audit,
-    take_turns,
-    uvicorn_app,
-    wrk,
-)
+from rig import Measure, ratio_cell, take_turns, uvicorn_app, wrk
 
-from quota_ledger.gate.rate_limits import LocalLimiter, Outcome, Rule
-from quota_ledger.policy import RateLimit
 from quota_ledger_api import embedded
-
-ACCOUNTS = 10_000
-
-
-def measure_of(latencies, seconds):
-    percentiles = quantiles(latencies, n=100)
-    return Measure(len(latencies) / seconds, percentiles[49] * 1000, percentiles[98] * 1000)
 
 
 class Row(NamedTuple):
@@ -58,36 +34,22 @@ class Row(NamedTuple):
 
 @contextmanager
 def rest_reserve():
-    with fresh_ledger() as (url, _):
-        open_accounts(url, ACCOUNTS)
-        with sqlalchemy.create_engine(
-            textbook.driver_url(url), poolclass=sqlalchemy.NullPool
-        ).begin() as connection:
+    with workloads.rest() as ours:
+        engine = sqlalchemy.create_engine(textbook.driver_url(ours.url), poolclass=sqlalchemy.NullPool)
+        with engine.begin() as connection:
             textbook.tables.create_all(connection)
-            rows = [(f"acct-{number}", "tokens", 10**12, 10**12) for number in range(ACCOUNTS)]
+            rows = [(f"acct-{number}", "tokens", 10**12, 10**12) for number in range(workloads.ACCOUNTS)]
             connection.execute(textbook.budgets.insert().values(rows))
-        with (
-            uvicorn_app("apps.textbook:create_app", DATABASE_URL=url) as (theirs, _),
-            our_service(url) as (ours, _),
-        ):
-
-            def row(title, **load):
-                sides = (partial(wrk, app, "reserve", **load) for app in (theirs, ours))
-                return Row(f"REST reserve, {title}", "FastAPI and SQLAlchemy", *sides)
-
-            yield [
-                row("64 connections, 10,000 accounts", accounts=ACCOUNTS, connections=64),
-                row("64 connections, one hot account", accounts=1, connections=64),
-                row("one connection", accounts=ACCOUNTS, connections=1),
-            ]
-        require_clean_audit(url)
+        with uvicorn_app("apps.textbook:create_app", DATABASE_URL=ours.url) as (address, _):
+            theirs = workloads.reserving(address, workloads.ACCOUNTS)
+            yield [Row(title, "FastAPI and SQLAlchemy", theirs[title], ours.rows[title]) for title in theirs]
 
 
 @contextmanager
 def hot_charge():
     def pgbench(seconds):
         command = [
-            embedded.postgres_bin_dir(folder) / "pgbench",
+            embedded.postgres_bin_dir(ours.folder) / "pgbench",
             "-n",
             "-c16",
             "-j2",
@@ -96,107 +58,51 @@ def hot_charge():
         ]
         update = b"UPDATE bare SET used = used + 1 WHERE id = 1 AND used + 1 <= size;"
         subprocess.run(
-            [*command, "-l", "-f-", url], input=update, cwd=folder, capture_output=True, check=True
+            [*command, "-l", "-f-", ours.url], input=update, cwd=ours.folder, capture_output=True, check=True
         )
         latencies = []
-        for log in folder.glob("pgbench_log.*"):
+        for log in ours.folder.glob("pgbench_log.*"):
             latencies += [int(line.split()[2]) / 1e6 for line in log.read_text().splitlines()]
             log.unlink()
-        return measure_of(latencies, seconds)
+        return Measure.of(latencies, seconds)
 
-    async def charge(seconds, ledger):
-        latencies, start = [], time.perf_counter()
-
-        async def task():
-            while (before := time.perf_counter()) < start + seconds:
-                await ledger.charge("hot", "tokens", 1, key=str(uuid4()))
-                latencies.append(time.perf_counter() - before)
-
-        await asyncio.gather(*(task() for _ in range(256)))
-        return measure_of(latencies, time.perf_counter() - start)
-
-    with fresh_ledger() as (url, folder):
-        with psycopg.connect(url) as connection:
+    with workloads.hot_charge() as ours:
+        with psycopg.connect(ours.url) as connection:
             connection.execute(
                 "CREATE TABLE bare (id integer PRIMARY KEY, used bigint, size bigint) WITH (fillfactor = 50)"
             )
             connection.execute("INSERT INTO bare VALUES (1, 0, 1e12)")
-        yield [
-            Row(
-                "AsyncLedger.charge, 256 tasks, one hot account",
-                "pgbench, one bare UPDATE",
-                pgbench,
-                lambda seconds: on_ledger(url, partial(charge, seconds)),
-            )
-        ]
-        require_clean_audit(url)
+        yield [Row(title, "pgbench, one bare UPDATE", pgbench, side) for title, side in ours.rows.items()]
 
 
 @contextmanager
-def middleware(title, rules):
-    with fresh_ledger(POLICY + rules) as (url, folder), embedded.private_redis(folder) as redis_url:
-        open_accounts(url, 1000)
-        stores = {"DATABASE_URL": url, "REDIS_URL": redis_url}
+def middleware(workload):
+    with workload() as ours:
+        stores = {"DATABASE_URL": ours.url, "REDIS_URL": ours.redis_url}
         with (
             uvicorn_app("apps.limited:with_slowapi_middleware", **stores) as (wrapped, _),
             uvicorn_app("apps.limited:with_slowapi_decorator", **stores) as (decorated, _),
-            uvicorn_app("apps.limited:with_our_middleware", **stores) as (ours, _),
         ):
-            load = partial(wrk, work="lookup", accounts=1000, connections=64)
+            ((title, side),) = ours.rows.items()
             yield [
-                Row(title, "slowapi's middleware", partial(load, wrapped), partial(load, ours)),
-                Row(title, "slowapi's decorator", partial(load, decorated), partial(load, ours)),
+                Row(title, "slowapi's middleware", partial(wrk, wrapped, **side.keywords), side),
+                Row(title, "slowapi's decorator", partial(wrk, decorated, **side.keywords), side),
             ]
-        require_clean_audit(url)
 
 
 @contextmanager
 def in_process():
-    def in_threads(hit, seconds):
-        latencies, refused, start = [], [], threading.Barrier(51)
-
-        def thread(key):
-            start.wait()
-            while (before := time.perf_counter()) < end:
-                if not hit(key):
-                    refused.append(key)
-                latencies.append(time.perf_counter() - before)
-
-        threads = [threading.Thread(target=thread, args=(f"192.0.2.{number}",)) for number in range(50)]
-        for each in threads:
-            each.start()
-        end = time.perf_counter() + seconds
-        start.wait()
-        for each in threads:
-            each.join()
-        if refused:
-            sys.exit("The run does not count, because a limiter refused.")
-        return measure_of(latencies, seconds + time.perf_counter() - end)
-
-    theirs, item = (
-        limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage()),
-        limits.parse(f"{limited.LIMIT}/minute"),
-    )
-    ours, rules = LocalLimiter(), [Rule.of("minute", RateLimit(limit=limited.LIMIT, window="60s"))]
-
-    def our_hit(key):
-        return ours.check(rules, {"ip": key}, 1, time.time_ns() // 1_000_000)[0].outcome is Outcome.PASSED
-
-    yield [
-        Row(
-            "In-process limiter, 50 threads",
-            "limits, in memory",
-            partial(in_threads, partial(theirs.hit, item)),
-            partial(in_threads, our_hit),
-        )
-    ]
+    limiter = limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage())
+    theirs = partial(workloads.in_threads, partial(limiter.hit, limits.parse(f"{limited.LIMIT}/minute")))
+    with workloads.local_limiter() as ours:
+        yield [Row(title, "limits, in memory", theirs, side) for title, side in ours.rows.items()]
 
 
 CONTESTS = {
     "rest": rest_reserve,
     "charge": hot_charge,
-    "rules": partial(middleware, "Middleware, two Redis rules", limited.RULES),
-    "budget": partial(middleware, "Middleware, two Redis rules and a budget", limited.RULES_AND_BUDGET),
+    "rules": partial(middleware, workloads.rules),
+    "budget": partial(middleware, workloads.rules_and_budget),
     "local": in_process,
 }
 
@@ -219,8 +125,7 @@ def main():
             figures = " | ".join(
                 f"{m.per_second:,.0f} | {m.p50_ms:.3g}, {m.p99_ms:.4g}" for m in (theirs, ours)
             )
-            spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
-            print(f"| {title} | {baseline} | {figures} | **{median(ratios):.1f}** ({spread}) |", flush=True)
+            print(f"| {title} | {baseline} | {figures} | {ratio_cell(ratios)} |", flush=True)
             bars.append((f"{title}\nagainst {baseline}", median(ratios)))
     if options.chart:
         draw(bars, options.chart)

@@ -36,7 +36,12 @@ from tests.support.stripe_stand_in import loopback_server
 
 pytestmark = pytest.mark.slow
 
-LISTS = ["/entries", "/reservations", "/plan-changes", "/statement?from=2000-01-01T00:00Z&to=2100-01-01T00:00Z"]
+LISTS = [
+    "/entries",
+    "/reservations",
+    "/plan-changes",
+    "/statement?from=2000-01-01T00:00Z&to=2100-01-01T00:00Z",
+]
 PAGES = ["/readyz", "/metrics", "/v1/accounts", "/v1/refusals", "/v1/usage"]
 CONSOLE = ["", "/refusals", "/accounts", "/account?id=rest-first", "/health", "/policy"]
 
