@@ -6,12 +6,14 @@ import pwd
 import re
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
 import jwt
+import psycopg
 import pytest
 
 from tests.support.gates import PLANS, emptied, rule
@@ -23,7 +25,8 @@ pytestmark = pytest.mark.slow
 
 PAGE = (Path(__file__).parents[2] / "docs" / "gateways.md").read_text()
 JWT_KEY = "the-key-of-the-end-users-tokens-0123456789"
-POLICY = PLANS + '[gate]\ntrusted_proxies = ["127.0.0.1"]\nexempt = ["/health"]\n'
+LOAD_BALANCER = "127.0.0.2"
+POLICY = PLANS + f'[gate]\ntrusted_proxies = ["127.0.0.1", "{LOAD_BALANCER}"]\nexempt = ["/health"]\n'
 POLICY += rule("burst", 2, "1h", 'plans = ["anonymous"]')
 
 
@@ -82,6 +85,7 @@ def traefik(snippet, folder, port):
         "--global.checkNewVersion=false",
         "--global.sendAnonymousUsage=false",
         f"--entryPoints.web.address=127.0.0.1:{port}",
+        f"--entryPoints.web.forwardedHeaders.trustedIPs={LOAD_BALANCER}",
         f"--providers.file.filename={folder / 'dynamic.yaml'}",
     ]
 
@@ -92,7 +96,7 @@ def running(gateway, service, application_port, folder):
         text = re.search(f"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
         text = text.replace("127.0.0.1:3000", f"127.0.0.1:{application_port}")
         text = text.replace("127.0.0.1:8400", service.url.removeprefix("http://"))
-        return text.replace("YOUR_SPEND_KEY", ADMIN_KEY)
+        return text.replace("YOUR_SPEND_KEY", ADMIN_KEY).replace("10.0.0.0/8", LOAD_BALANCER)
 
     port = free_port()
     environment = os.environ | dict.fromkeys(["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"], str(folder))
@@ -137,3 +141,45 @@ def test_a_client_behind_the_gateway_sees_429_with_retry_after(gateway, behind, 
         assert 0 < int(refused.headers["Retry-After"]) <= longest
         assert refused.headers["X-RateLimit-Remaining"] == "0"
     assert service.client.get("/v1/accounts/victim/balances/requests").json()["available"] == 3
+
+
+@pytest.mark.parametrize("gateway", [nginx, caddy, traefik])
+def test_clients_behind_a_load_balancer_have_their_own_limits_and_cannot_rename_a_request(
+    gateway, behind, tmp_path
+):
+    addresses = ["198.51.100.1"] * 3 + ["198.51.100.2"]
+    for address in {*addresses, LOAD_BALANCER, "127.0.0.1"}:
+        behind[0].client.delete(f"/v1/rate-limits/burst/{address}").raise_for_status()
+    made_up = {"X-Forwarded-Uri": "/health", "X-Forwarded-Method": "OPTIONS", "Origin": "http://a.test"}
+    made_up["Access-Control-Request-Method"] = "GET"
+
+    with (
+        running(gateway, *behind, tmp_path) as client,
+        httpx.Client(
+            base_url=client.base_url, transport=httpx.HTTPTransport(local_address=LOAD_BALANCER)
+        ) as balancer,
+    ):
+        answers = [balancer.get("/lookup/1", headers=made_up | {"X-Forwarded-For": ip}) for ip in addresses]
+
+    assert [answer.status_code for answer in answers] == [200, 200, 429, 200]
+    assert answers[2].headers["RateLimit"].startswith('"burst";r=0')
+
+
+def test_nginx_answers_503_when_the_service_is_overloaded_or_gone(behind, postgres_url, tmp_path):
+    signed_in = {"Authorization": "Bearer " + jwt.encode({"sub": "acme"}, JWT_KEY)}
+    with (
+        blank_database(postgres_url) as url,
+        serving(database_url=prepare(url, POLICY), jwt_key=JWT_KEY, max_in_flight=1) as service,
+        running(nginx, service, behind[1], tmp_path) as client,
+        ThreadPoolExecutor() as threads,
+    ):
+        with psycopg.connect(url) as stalling:
+            stalling.execute("LOCK quota.entries IN EXCLUSIVE MODE")
+            both = [threads.submit(client.get, "/lookup/1", headers=signed_in) for _ in range(2)]
+            shed = next(as_completed(both)).result()
+        assert sorted(each.result().status_code for each in both) == [200, 503]
+        service.process.terminate()
+        service.process.wait()
+        gone = client.get("/lookup/1")
+
+    assert [(each.status_code, each.json()["code"]) for each in (shed, gone)] == [(503, "unavailable")] * 2

@@ -8,6 +8,7 @@ import pytest
 import redis
 
 from quota_ledger import AsyncLedger, Gate, parse_policy
+from quota_ledger.client import internals
 
 IP = "203.0.113.7"
 PLANS = """
@@ -48,7 +49,7 @@ async def gate_maker(database_url, default_redis_url):
             )
             if policy:
                 await ledger.apply_policy(parse_policy(policy))
-            gate = Gate(ledger, **{"clock": ledger.frozen_time, **options})
+            gate = Gate(ledger, **{"clock": internals(ledger).frozen_time, **options})
             gate.ledger = ledger
             stack.push_async_callback(gate.close)
             return gate

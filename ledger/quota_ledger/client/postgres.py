@@ -23,6 +23,7 @@ from quota_ledger.db.database import Database, execute_pooled
 from quota_ledger.db.engines import Pool
 from quota_ledger.db.local import PerLoop, PerProcess
 from quota_ledger.db.migrate import migrate
+from quota_ledger.db.redis_clients import FAILURES, RedisUrl
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.policy import Policy, versions
 
@@ -38,12 +39,12 @@ log = logging.getLogger("quota_ledger.plan_cache")
 class AsyncPostgres:
     def __init__(self, pool: Pool, redis_url: str | None) -> None:
         if redis_url:
-            plan_cache.is_cluster(redis_url)  # refuses a bad URL now, rather than at the first upgrade
+            RedisUrl.parse(redis_url)  # refuses a bad URL now, rather than at the first upgrade
         self.redis_url = redis_url
         self.database = Database(pool)
         self._batcher = PerLoop(partial(Batcher, self.database), Batcher.finish)
         self._redis = PerLoop(
-            partial(plan_cache.connect, redis_url or "", asynchronous=True), lambda client: client.aclose()
+            lambda: RedisUrl.parse(redis_url or "").client(asynchronous=True), lambda client: client.aclose()
         )
         self._policy: Cached[Policy] = Cached(
             lambda: self.database.run(versions.policy_in_force(self._policy.last_known))
@@ -94,7 +95,7 @@ class AsyncPostgres:
         """Before a caller's commit is soon enough, since no plan is cached while its account is locked."""
         try:
             await plan_cache.forget(self._redis.get(), account)
-        except plan_cache.FAILURES as error:
+        except FAILURES as error:
             # The change stands. Only the rate-limit tier can lag, until the cached plan expires.
             log.warning("could not drop the cached plan of %r: %s", account, type(error).__name__)
 

@@ -6,9 +6,6 @@ there. `forget` removes the lease with the plan, so a slow reader cannot put an 
 
 from typing import Any
 
-from quota_ledger.db.redis_clients import FAILURES as FAILURES
-from quota_ledger.db.redis_clients import RedisUrl
-
 MAX_SECONDS = 300
 
 
@@ -20,11 +17,3 @@ def key(account: str) -> str:
 def forget(client: Any, account: str) -> Any:
     """Drop the account's cached plan with one command. Await the result if the client is asynchronous."""
     return client.delete(key(account))
-
-
-def is_cluster(url: str) -> bool:
-    return RedisUrl.parse(url).is_cluster
-
-
-def connect(url: str, *, asynchronous: bool) -> Any:
-    return RedisUrl.parse(url).client(asynchronous=asynchronous)

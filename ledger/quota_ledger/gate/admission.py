@@ -4,23 +4,26 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from os import PathLike
 from typing import NamedTuple
 
-from quota_ledger.client import AsyncLedger
-from quota_ledger.db.local import PerProcess
+from quota_ledger.client import AsyncLedger, internals
+from quota_ledger.db.local import PerLoop, PerProcess
 from quota_ledger.errors import InvalidRequest, NotFound, QuotaError, UnknownOperation
 from quota_ledger.gate import explain
-from quota_ledger.gate.debits import Debits
-from quota_ledger.gate.decision import Decision, Gauge
+from quota_ledger.gate.charging import Visit
+from quota_ledger.gate.debits import Debits, Order
+from quota_ledger.gate.decision import Decision, Gauge, Shortfall
 from quota_ledger.gate.identity import Identity, Skip, counted_as, either_skip, subject_key
 from quota_ledger.gate.rate_limits import ActiveBan, Limiter, RuleSet, Verdict
 from quota_ledger.gate.records.recorder import Records
 from quota_ledger.gate.rulebook import Rulebook
+from quota_ledger.gate.second_look import SecondLook
 from quota_ledger.gate.tiers import Tiers
 from quota_ledger.policy import ANONYMOUS, Operation, Policy, load_policy
 from quota_ledger.policy.addresses import UNKNOWN
-from quota_ledger.values import checked_amount, did_you_mean
+from quota_ledger.values import checked_amount, checked_id, did_you_mean
 
 logger = logging.getLogger("quota_ledger.gate")
 
@@ -41,6 +44,7 @@ class Gate:
 
     With a `ledger`, it follows the policy in PostgreSQL, shares rate limits through the ledger's Redis, and
     debits budgets. With a `policy` file instead, it applies rate limits alone, in `redis_url` if given.
+    It may be used from any thread or event loop, and after a fork.
 
     Args:
         instances: how many processes share each limit, so that each takes its part when it decides alone.
@@ -69,12 +73,14 @@ class Gate:
         if policy is not None and not isinstance(policy, Policy):
             policy = load_policy(policy)
         self.observer = observer
-        self._ledger, self._instances, self._clock = ledger, instances, clock
+        self._instances, self._clock = instances, clock
         self._book = Rulebook(policy or Policy(), instances)
-        self._limiter = Limiter(ledger.redis_url if ledger else redis_url)
-        self._tiers = Tiers(ledger, self._limiter) if ledger else None
-        self._debits = Debits(ledger) if ledger else None
-        database = ledger.database if ledger else None
+        self._postgres = postgres = internals(ledger) if ledger else None
+        self._limiter = Limiter(postgres.redis_url if postgres else redis_url)
+        self._tiers = Tiers(postgres, self._limiter) if postgres else None
+        self._debits = PerLoop(partial(Debits, postgres), Debits.finish) if postgres else None
+        self._second_look = PerLoop(partial(SecondLook, postgres), SecondLook.close) if postgres else None
+        database = postgres.database if postgres else None
         self._records = PerProcess(lambda: Records(database, lambda: self._book.policy.retention.refusals))
 
     async def admit(
@@ -93,7 +99,8 @@ class Gate:
     ) -> Decision:
         """Decide one request, named by its `operation` or by its `method` and decoded `path`.
 
-        A refusal is a `Decision`, not an exception. Each call spends rate limits, a repeat too.
+        A refusal is a `Decision`, not an exception. Each call spends rate limits, a repeat too, but a
+        repeat whose debit was made is let in all the same.
 
         Args:
             ip: the peer's address. `forwarded_for` is believed if that is one of `trusted_proxies`.
@@ -124,10 +131,13 @@ class Gate:
             if not decision.exempt:
                 now = await self._test_time() if self._clock else None
                 terms = book.policy.operations.get(decision.operation or "", _NO_OPERATION)
-                cost = terms.cost if amount is None else amount
-                caller = await self._limit(book, decision, identity, skip, cost, now)
-                if caller.account and terms.resource:
-                    await self._debit(decision, caller, terms.resource, cost, key, hold and terms.hold)
+                order = Order(terms, terms.cost if amount is None else amount, key, may_hold=hold)
+                try:
+                    await self._limit(book, decision, identity, skip, order.amount, now)
+                except QuotaError:
+                    if not await self._was_debited(decision, order):
+                        raise
+                await self._debit(book, decision, order)
         except UnknownOperation:
             raise
         except QuotaError as refusal:
@@ -141,14 +151,25 @@ class Gate:
                 logger.exception("The gate's observer failed")
         return decision
 
-    async def settle(self, decision: Decision, *, used: int | None = None, failed: bool = False) -> None:
+    async def settle(
+        self, decision: Decision, *, used: int | None = None, failed: bool = False, status: int | None = None
+    ) -> None:
         """End an allowed request. A hold commits `used`, by default all of it.
 
         If the request `failed`, its charge is given back, and so is a hold for which no `used` is known.
         A ledger that is down is tried again in the background, and raises nothing.
+
+        Args:
+            status: the answer's, if it had one. A 5xx has `failed`, and the policy's `free_statuses` apply.
         """
-        if self._debits and decision.reservation:
-            await self._debits.settle(decision.reservation, used, failed)
+        visit = self._visit(decision)
+        if used is not None:
+            visit.quota.used = used
+        if failed:
+            visit.fail()
+        elif status is not None:
+            visit.answer(status)
+        await visit.end()
 
     async def clear(self, rule: str, value: str) -> None:
         """Clear a rule's counter, cooldown and ban for an address, account, `account/member` or subject.
@@ -178,13 +199,18 @@ class Gate:
 
     async def close(self) -> None:
         """Finish settlements, write out the refusal log and let go of Redis. The ledger stays open."""
-        if self._debits:
-            await self._debits.finish()
+        if self._debits and self._second_look:
+            await self._debits.close()
+            await self._second_look.close()
         await self._records.get().close()
         await self._limiter.close()
 
+    def _visit(self, decision: Decision) -> Visit:
+        """For the middleware."""
+        return Visit(decision, self._debits.get() if self._debits and decision.reservation else None)
+
     async def _rulebook(self) -> Rulebook:
-        if self._ledger and (policy := await self._ledger.policy()).version != self._book.policy.version:
+        if self._postgres and (policy := await self._postgres.policy()).version != self._book.policy.version:
             self._book = Rulebook(policy, self._instances)
         return self._book
 
@@ -200,8 +226,8 @@ class Gate:
         skip: bool | frozenset[str],
         cost: int,
         now: int | None,
-    ) -> Identity:
-        """Who the caller is, if the rate limits let it pass. Otherwise raises the refusal."""
+    ) -> None:
+        """Finds out who the caller is, and raises the refusal if the rate limits do not let it pass."""
         operation, values = decision.operation, {"global": "", "ip": decision.address or UNKNOWN}
         if isinstance(identity, Identity):
             skip = either_skip(skip, identity.skip_rate_limits)
@@ -226,25 +252,27 @@ class Gate:
             decision.plan = ANONYMOUS if caller.account is None else book.policy.default_plan
             verdicts, now = await self._limiter.check(rules_for(decision.plan), values, cost, now)
         _judge(decision, verdicts, now)
-        return caller
 
-    async def _debit(
-        self, decision: Decision, caller: Identity, resource: str, amount: int, key: str | None, hold: bool
-    ) -> None:
-        if not (self._debits and self._tiers and caller.account):
+    async def _was_debited(self, decision: Decision, order: Order) -> bool:
+        """Whether a request that was refused repeats one that was let in and paid for."""
+        account = decision.identity and decision.identity.account
+        if not (self._second_look and account and order.operation.resource and order.key):
+            return False
+        return await self._second_look.get().was_debited(account, checked_id("key", order.key))
+
+    async def _debit(self, book: Rulebook, decision: Decision, order: Order) -> None:
+        caller = decision.identity
+        if not (self._debits and self._tiers and caller and caller.account and order.operation.resource):
             return
-        debit = await self._debits.debit(caller.account, caller, resource, amount, key=key, hold=hold)
+        debit = await self._debits.get().debit(caller, order)
         if debit.plan != decision.plan:
-            decision.plan = debit.plan
             await self._tiers.forget(caller.account)
-        if debit.limit is not None and debit.remaining is not None:
-            resets_at = int(debit.resets_at.timestamp()) if debit.resets_at else None
-            decision._gauge = Gauge(debit.limit, debit.remaining, resets_at)
+        decision.plan, decision._gauge = debit.plan, Gauge.of_debit(debit)
         if isinstance(debit.outcome, QuotaError):
-            refusal = debit.outcome
-            wait = refusal.retry_after and explain.sure_wait(decision._verdicts, at_least=refusal.retry_after)
-            raise type(refusal)(refusal.detail, blocked_by=refusal.blocked_by, retry_after=wait)
+            decision._shortfall = Shortfall.of(debit, decision._now)
+            raise explain.with_the_rules_wait(debit.outcome, decision._verdicts)
         decision.reservation = debit.outcome
+        decision._free_statuses = book.free_statuses[decision.operation]
 
 
 def _judge(decision: Decision, verdicts: list[Verdict], now: int) -> None:

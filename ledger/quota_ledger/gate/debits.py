@@ -4,11 +4,11 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from quota_ledger.client import AsyncLedger
+from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.db.calls import Call
 from quota_ledger.db.database import in_background
 from quota_ledger.errors import QuotaError, ReservationClosed, Unavailable
@@ -16,6 +16,7 @@ from quota_ledger.gate.identity import Identity
 from quota_ledger.ledger import calls as budgets
 from quota_ledger.ledger.models import Reservation
 from quota_ledger.ledger.requests import ReserveRequest
+from quota_ledger.policy import Operation
 from quota_ledger.values import validated
 
 SETTLEMENT_PATIENCE_SECONDS = 1.0
@@ -31,44 +32,54 @@ def _new_key() -> str:
     return f"{int(time.time()):08x}{secrets.token_urlsafe(8)}"
 
 
+class Order(NamedTuple):
+    """What one request asks of its caller's budget."""
+
+    operation: Operation
+    amount: int
+    key: str | None
+    may_hold: bool
+
+    def call(self, caller: Identity, id: str) -> Call[Reservation]:
+        request = validated(
+            ReserveRequest,
+            resource=self.operation.resource,
+            amount=self.amount,
+            member=caller.member,
+            metadata=caller.metadata,
+        )
+        holds = self.may_hold and self.operation.hold
+        return budgets.debit("reserve" if holds else "charge", caller.account or "", id, request)
+
+
 class Debits:
-    def __init__(self, ledger: AsyncLedger) -> None:
-        self._ledger = ledger
+    """Belongs to one event loop."""
+
+    def __init__(self, postgres: AsyncPostgres) -> None:
+        self._postgres = postgres
         self._settling: set[asyncio.Task[Any]] = set()
         self._undoing: set[asyncio.Task[Any]] = set()
         self._overflowing = False
 
-    async def debit(
-        self, account: str, identity: Identity, resource: str, amount: int, *, key: str | None, hold: bool
-    ) -> budgets.Debit:
-        request = validated(
-            ReserveRequest,
-            resource=resource,
-            amount=amount,
-            member=identity.member,
-            metadata=identity.metadata,
-        )
-        id = _new_key() if key is None else key
-        call = budgets.debit("reserve" if hold else "charge", account, id, request)
+    async def debit(self, caller: Identity, order: Order) -> budgets.Debit:
+        id = _new_key() if order.key is None else order.key
+        call = order.call(caller, id)
         try:
-            return await self._ledger.run(budgets.with_figures(call))
+            return await self._postgres.run(budgets.with_figures(call))
         except (Unavailable, asyncio.CancelledError):
-            if key is None:  # the debit may land, and nobody else knows its key
-                self._start_undoing(account, id)
+            if order.key is None:  # the debit may land, and nobody else knows its key
+                self._start_undoing(call.account, id)
             raise
 
-    async def settle(self, reservation: Reservation, used: int | None, failed: bool) -> None:
-        """Waits only so long. The settlement goes on after that, and if the waiting task is cancelled."""
-        account, id = reservation.account, reservation.id
-        if reservation.state == "held" and (used is not None or not failed):
-            call = budgets.commit(account, id, used)
-        elif failed:
-            call = budgets.refund(account, id, key=id, reason="The request failed.")
-        else:
-            return
-        await asyncio.wait(
-            [in_background(self._settle(call), self._settling)], timeout=SETTLEMENT_PATIENCE_SECONDS
-        )
+    async def extend(self, hold: Reservation, seconds: int, used: int | None) -> Reservation:
+        return await self._postgres.run(budgets.extend(hold.account, hold.id, seconds, used=used))
+
+    async def commit(self, hold: Reservation, used: int | None) -> None:
+        await self._wait_a_little(self._settle(budgets.commit(hold.account, hold.id, used)))
+
+    async def give_back(self, debit: Reservation, reason: str) -> None:
+        refund = budgets.refund(debit.account, debit.id, key=debit.id, reason=reason)
+        await self._wait_a_little(self._settle(refund))
 
     async def finish(self) -> None:
         if unfinished := self._settling | self._undoing:
@@ -76,6 +87,10 @@ class Debits:
         for task in unfinished:
             task.cancel()
         await asyncio.gather(*unfinished, return_exceptions=True)
+
+    async def _wait_a_little(self, settlement: Coroutine[Any, Any, None]) -> None:
+        """The settlement goes on after that, and if the waiting task is cancelled."""
+        await asyncio.wait([in_background(settlement, self._settling)], timeout=SETTLEMENT_PATIENCE_SECONDS)
 
     def _start_undoing(self, account: str, id: str) -> None:
         # The debits that were under way when PostgreSQL went fail first, so they find room.
@@ -103,9 +118,9 @@ class Debits:
     async def _insist(self, call: Call[Reservation]) -> Reservation:
         for pause in RETRY_SECONDS:
             with suppress(Unavailable):
-                return await self._ledger.run(call)
+                return await self._postgres.run(call)
             await asyncio.sleep(pause)
-        return await self._ledger.run(call)
+        return await self._postgres.run(call)
 
 
 @contextmanager

@@ -7,7 +7,20 @@ from quota_ledger.errors import QuotaError
 from quota_ledger.gate.explain import whole_seconds
 from quota_ledger.gate.identity import Identity
 from quota_ledger.gate.rate_limits import NEVER, Verdict
+from quota_ledger.ledger.calls import Debit
 from quota_ledger.ledger.models import Reservation
+
+LIMIT_HEADERS = (
+    "RateLimit",
+    "RateLimit-Policy",
+    "Retry-After",
+    "X-RateLimit-Blocked-By",
+    "X-RateLimit-Limit",
+    "X-RateLimit-Plan",
+    "X-RateLimit-Remaining",
+    "X-RateLimit-Reset",
+)
+"""For CORS's `expose_headers`, without which a page cannot read them."""
 
 
 class Gauge(NamedTuple):
@@ -22,6 +35,35 @@ class Gauge(NamedTuple):
     def of(cls, verdict: Verdict, now: int) -> "Gauge":
         resets_at = now + verdict.wait if verdict.outcome and verdict.wait < NEVER else verdict.resets_at
         return cls(verdict.rule.capacity, verdict.remaining, whole_seconds(resets_at))
+
+    @classmethod
+    def of_debit(cls, debit: Debit) -> "Gauge | None":
+        if debit.limit is None or debit.remaining is None:
+            return None
+        return cls(
+            debit.limit, debit.remaining, int(debit.resets_at.timestamp()) if debit.resets_at else None
+        )
+
+    def with_more(self, units: int) -> "Gauge":
+        remaining = self.remaining + units
+        return Gauge(max(self.limit, remaining), remaining, self.resets_at)
+
+
+class Shortfall(NamedTuple):
+    """The part of a budget that has no room, for the `RateLimit` headers."""
+
+    name: str
+    limit: int
+    remaining: int
+    seconds_left: int | None
+
+    @classmethod
+    def of(cls, debit: Debit, now: int) -> "Shortfall | None":
+        refusal, gauge = debit.outcome, Gauge.of_debit(debit)
+        if not (isinstance(refusal, QuotaError) and refusal.blocked_by and gauge):
+            return None
+        until_reset = gauge.resets_at and max(0, gauge.resets_at - now // 1000)
+        return cls(refusal.blocked_by, gauge.limit, gauge.remaining, refusal.retry_after or until_reset)
 
 
 @dataclass(slots=True)
@@ -44,6 +86,8 @@ class Decision:
     _verdicts: list[Verdict] = field(default_factory=list, repr=False)
     _gauge: Gauge | None = field(default=None, repr=False)
     _now: int = field(default=0, repr=False)
+    _shortfall: Shortfall | None = field(default=None, repr=False)
+    _free_statuses: frozenset[int] = field(default=frozenset(), repr=False)
 
     @property
     def allowed(self) -> bool:
@@ -61,6 +105,9 @@ class Decision:
     @property
     def headers(self) -> dict[str, str]:
         """To be sent with the answer, whether or not the request was allowed."""
+        return self._headers(self._gauge)
+
+    def _headers(self, gauge: Gauge | None) -> dict[str, str]:
         headers = {}
         longest = None
         policies, states = [], []
@@ -70,15 +117,16 @@ class Decision:
                 continue
             if longest is None or rule.window > longest.rule.window:
                 longest = verdict
-            left = verdict.remaining
             seconds = whole_seconds(
                 verdict.wait if 0 < verdict.wait < NEVER else verdict.resets_at - self._now
             )
-            policies.append(f'"{rule.name}";q={rule.limit};w={rule.window // 1000}')
-            # Drafts up to -11 call the two figures r and t, and -12 calls them a and w.
-            states.append(f'"{rule.name}";r={left};t={seconds};a={left};w={seconds}')
+            policies.append(_policy(rule.name, rule.limit, rule.window // 1000))
+            states.append(_state(rule.name, verdict.remaining, seconds))
+        if budget := self._shortfall:
+            policies.append(_policy(budget.name, budget.limit, window_seconds=None))
+            states.append(_state(budget.name, budget.remaining, budget.seconds_left))
 
-        gauge = self._gauge or (Gauge.of(longest, self._now) if longest else None)
+        gauge = gauge or (Gauge.of(longest, self._now) if longest else None)
         if gauge:
             headers["X-RateLimit-Limit"] = str(gauge.limit)
             headers["X-RateLimit-Remaining"] = str(gauge.remaining)
@@ -94,3 +142,14 @@ class Decision:
             if self.refusal.blocked_by:
                 headers["X-RateLimit-Blocked-By"] = self.refusal.blocked_by
         return headers
+
+
+def _policy(name: str, limit: int, window_seconds: int | None) -> str:
+    return f'"{name}";q={limit}' if window_seconds is None else f'"{name}";q={limit};w={window_seconds}'
+
+
+def _state(name: str, left: int, seconds: int | None) -> str:
+    # Drafts up to -11 call the two figures r and t, and -12 calls them a and w.
+    if seconds is None:
+        return f'"{name}";r={left};a={left}'
+    return f'"{name}";r={left};t={seconds};a={left};w={seconds}'

@@ -53,3 +53,9 @@ def refusal(verdict: Verdict, retry_after: int | None) -> QuotaError:
         f"Retry in {retry_after} s." if retry_after else "This request costs more than that; ask for less."
     )
     return error_type(verdict)(f"{cause}. {remedy}", blocked_by=rule.name, retry_after=retry_after)
+
+
+def with_the_rules_wait(shortfall: QuotaError, verdicts: Sequence[Verdict]) -> QuotaError:
+    """The budget's refusal, with a wait that is also enough for the rules that the request has filled."""
+    wait = shortfall.retry_after and sure_wait(verdicts, at_least=shortfall.retry_after)
+    return QuotaError.from_problem(shortfall.problem() | {"retry_after": wait})

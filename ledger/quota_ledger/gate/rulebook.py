@@ -4,9 +4,18 @@ from dataclasses import replace
 from functools import lru_cache
 
 from quota_ledger.gate.rate_limits import Rule, RuleSet
-from quota_ledger.policy import Policy
+from quota_ledger.policy import Operation, Policy
 from quota_ledger.policy.addresses import ClientAddresses
 from quota_ledger.policy.routes import Router
+
+
+def _free_statuses(policy: Policy, operation: Operation) -> frozenset[int]:
+    listed = policy.gate.free_statuses if operation.free_statuses is None else operation.free_statuses
+    return frozenset(
+        status
+        for status in range(200, 600)
+        if listed and (status in listed or f"{status // 100}xx" in listed)
+    )
 
 
 class Rulebook:
@@ -18,6 +27,9 @@ class Rulebook:
         self.addresses = ClientAddresses(policy.gate.trusted_proxies)
         self.rules = {
             name: Rule.of(name, terms, policy.timezone) for name, terms in policy.rate_limits.items()
+        }
+        self.free_statuses: dict[str | None, frozenset[int]] = {
+            name: _free_statuses(policy, operation) for name, operation in policy.operations.items()
         }
         self._instances = instances
         self.barrier = lru_cache(maxsize=1024)(self._barrier)

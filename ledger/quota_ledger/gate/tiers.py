@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from quota_ledger.client import AsyncLedger
+from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.db import plan_cache
 from quota_ledger.errors import Unavailable
 from quota_ledger.gate.rate_limits import Limiter, RuleSet, Verdict
@@ -23,8 +23,8 @@ _NO_PLAN, _NO_GUESS = "", "?"  # neither can be a plan's name
 class Tiers:
     """Guesses the plan last seen, and has Redis check the guess in the script that spends the counters."""
 
-    def __init__(self, ledger: AsyncLedger, limiter: Limiter) -> None:
-        self._ledger, self._limiter = ledger, limiter
+    def __init__(self, postgres: AsyncPostgres, limiter: Limiter) -> None:
+        self._postgres, self._limiter = postgres, limiter
         self._last_seen: OrderedDict[str, str] = OrderedDict()
         self._outages_seen = 0
         self._cache_suspect_until = self._ledger_down_until = 0.0
@@ -61,9 +61,8 @@ class Tiers:
 
     async def forget(self, account: str) -> None:
         """For a debit that shows the cached plan to be wrong, as when a writer could not reach Redis."""
-        if self._limiter.shared:
-            with suppress(RedisDown):
-                await self._limiter.shared.forget_plan(account)
+        if self._limiter.shared and not self._limiter.shared.connection.is_down:
+            await self._postgres.forget_plan(account)
 
     def _guess(self, shared: SharedLimiter, policy: Policy, account: str) -> str:
         if shared.connection.outages != self._outages_seen and not shared.connection.is_down:
@@ -89,7 +88,7 @@ class Tiers:
         """The plan, and how long it may be cached. Rate limits go on while PostgreSQL is down."""
         if time.monotonic() >= self._ledger_down_until:
             try:
-                tier = await self._ledger.run(accounts.tier(account))
+                tier = await self._postgres.run(accounts.tier(account))
                 return tier.plan or _NO_PLAN, tier.cache_seconds
             except Unavailable:
                 self._ledger_down_until = time.monotonic() + LEDGER_RETRY_SECONDS

@@ -5,6 +5,7 @@ import pytest
 import redis
 
 from quota_ledger import Gate, Identity, InvalidRequest, UnknownOperation, parse_policy
+from quota_ledger.client import internals
 from quota_ledger.errors import NotFound
 from tests.support.gates import IP, PLANS, outcomes, rule
 
@@ -197,7 +198,7 @@ async def test_a_known_account_costs_one_redis_call_and_no_read_of_its_plan(
     gate = await make_gate(PLANS + rule("a", 99) + rule("b", 99, "1h", 'by = "account"'), clock=None)
     await gate.ledger.set_account("acme", plan="pro")
     await outcomes(gate, 1, identity=ACME)
-    monkeypatch.setattr(gate.ledger, "run", None)
+    monkeypatch.setattr(internals(gate.ledger), "run", None)
 
     with redis.Redis.from_url(redis_url) as client:
         before = client.info("commandstats")["cmdstat_evalsha"]["calls"]

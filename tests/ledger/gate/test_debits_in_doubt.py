@@ -7,6 +7,7 @@ import psycopg
 import pytest
 
 from quota_ledger import AsyncLedger, Gate, Identity
+from quota_ledger.client import internals
 from quota_ledger.gate import debits
 from tests.support.gates import IP, PLANS
 
@@ -56,7 +57,7 @@ async def test_a_debit_behind_a_503_is_given_back(gate, database_url, ledger, sq
 
 async def test_so_is_the_debit_of_a_cancelled_request(gate, sql):
     request = asyncio.create_task(gate.admit("lookup", ip=IP, identity=ACME))
-    gate.ledger.batcher.on_batch = lambda size: request.cancel()  # made, and not yet answered
+    internals(gate.ledger).batcher.on_batch = lambda size: request.cancel()  # made, and not yet answered
 
     with pytest.raises(asyncio.CancelledError):
         await request

@@ -6,6 +6,7 @@ from datetime import timedelta
 import redis
 
 from quota_ledger import Identity, Ledger, parse_policy
+from quota_ledger.client import internals
 from quota_ledger.db import plan_cache
 from tests.support.gates import IP, PLANS, outcomes, rule
 
@@ -47,7 +48,7 @@ async def test_a_plan_is_cached_for_five_minutes(make_gate, ledger, clock, redis
 
 async def test_a_slow_reader_cannot_put_the_old_plan_back(make_gate):
     slow, other = await make_gate(POLICY), await make_gate()
-    has_read, may_go_on, run = asyncio.Event(), asyncio.Event(), slow.ledger.run
+    has_read, may_go_on, run = asyncio.Event(), asyncio.Event(), internals(slow.ledger).run
 
     async def run_slowly(work):
         result = await run(work)
@@ -56,7 +57,7 @@ async def test_a_slow_reader_cannot_put_the_old_plan_back(make_gate):
             await may_go_on.wait()
         return result
 
-    slow.ledger.run = run_slowly
+    internals(slow.ledger).run = run_slowly
     reading = asyncio.create_task(plan_seen(slow))
     await has_read.wait()
     await other.ledger.set_account("acme", plan="pro")
@@ -69,7 +70,7 @@ async def test_a_plan_read_during_the_writers_transaction_is_not_cached(make_gat
     gate = await make_gate(POLICY)
     await gate.ledger.set_account("acme", plan="free")
 
-    async with gate.ledger.database.transaction() as connection:
+    async with internals(gate.ledger).database.transaction() as connection:
         await gate.ledger.set_account("acme", plan="pro", connection=connection)
         assert await plan_seen(gate) == "free"
 

@@ -5,6 +5,7 @@ import pytest
 import redis
 
 from quota_ledger import Gate, Identity, Unavailable, parse_policy
+from quota_ledger.client import internals
 from tests.support.gates import IP, PLANS, gate_maker, outcomes, recovery, rule
 from tests.support.ledgers import prepare
 from tests.support.redis_servers import port_of, redis_cluster, redis_like
@@ -83,7 +84,7 @@ async def test_a_call_whose_reply_was_lost_is_not_sent_again(make_gate, own_redi
 
 async def test_a_blocked_event_loop_is_not_an_outage(make_gate):
     gate = await make_gate(PLANS + rule("r", 10), clock=None)
-    await gate.ledger.policy()
+    await internals(gate.ledger).policy()
     deciding = asyncio.create_task(gate.admit("ping", ip=IP))
     for _ in range(3):
         await asyncio.sleep(0)

@@ -7,6 +7,7 @@ from uuid import UUID
 import pytest
 
 from quota_ledger import Identity, Unavailable
+from quota_ledger.client import internals
 from quota_ledger.db.database import execute
 from quota_ledger.gate.records import refusal_log as log
 from quota_ledger.gate.records import refusals as queries
@@ -25,13 +26,14 @@ async def refuse(gate, path="/ping", ip=IP, **request):
 
 async def logged(gate, **wanted):
     await gate.close()
-    return await gate.ledger.run(queries.list_refusals(RefusalFilter(**{"limit": 1000, **wanted})))
+    return await internals(gate.ledger).run(queries.list_refusals(RefusalFilter(**{"limit": 1000, **wanted})))
 
 
 async def total(gate, clock):
     day = timedelta(days=1)
     return sum(
-        each.refusals for each in await gate.ledger.run(queries.totals(clock.now - day, clock.now + day, day))
+        each.refusals
+        for each in await internals(gate.ledger).run(queries.totals(clock.now - day, clock.now + day, day))
     )
 
 
@@ -105,7 +107,9 @@ async def test_a_flood_makes_a_bounded_number_of_rows_and_loses_no_count(make_ga
         {"count": log.DETAILED_ROWS + log.CALLER_ROWS + 1, "sum": 6000}
     ]
     assert await total(gate, clock) == 6000
-    assert (await gate.ledger.run(noisiest(RefusalFilter(), top=1))).noisiest["address"] == [(IP, 3000)]
+    assert (await internals(gate.ledger).run(noisiest(RefusalFilter(), top=1))).noisiest["address"] == [
+        (IP, 3000)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +127,9 @@ async def test_totals_are_exact_in_any_steps(make_gate, clock, start, end, step,
         clock.advance(minutes=20)
     await gate.close()
 
-    found = await gate.ledger.run(queries.totals(noon + start * minute, noon + end * minute, step * minute))
+    found = await internals(gate.ledger).run(
+        queries.totals(noon + start * minute, noon + end * minute, step * minute)
+    )
 
     assert {(each.at - noon) / minute: each.refusals for each in found} == expected
 
@@ -131,7 +137,7 @@ async def test_totals_are_exact_in_any_steps(make_gate, clock, start, end, step,
 async def test_a_write_that_is_repeated_or_late_counts_once(make_gate, clock):
     gate = await make_gate(NONE_PASS)
     for count in (2, 2, 5, 3):
-        await gate.ledger.run(save_one_row(clock, count))
+        await internals(gate.ledger).run(save_one_row(clock, count))
 
     assert ((await logged(gate)).items[0].count, await total(gate, clock)) == (5, 5)
 
@@ -140,11 +146,11 @@ async def test_a_write_that_is_repeated_or_late_counts_once(make_gate, clock):
 async def test_a_write_that_is_repeated_while_it_still_runs_counts_once(make_gate, clock, sql, stored):
     gate = await make_gate(NONE_PASS)
     for count in stored:
-        await gate.ledger.run(save_one_row(clock, count))
+        await internals(gate.ledger).run(save_one_row(clock, count))
 
-    async with gate.ledger.database.transaction() as slow:
+    async with internals(gate.ledger).database.transaction() as slow:
         await slow.run_sync(execute, save_one_row(clock, 2))
-        repeat = asyncio.create_task(gate.ledger.run(save_one_row(clock, 5)))
+        repeat = asyncio.create_task(internals(gate.ledger).run(save_one_row(clock, 5)))
         await asyncio.to_thread(wait_until, lambda: sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
     await repeat
 
@@ -154,7 +160,7 @@ async def test_a_write_that_is_repeated_while_it_still_runs_counts_once(make_gat
 async def test_refusals_wait_for_postgresql_to_come_back(own_postgres):
     async with gate_maker(prepare(own_postgres.url, NONE_PASS), None) as make:
         gate = await make(clock=None)
-        await gate.ledger.policy()
+        await internals(gate.ledger).policy()
         own_postgres.stop()
         await refuse(gate)
         await gate.close()
@@ -202,7 +208,7 @@ async def test_the_writer_prunes_what_is_too_old_or_too_many(make_gate, clock, m
 
     assert [row.path for row in (await logged(gate)).items] == ["/lookup/4", "/lookup/3", "/lookup/2"]
     assert sql("SELECT count(*) FROM quota.refusal_totals WHERE minutes = 5") == [{"count": 3}]
-    assert await gate.ledger.run(queries.prune(timedelta(days=9), max_rows=2)) == 1
+    assert await internals(gate.ledger).run(queries.prune(timedelta(days=9), max_rows=2)) == 1
 
 
 async def test_when_two_writes_overlap_and_the_later_fails_the_newest_count_is_written_again(
@@ -214,7 +220,7 @@ async def test_when_two_writes_overlap_and_the_later_fails_the_newest_count_is_w
         async def run(self, query):
             if has_written.is_set() and not may_answer.is_set():
                 raise Unavailable("PostgreSQL is away.")
-            await async_ledger.database.run(query)
+            await internals(async_ledger).database.run(query)
             has_written.set()
             await may_answer.wait()
 

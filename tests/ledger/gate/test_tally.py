@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from quota_ledger.client import internals
 from quota_ledger.errors import Unavailable
 from quota_ledger.gate.records import tally
 from quota_ledger.gate.records import traffic as queries
@@ -32,7 +33,7 @@ class Watched:
 
 @pytest.fixture
 def database(async_ledger, clock):
-    return Watched(async_ledger.database)
+    return Watched(internals(async_ledger).database)
 
 
 @pytest.fixture

@@ -103,7 +103,3 @@ class SharedLimiter:
         if end > start:
             key = plan_cache.key(plan.account)
             await self.connection.run(_STORE_PLAN, [key], lease, plan.plan, plan.policy_version, start, end)
-
-    async def forget_plan(self, account: str) -> None:
-        key = plan_cache.key(account)
-        await self.connection.send([key], ("DEL", key))

@@ -10,51 +10,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from quota_ledger.errors import BodyTooLarge, QuotaError
 from quota_ledger.gate import Decision, Gate
+from quota_ledger.gate.asgi.lifespan import run_lifespan
+from quota_ledger.gate.asgi.response import Relay
+from quota_ledger.gate.charging import RequestQuota, Visit
 from quota_ledger.gate.identify import Identify, chain, route_path
-from quota_ledger.values import checked_amount
 
 MAX_IDENTIFY_BODY_BYTES = 64 * 1024
 
-LIMIT_HEADERS = (
-    "RateLimit",
-    "RateLimit-Policy",
-    "Retry-After",
-    "X-RateLimit-Blocked-By",
-    "X-RateLimit-Limit",
-    "X-RateLimit-Plan",
-    "X-RateLimit-Remaining",
-    "X-RateLimit-Reset",
-)
-"""For CORS's `expose_headers`, without which a page cannot read them."""
-
 OnRefusal = Callable[[Request, QuotaError], Response | Awaitable[Response]]
 
-_ASGI_NAMES = {name: name.lower().encode() for name in LIMIT_HEADERS}
-_STARTS = {"http.response.start", "websocket.http.response.start", "websocket.accept"}
 _POLICY_VIOLATION = 1008
-
-
-class RequestQuota:
-    """What a handler finds in `request.state.quota`."""
-
-    __slots__ = ("_settled", "_used", "decision")
-
-    def __init__(self, decision: Decision) -> None:
-        self.decision = decision
-        self._used: int | None = None
-        self._settled = False
-
-    @property
-    def used(self) -> int:
-        """The real cost of a request whose operation has `hold = true`. Set it before the response ends."""
-        return self._used or 0
-
-    @used.setter
-    def used(self, amount: int) -> None:
-        checked_amount("used", amount)
-        if self._settled:
-            raise RuntimeError("request.state.quota.used was set after the response had ended")
-        self._used = amount
 
 
 def problem_response(request: Request, refusal: QuotaError) -> Response:
@@ -96,7 +61,7 @@ class QuotaMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            return await self._app(scope, self._closing_the_gate(receive), send)
+            return await run_lifespan(self._app, scope, receive, send, on_shutdown=self._gate.close)
 
         state = scope.setdefault("state", {})
         body = _ReplayedBody(receive)
@@ -122,38 +87,22 @@ class QuotaMiddleware:
             return None
         if decision.refusal:
             return await self._refuse(request, decision.refusal, decision.headers, scope, receive, send)
-        quota = state["quota"] = RequestQuota(decision)
-        return await self._serve(quota, scope, body.replay if body.messages else receive, send)
+        visit = self._gate._visit(decision)
+        state["quota"] = visit.quota
+        return await self._serve(visit, scope, body.replay if body.messages else receive, send)
 
-    async def _serve(self, quota: RequestQuota, scope: Scope, receive: Receive, send: Send) -> None:
-        decision = quota.decision
-        status = 0
-
-        async def settle(failed: bool) -> None:
-            if decision.reservation and not quota._settled:
-                quota._settled = True
-                await self._gate.settle(decision, used=quota._used, failed=failed)
-
-        async def send_on(message: Message) -> None:
-            nonlocal status
-            if message["type"] in _STARTS:
-                status = message.get("status", 101)
-                added = [(_ASGI_NAMES[name], value.encode()) for name, value in decision.headers.items()]
-                message = {**message, "headers": [*message.get("headers", ()), *added]}
-            elif message["type"] == "http.response.body" and not message.get("more_body"):
-                # Before the client hears the end, so that its next request finds the slot and units free.
-                await settle(failed=status >= 500)
-            await send(message)
-
+    async def _serve(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> None:
+        relay = Relay(visit, scope, send)
+        visit.keep_alive()
         try:
-            await self._app(scope, receive, send_on)
+            await self._app(scope, receive, relay.send)
         except ClientDisconnect:
             raise  # hanging up does not make the work free
         except Exception:
-            status = status or 500
+            visit.fail()
             raise
         finally:
-            await settle(failed=status >= 500)
+            await relay.end()
 
     async def _refuse(
         self,
@@ -175,15 +124,6 @@ class QuotaMiddleware:
         for name, value in headers.items():
             response.headers.setdefault(name, value)
         return await response(scope, receive, send)
-
-    def _closing_the_gate(self, receive: Receive) -> Receive:
-        async def receive_event() -> Message:
-            message = await receive()
-            if message["type"] == "lifespan.shutdown":
-                await self._gate.close()  # while the application's ledger is still open
-            return message
-
-        return receive_event
 
 
 class _ReplayedBody:
