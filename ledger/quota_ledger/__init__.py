@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     )
     from quota_ledger.ledger.retention import PruneReport
     from quota_ledger.ledger.statement_models import AccountLine, Line, Statement
+    from quota_ledger.ledger.walk import SkippedAccount
     from quota_ledger.middleware import QuotaMiddleware
     from quota_ledger.policy import Policy, PolicyError, load_policy, parse_policy
 else:
@@ -78,6 +79,7 @@ else:
                 "PeriodUsage",
                 "Reservation",
             ],
+            ".ledger.walk": ["SkippedAccount"],
             ".ledger.retention": ["PruneReport"],
             ".ledger.statement_models": ["AccountLine", "Line", "Statement"],
             ".middleware": ["QuotaMiddleware"],
@@ -128,6 +130,7 @@ __all__ = [
     "RefundExceedsCharge",
     "Reservation",
     "ReservationClosed",
+    "SkippedAccount",
     "Statement",
     "Unauthorized",
     "Unavailable",

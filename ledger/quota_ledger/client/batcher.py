@@ -1,14 +1,15 @@
 """Joins concurrent calls into one statement, and so one flush to disk, without ever waiting for more."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeVar
 
 from quota_ledger.db.calls import LOCK_WAIT_MS, Call, attempt, attempt_batch
 from quota_ledger.db.database import Database, in_background
 from quota_ledger.db.failures import no_answer
 from quota_ledger.errors import Unavailable
+from quota_ledger.ledger.recovery import catch_up
 
 T = TypeVar("T")
 
@@ -18,113 +19,184 @@ MAX_QUEUED = 20_000
 MAX_QUEUED_PER_ACCOUNT = 10_000
 PAUSE_SECONDS = 0.025  # for a busy account, when no connection can be spared to wait on its lock
 
+# A statement is slow once it has taken this long, and as long again as two round trips.
+SLOW_SECONDS = 0.1
+SLOW_SECONDS_PER_CALL = 0.002  # about ten times the usual
+LONGEST_ROUND_TRIP_SECONDS = 0.25
+MAX_SLOW_ACCOUNTS = 1000
+
 
 class _Waiter(NamedTuple):
     call: Call[Any]
     answer: asyncio.Future[Any]
 
 
+Group = list[_Waiter]
+"""Calls of one account, in order."""
+
+
 class Batcher:
     """One shared batch is in flight at a time, and it only tries each account's lock.
 
-    A busy account steps aside to wait by itself, on at most a third of the pool, and then rejoins.
+    An account that would hold up the others steps aside, is served alone, and then rejoins:
+
+    - one that is locked waits for its lock, on at most a third of the pool;
+    - a batch that is slow is overtaken, on at most a fifth, and its accounts are then sent alone, on
+      at most another third, until each proves quick.
+
     Each account's calls stay in order. One whose caller has gone is dropped unless already sent.
     """
 
     def __init__(self, database: Database) -> None:
         self.on_batch: Callable[[int], None] = lambda size: None
         self._database = database
-        self._queues: dict[str, list[_Waiter]] = {}
-        self._aside: dict[str, list[_Waiter]] = {}
+        self._queues: dict[str, Group] = {}
+        self._aside: dict[str, Group] = {}
         self._unanswered = 0
-        self._spare_connections = database.pool.size // 3
+        self._spare_for_locks = database.pool.size // 3
+        self._spare_for_overtaking = (database.pool.size + 3) // 5
+        self._slow_lanes = asyncio.Semaphore(max(database.pool.size // 3, 1))
+        self._slow_accounts: dict[str, None] = {}  # oldest first
+        self._recent_seconds: deque[float] = deque(maxlen=16)
         self._sharded = False
         self._draining: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def run(self, call: Call[T]) -> T:
-        loop = asyncio.get_running_loop()
-        if call.reads:
-            return call.parse(await self._read(call, loop.time() + self._database.pool.timeout))
-
-        queue = (self._aside if call.account in self._aside else self._queues).setdefault(call.account, [])
-        if self._unanswered >= MAX_QUEUED or len(queue) >= MAX_QUEUED_PER_ACCOUNT:
-            raise Unavailable("Too many calls are waiting for PostgreSQL. Retry later with the same key.")
-        answer = loop.create_future()
-        queue.append(_Waiter(call, answer))
-        self._wake()
-        deadline = loop.call_later(self._database.pool.timeout, _time_out, answer)
-        self._unanswered += 1
-        try:
-            return call.parse(await answer)
-        finally:
-            self._unanswered -= 1
-            deadline.cancel()
+        deadline = asyncio.get_running_loop().time() + self._database.pool.timeout
+        if not call.reads:
+            return call.parse(await self._enqueue(call, deadline))
+        # A read flushes nothing, so it is not batched. It needs the lock only if its account is behind.
+        while (answers := await self._database.run(attempt([call], wait_ms=0))) is None:
+            await self._enqueue(catch_up(call.account), deadline)
+        return call.parse(answers[0])
 
     async def finish(self) -> None:
         """Returns once no call is queued or in flight."""
         while self._tasks:
             await asyncio.wait(self._tasks)
 
-    async def _read(self, call: Call[Any], deadline: float) -> Any:
-        """Reads are not batched: they flush nothing, and should not wait behind a locked account."""
-        answers = await self._database.run(attempt([call], wait_ms=0))
-        while answers is None:
-            if asyncio.get_running_loop().time() > deadline:
-                raise no_answer()
-            with self._lock_wait() as wait_ms:
-                await asyncio.sleep(0 if wait_ms else PAUSE_SECONDS)
-                answers = await self._database.run(attempt([call], wait_ms))
-        return answers[0]
+    async def _enqueue(self, call: Call[Any], deadline: float) -> Any:
+        queue = (self._aside if call.account in self._aside else self._queues).setdefault(call.account, [])
+        if self._unanswered >= MAX_QUEUED or len(queue) >= MAX_QUEUED_PER_ACCOUNT:
+            raise Unavailable("Too many calls are waiting for PostgreSQL. Retry later with the same key.")
+        loop = asyncio.get_running_loop()
+        answer = loop.create_future()
+        queue.append(_Waiter(call, answer))
+        self._wake()
+        timer = loop.call_at(deadline, _time_out, answer)
+        self._unanswered += 1
+        try:
+            return await answer
+        finally:
+            self._unanswered -= 1
+            timer.cancel()
 
     def _wake(self) -> None:
         if self._queues and (self._draining is None or self._draining.done()):
             self._draining = in_background(self._drain(), self._tasks)
 
     async def _drain(self) -> None:
+        loop = asyncio.get_running_loop()
         while self._queues:
-            groups: list[list[_Waiter]] = []
-            # Half at a time: PostgreSQL works on one half while this process answers the other.
-            room = min(max(self._unanswered // 2, MIN_SPLIT), MAX_BATCH)
-            while self._queues and room:
-                account = next(iter(self._queues))
-                queue = self._queues.pop(account)
-                if group := _take(queue, room):
-                    groups.append(group)
-                    room -= len(group)
-                if queue:
-                    self._queues[account] = queue  # the rest waits behind the other accounts
-            if groups:
-                for group in await self._send(groups, wait_ms=0):
-                    account = group[0].call.account
-                    self._aside[account] = group + self._queues.pop(account, [])
-                    in_background(self._wait_alone(account), self._tasks)
+            if not (groups := self._next_batch()):
+                continue
+            timer = loop.call_later(self._patience(groups), self._overtake, groups)
+            busy = await self._send(groups, wait_ms=0)
+            timer.cancel()
+            overtaken = self._draining is not asyncio.current_task()
+            if overtaken:
+                self._spare_for_overtaking += 1
+                for group in groups:
+                    self._rejoin(_account_of(group))
+            for group in busy:
+                self._step_aside(_account_of(group), self._wait_for_the_lock, group)
+            if overtaken:
+                return
 
-    async def _wait_alone(self, account: str) -> None:
-        queue = self._aside[account]
-        try:
-            with self._lock_wait() as wait_ms:
-                if not wait_ms:
-                    await asyncio.sleep(PAUSE_SECONDS)
-                elif (group := _take(queue, MAX_BATCH)) and (busy := await self._send([group], wait_ms)):
-                    queue[:0] = busy[0]
-        finally:
-            self._queues[account] = self._aside.pop(account)
+    def _next_batch(self) -> list[Group]:
+        groups: list[Group] = []
+        # Half at a time: PostgreSQL works on one half while this process answers the other.
+        room = min(max(self._unanswered // 2, MIN_SPLIT), MAX_BATCH)
+        while self._queues and room:
+            account, queue = next(iter(self._queues.items()))
+            if account in self._slow_accounts:
+                self._step_aside(account, self._send_slowly, [])
+                continue
+            # A burst is worth a flush of its own, and then nobody else waits for its work.
+            is_burst = len(queue) >= MIN_SPLIT
+            if is_burst and groups:
+                break
+            del self._queues[account]
+            if group := _take(queue, room):
+                groups.append(group)
+                room = 0 if is_burst else room - len(group)
+            if queue:
+                self._queues[account] = queue  # the rest waits behind the other accounts
+        return groups
+
+    def _patience(self, groups: list[Group]) -> float:
+        round_trip = min([*self._recent_seconds, LONGEST_ROUND_TRIP_SECONDS])
+        return SLOW_SECONDS + SLOW_SECONDS_PER_CALL * sum(map(len, groups)) + 2 * round_trip
+
+    def _overtake(self, groups: list[Group]) -> None:
+        """Lets the next batch go without waiting for this one."""
+        accounts = [_account_of(group) for group in groups]
+        self._slow_accounts.update(dict.fromkeys(accounts))
+        while len(self._slow_accounts) > MAX_SLOW_ACCOUNTS:
+            del self._slow_accounts[next(iter(self._slow_accounts))]
+        if self._spare_for_overtaking:
+            self._spare_for_overtaking -= 1
+            for account in accounts:
+                self._aside[account] = self._queues.pop(account, [])
+            self._draining = None
             self._wake()
 
-    @contextmanager
-    def _lock_wait(self) -> Iterator[int]:
-        """How many milliseconds a call may wait for a lock: none, if too many are doing so."""
-        self._spare_connections -= (spared := self._spare_connections > 0)
-        try:
-            yield LOCK_WAIT_MS if spared else 0
-        finally:
-            self._spare_connections += spared
+    def _step_aside(self, account: str, serve: Callable[[str], Awaitable[None]], first: Group) -> None:
+        async def serve_and_rejoin() -> None:
+            try:
+                await serve(account)
+            finally:
+                self._rejoin(account)
 
-    async def _send(self, groups: list[list[_Waiter]], wait_ms: int) -> list[list[_Waiter]]:
+        self._aside[account] = first + self._queues.pop(account, [])
+        in_background(serve_and_rejoin(), self._tasks)
+
+    def _rejoin(self, account: str) -> None:
+        if queue := self._aside.pop(account):
+            self._queues[account] = queue
+            self._wake()
+
+    async def _wait_for_the_lock(self, account: str) -> None:
+        if not self._spare_for_locks:
+            return await asyncio.sleep(PAUSE_SECONDS)
+        self._spare_for_locks -= 1
+        try:
+            if group := _take(self._aside[account], MAX_BATCH):
+                for busy in await self._send([group], LOCK_WAIT_MS):
+                    self._aside[account][:0] = busy
+        finally:
+            self._spare_for_locks += 1
+
+    async def _send_slowly(self, account: str) -> None:
+        loop = asyncio.get_running_loop()
+        async with self._slow_lanes:
+            # Few at a time, so that each statement ends within the timeout.
+            if not (group := _take(self._aside[account], MIN_SPLIT)):
+                return
+            quick_until = loop.time() + self._patience([group])
+            busy = await self._send([group], wait_ms=0)
+        if loop.time() < quick_until:
+            self._slow_accounts.pop(account, None)
+        for group in busy:
+            self._aside[account][:0] = group
+
+    async def _send(self, groups: list[Group], wait_ms: int) -> list[Group]:
         """Answers the waiters, a group per account, and returns the groups whose account was busy."""
         if len(groups) > 1 and self._sharded:
             return await self._send_apart(groups)
+        loop = asyncio.get_running_loop()
+        started = loop.time()
         calls = [[waiter.call for waiter in group] for group in groups]
         try:
             if len(groups) == 1:
@@ -137,19 +209,18 @@ class Batcher:
         except Exception as error:
             return await self._recover(groups, wait_ms, error)
 
+        self._recent_seconds.append(loop.time() - started)
         self.on_batch(sum(map(len, groups)))
         outcomes = list(zip(groups, answers, strict=True))
         # A turn later, so that the next batch is on its way before the callers wake.
-        asyncio.get_running_loop().call_soon(_deliver, outcomes)
+        loop.call_soon(_deliver, outcomes)
         return [group for group, group_answers in outcomes if group_answers is None]
 
-    async def _send_apart(self, groups: list[list[_Waiter]]) -> list[list[_Waiter]]:
+    async def _send_apart(self, groups: list[Group]) -> list[Group]:
         results = await asyncio.gather(*(self._send([group], wait_ms=0) for group in groups))
         return [group for busy in results for group in busy]
 
-    async def _recover(
-        self, groups: list[list[_Waiter]], wait_ms: int, error: Exception
-    ) -> list[list[_Waiter]]:
+    async def _recover(self, groups: list[Group], wait_ms: int, error: Exception) -> list[Group]:
         """The statement failed whole. Unless the server is to blame, find the one call that is."""
         if isinstance(error, Unavailable) or sum(map(len, groups)) == 1:
             for group in groups:
@@ -165,13 +236,17 @@ class Batcher:
         return []
 
 
-def _take(queue: list[_Waiter], most: int) -> list[_Waiter]:
+def _account_of(group: Group) -> str:
+    return group[0].call.account
+
+
+def _take(queue: Group, most: int) -> Group:
     taken = [waiter for waiter in queue[:most] if not waiter.answer.done()]
     del queue[:most]
     return taken
 
 
-def _deliver(outcomes: list[tuple[list[_Waiter], list[Any] | None]]) -> None:
+def _deliver(outcomes: list[tuple[Group, list[Any] | None]]) -> None:
     for group, answers in outcomes:
         for waiter, answer in zip(group, answers or (), strict=False):
             if not waiter.answer.done():

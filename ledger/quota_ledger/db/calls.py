@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 
 from quota_ledger.db.failures import no_answer
 from quota_ledger.db.signing import acting_api_key
-from quota_ledger.errors import QuotaError
+from quota_ledger.errors import QuotaError, Unavailable
 
 T = TypeVar("T")
 Row = Mapping[str, Any]
@@ -23,6 +23,10 @@ CallersConnection = Connection | Session | AsyncConnection | AsyncSession | None
 LOCK_WAIT_MS = 200  # one attempt; far below deadlock_timeout, and repeated until the call's deadline
 
 _text = lru_cache(maxsize=512)(text)
+
+
+class AccountBusy(Unavailable):
+    """PostgreSQL answers, but the account has stayed locked or behind."""
 
 
 @dataclass(slots=True)
@@ -91,5 +95,5 @@ def run_until_free(run: Callable[[Query[Any]], Any], call: Call[T], timeout: flo
     deadline = time.monotonic() + timeout
     while (answers := run(attempt([call], LOCK_WAIT_MS))) is None:
         if time.monotonic() > deadline:
-            raise no_answer()
+            raise AccountBusy(no_answer().detail)
     return call.parse(answers[0])

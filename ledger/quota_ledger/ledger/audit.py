@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from quota_ledger.db.database import Database
-from quota_ledger.ledger.walk import Progress, pages_of_accounts
+from quota_ledger.ledger.walk import Progress, Setbacks, SkippedAccount, pages_of_accounts
 from quota_ledger.values import Output
 
 MAX_DIFFERENCES_LISTED = 10_000
@@ -24,14 +24,30 @@ class AuditReport(Output):
     ok: bool
     accounts: int
     differences: list[Difference]
+    skipped: list[SkippedAccount] = Field(description="Could not be read, and are not among `accounts`.")
 
 
 async def audit(database: Database, on_progress: Progress | None = None) -> AuditReport:
     differences: list[Difference] = []
-    audited = 0
+    audited, setbacks = 0, Setbacks("the audit")
     async for accounts in pages_of_accounts(database, _ACCOUNTS_PER_QUERY, on_progress):
-        for row in await database.rows(_AUDIT, accounts=accounts):
-            differences += map(Difference.model_validate, row["differences"] or ())
+        try:
+            differences += await _differences(database, accounts)
+        except Exception:
+            for account in accounts:  # finds the one that is to blame
+                with setbacks.of(account):
+                    differences += await _differences(database, [account])
         del differences[MAX_DIFFERENCES_LISTED:]
         audited += len(accounts)
-    return AuditReport(ok=not differences, accounts=audited, differences=differences)
+    skipped = setbacks.skipped
+    return AuditReport(
+        ok=not differences and not skipped,
+        accounts=audited - len(skipped),
+        differences=differences,
+        skipped=skipped,
+    )
+
+
+async def _differences(database: Database, accounts: list[str]) -> list[Difference]:
+    rows = await database.rows(_AUDIT, accounts=accounts)
+    return [Difference.model_validate(each) for row in rows for each in row["differences"] or ()]

@@ -9,6 +9,7 @@ from datetime import datetime
 from quota_ledger.db import clock
 from quota_ledger.db.calls import Call, accepted, attempt
 from quota_ledger.db.database import Database
+from quota_ledger.ledger.walk import Setbacks
 
 _PAGE = 200
 _DUE = """
@@ -35,10 +36,11 @@ async def sweep(database: Database) -> int:
     """
     now = await database.run(clock.now())
     last = {"due_at": None, "account": ""}
-    swept = 0
+    swept, setbacks = 0, Setbacks("the sweep")
     # An account with a long backlog moves later with each step, and so comes round again.
     while rows := await database.rows(_DUE, now=now, page=_PAGE, **last):
         for row in rows:
-            swept += await database.run(attempt([catch_up(row["account"])], wait_ms=0)) is not None
+            with setbacks.of(row["account"]):
+                swept += await database.run(attempt([catch_up(row["account"])], wait_ms=0)) is not None
         last = dict(rows[-1])
     return swept

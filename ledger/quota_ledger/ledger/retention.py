@@ -2,21 +2,22 @@
 
 from collections import Counter
 from datetime import datetime
+from functools import partial
 
-from sqlalchemy import text
+from sqlalchemy import Connection
 
 from quota_ledger.db import clock
-from quota_ledger.db.calls import LOCK_WAIT_MS, Query, attempt
+from quota_ledger.db.calls import AccountBusy, Query, Row, only_value, run_until_free
 from quota_ledger.db.database import Database, execute
 from quota_ledger.ledger.recovery import catch_up
-from quota_ledger.ledger.walk import Progress, pages_of_accounts
+from quota_ledger.ledger.walk import Progress, Setbacks, SkippedAccount, pages_of_accounts
 from quota_ledger.policy import versions
 from quota_ledger.values import Output, UtcTime
 
 ROWS_PER_STEP = 1000
 
 _ACCOUNTS_PER_QUERY = 1000
-_LOCK_ATTEMPTS = 5
+_LOCK_PATIENCE_SECONDS = 1.0
 # Usage that has yet to be summed for a Stripe meter stays.
 _DUE = """
 SELECT account, before FROM (
@@ -41,7 +42,8 @@ DELETE FROM quota.webhook_events WHERE (provider, id) IN (
      WHERE received_at < :before AND state IN ('done', 'dismissed') LIMIT :limit FOR UPDATE SKIP LOCKED)
 RETURNING id
 """
-_STEP = text("SELECT * FROM quota.prune(:account, :before, :limit)")
+_STEP = "SELECT * FROM quota.prune(:account, :before, :limit)"
+_GATE_RECORDS = "SELECT quota.prune_gate_records(:keep)"
 
 
 class PruneReport(Output):
@@ -53,14 +55,13 @@ class PruneReport(Output):
     webhook_events: int = 0
     busy_accounts: int = 0
     """Locked by a slow transaction, and left for the next run."""
+    skipped: list[SkippedAccount]
 
 
 async def prune(
     database: Database, on_progress: Progress | None = None, *, rows_per_step: int = ROWS_PER_STEP
 ) -> PruneReport:
     """Any number of instances may prune at once, and a run that is cut short loses nothing."""
-    from quota_ledger.gate.records import refusals, traffic
-
     policy = await database.run(versions.policy_in_force())
     now = await database.run(clock.now())
     # Whole days, so that an account is visited once a day however often this runs.
@@ -68,34 +69,35 @@ async def prune(
     has_meters = any(resource.stripe_meter for resource in policy.resources.values())
 
     removed: Counter[str] = Counter()
+    setbacks = Setbacks("pruning")
     async for accounts in pages_of_accounts(database, _ACCOUNTS_PER_QUERY, on_progress):
         for due in await database.rows(_DUE, accounts=accounts, before=before, has_meters=has_meters):
-            removed += await _prune_account(database, due["account"], due["before"], rows_per_step)
-    removed["refusals"] = await _until_none_left(database, refusals.prune(policy.retention.refusals))
+            with setbacks.of(due["account"]):
+                removed += await _prune_account(database, due["account"], due["before"], rows_per_step)
+    keep = {"keep": policy.retention.refusals}
+    removed["refusals"] = await _until_none_left(database, Query(_GATE_RECORDS, keep, only_value))
     old = {"before": now - policy.retention.webhooks, "limit": rows_per_step}
     removed["webhook_events"] = await _until_none_left(database, Query(_OLD_WEBHOOK_EVENTS, old, len))
-    await database.run(traffic.prune(policy.retention.refusals))
-    return PruneReport(before=before, **removed)
+    return PruneReport(before=before, skipped=setbacks.skipped, **removed)
 
 
 async def _prune_account(database: Database, account: str, before: datetime, limit: int) -> Counter[str]:
     removed: Counter[str] = Counter()
-    lock = attempt([catch_up(account)], LOCK_WAIT_MS)
-    attempts_left = _LOCK_ATTEMPTS
-    while attempts_left:
-        async with database.transaction() as connection:
-            if await connection.run_sync(execute, lock) is None:
-                attempts_left -= 1
-                continue
-            step = (
-                await connection.execute(_STEP, {"account": account, "before": before, "limit": limit})
-            ).one()
-        removed.update(entries=step.entries, reservations=step.reservations)
-        if step.done:
+    step = Query(_STEP, {"account": account, "before": before, "limit": limit}, lambda rows: rows[0])
+
+    def take_a_step(connection: Connection) -> Row:
+        run_until_free(partial(execute, connection), catch_up(account), _LOCK_PATIENCE_SECONDS)
+        return execute(connection, step)
+
+    while True:
+        try:
+            async with database.transaction() as connection:
+                taken = await connection.run_sync(take_a_step)
+        except AccountBusy:
+            return removed + Counter(busy_accounts=1)
+        removed.update(entries=taken["entries"], reservations=taken["reservations"])
+        if taken["done"]:
             return removed
-        attempts_left = _LOCK_ATTEMPTS
-    removed["busy_accounts"] = 1
-    return removed
 
 
 async def _until_none_left(database: Database, step: Query[int]) -> int:

@@ -6,15 +6,16 @@ from datetime import UTC, datetime
 
 from sqlalchemy import text
 
-from quota_ledger.errors import InvalidRequest
+from quota_ledger.errors import InvalidRequest, Unavailable
 from quota_ledger.ledger.ranges import Range, shown
 from quota_ledger.ledger.recovery import catch_up
 from quota_ledger.ledger.statement_models import AccountLine, Line, Statement
-from quota_ledger.ledger.walk import Progress, Runner, pages_of_accounts
+from quota_ledger.ledger.walk import OUTAGE_AFTER, Progress, Runner, Setbacks, pages_of_accounts
 from quota_ledger.values import checked_id
 
 _ACCOUNTS_PER_QUERY = 250
 _LINES_PER_FETCH = 2000
+_ACCOUNTS_NAMED = 10
 _LINES = """
 SELECT account, resource, CASE WHEN :by_member THEN member END AS member,
        sum(greatest(net, 0)) AS charged, -sum(least(net, 0)) AS refunded, sum(net) AS net,
@@ -52,15 +53,15 @@ async def lines(
 
     Raises:
         InvalidRequest: the range starts or ends inside a day that has been pruned.
+        Unavailable: after the others' lines, if some accounts could not be brought up to date.
     """
+    setbacks = Setbacks("the statement")
     if account is None:
-        pages = pages_of_accounts(runner.database, _ACCOUNTS_PER_QUERY, on_progress)
+        pages = _all_accounts(runner, setbacks, on_progress)
     else:
-        pages = _one_page(checked_id("account", account))
+        pages = _one_account(runner, checked_id("account", account))
     await refuse_to_split_a_checkpoint(runner, period, account)
     async for accounts in pages:
-        # Calls under way end and overdue holds expire, so that the past is complete.
-        await asyncio.gather(*(runner.run(catch_up(each)) for each in accounts))
         parameters = {"accounts": accounts, "by_member": by_member, **period.parameters()}
         async with runner.database.transaction() as connection:
             # The whole answer is wanted, so the plan should not favour its first rows.
@@ -70,10 +71,37 @@ async def lines(
                     for row in rows:
                         yield AccountLine.model_validate(dict(row))
     await refuse_to_split_a_checkpoint(runner, period, account)  # it may have been pruned meanwhile
+    if setbacks.skipped:
+        names = ", ".join(repr(each.account) for each in setbacks.skipped[:_ACCOUNTS_NAMED])
+        raise Unavailable(
+            f"The statement lacks the accounts {names} ({len(setbacks.skipped):,} in all). "
+            f"The first failed with: {setbacks.skipped[0].reason}"
+        )
 
 
-async def _one_page(account: str) -> AsyncIterator[list[str]]:
+async def _one_account(runner: Runner, account: str) -> AsyncIterator[list[str]]:
+    await runner.run(catch_up(account))
     yield [account]
+
+
+async def _all_accounts(
+    runner: Runner, setbacks: Setbacks, on_progress: Progress | None
+) -> AsyncIterator[list[str]]:
+    """Each is caught up first: its calls under way end and overdue holds expire, so its past is complete."""
+    async for accounts in pages_of_accounts(runner.database, _ACCOUNTS_PER_QUERY, on_progress):
+        outcomes = await asyncio.gather(
+            *(runner.run(catch_up(each)) for each in accounts), return_exceptions=True
+        )
+        errors = {
+            each: error
+            for each, error in zip(accounts, outcomes, strict=True)
+            if isinstance(error, BaseException)
+        }
+        if len(errors) == len(accounts) >= OUTAGE_AFTER:
+            raise errors[accounts[0]]
+        for account, error in errors.items():
+            setbacks.note(account, error)
+        yield [each for each in accounts if each not in errors]
 
 
 async def refuse_to_split_a_checkpoint(runner: Runner, period: Range, account: str | None) -> None:

@@ -1,12 +1,13 @@
 """Concurrent calls share statements, and one call's trouble stays its own."""
 
 import asyncio
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
+from sqlalchemy import text
 
 from quota_ledger import AmountTooLarge, AsyncLedger, Reservation, Unavailable
-from quota_ledger.client import batcher
+from quota_ledger.client import batcher, internals
 
 
 async def outcomes(*calls):
@@ -15,7 +16,7 @@ async def outcomes(*calls):
 
 async def test_concurrent_calls_go_in_a_few_statements_and_keep_their_order(async_ledger):
     sizes = []
-    async_ledger.batcher.on_batch = sizes.append
+    internals(async_ledger).batcher.on_batch = sizes.append
 
     answers = await outcomes(*(async_ledger.charge("acme", "tokens", 1, key=str(n)) for n in range(100)))
 
@@ -87,3 +88,60 @@ async def test_calls_past_the_queues_bound_are_refused_at_once_and_only_for_thei
     answers = await outcomes(*flood, async_ledger.charge("zenith", "tokens", 1, key="calm"))
 
     assert list(map(type, answers)) == [Reservation] * 10 + [Unavailable] * 2 + [Reservation]
+
+
+@pytest.fixture
+def stuck(async_ledger, ledger, engine):
+    """In its block, calls on the account `heavy` take long, as those of a very large one do."""
+    ledger.charge("heavy", "tokens", 1, key="first")
+
+    @contextmanager
+    def for_a_while():
+        with engine.begin() as other:
+            other.execute(text("SELECT FROM quota.counters WHERE account = 'heavy' FOR UPDATE"))
+            yield
+
+    return for_a_while
+
+
+async def test_a_statement_that_takes_long_is_overtaken_and_its_account_stays_in_order(async_ledger, stuck):
+    with stuck():
+        first = asyncio.create_task(async_ledger.charge("heavy", "tokens", 1, key="a"))
+        await asyncio.sleep(0.01)
+        second = asyncio.create_task(async_ledger.charge("heavy", "tokens", 1, key="b"))
+
+        assert (await asyncio.wait_for(async_ledger.charge("acme", "tokens", 1, key="a"), 5)).available == 99
+        assert not first.done()
+    assert [(await first).available, (await second).available] == [98, 97]
+
+
+async def test_a_burst_on_one_account_shares_no_statement(async_ledger, stuck):
+    with stuck():
+        burst = asyncio.gather(*(async_ledger.charge("heavy", "tokens", 1, key=str(n)) for n in range(20)))
+        neighbour = asyncio.create_task(async_ledger.charge("acme", "tokens", 1, key="a"))
+        others = asyncio.gather(*(async_ledger.charge(f"x{n}", "tokens", 1, key="a") for n in range(40)))
+
+        assert (await asyncio.wait_for(neighbour, 5)).available == 99
+    assert [answer.available for answer in await burst] == list(range(98, 78, -1))
+    await others
+
+
+async def test_an_account_that_was_slow_shares_no_statement_until_it_is_quick(async_ledger, stuck):
+    sizes = []
+    with stuck():
+        slow = asyncio.create_task(async_ledger.charge("heavy", "tokens", 1, key="slow"))
+        await asyncio.sleep(0.01)
+        await asyncio.wait_for(async_ledger.charge("acme", "tokens", 1, key="overtakes"), 5)
+    await slow
+
+    with stuck():
+        both = [
+            asyncio.create_task(async_ledger.charge(each, "tokens", 1, key="b")) for each in ("heavy", "acme")
+        ]
+        assert (await asyncio.wait_for(both[1], 5)).available == 98
+    await both[0]
+
+    internals(async_ledger).batcher.on_batch = sizes.append
+    for n in range(40):
+        await outcomes(*(async_ledger.charge(each, "tokens", 1, key=str(n)) for each in ("heavy", "acme")))
+    assert 2 in sizes

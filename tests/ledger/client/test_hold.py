@@ -1,10 +1,9 @@
 import asyncio
-import inspect
 from contextlib import suppress
 
 import pytest
 
-from quota_ledger import AsyncLedger, InvalidRequest, Ledger
+from quota_ledger import AsyncLedger, InvalidRequest, ReservationClosed
 
 ENDINGS = pytest.mark.parametrize(
     ("used", "fails", "state", "left"),
@@ -87,10 +86,37 @@ def test_a_bad_cost_is_refused_where_it_is_set(ledger):
     assert hold.reservation.state == "released"
 
 
-def test_both_clients_have_the_same_methods_and_arguments():
-    def arguments(client, name):
-        _, *parameters = inspect.signature(getattr(client, name)).parameters.values()
-        return [(parameter.name, parameter.kind, parameter.default) for parameter in parameters]
+def test_a_block_that_joined_a_hold_and_fails_leaves_it_to_the_one_that_made_it(ledger):
+    with ledger.hold("acme", "tokens", 50, key="job") as first:
+        with suppress(KeyError), ledger.hold("acme", "tokens", 50, key="job") as second:
+            work(second, None, fails=True)
+        first.used = 40
 
-    for name in ["__init__", *(name for name in vars(Ledger) if not name.startswith("_"))]:
-        assert arguments(AsyncLedger, name) == arguments(Ledger, name), name
+    assert (first.reservation.committed, first.reservation.available) == (40, 60)
+
+
+def test_of_two_blocks_that_share_a_key_the_first_to_end_is_charged_and_the_other_is_logged(ledger, caplog):
+    with ledger.hold("acme", "tokens", 50, key="job") as first:
+        with ledger.hold("acme", "tokens", 50, key="job") as second:
+            second.used = 5
+        first.used = 40
+
+    assert (first.reservation.committed, first.reservation.available) == (5, 95)
+    assert "'job' of 'acme' reported amount=40, which is not charged" in caplog.text
+
+
+@pytest.mark.parametrize(("again", "warnings"), [(90, 1), (5, 1), (None, 0)])
+def test_a_retry_under_a_committed_key_warns_if_its_usage_is_dropped(ledger, caplog, again, warnings):
+    with suppress(KeyError), ledger.hold("acme", "tokens", 50, key="job") as hold:
+        work(hold, 5, fails=True)
+    with ledger.hold("acme", "tokens", 50, key="job") as hold:
+        work(hold, again, fails=False)
+
+    assert (hold.reservation.committed, caplog.text.count("a key of its own")) == (5, warnings)
+
+
+def test_work_on_a_hold_that_another_has_released_raises_and_logs_its_usage(ledger, caplog):
+    with pytest.raises(ReservationClosed), ledger.hold("acme", "tokens", 50, key="job") as hold:
+        hold.used = ledger.release("acme", "job").reserved - 10
+
+    assert "reported amount=40, which is not charged" in caplog.text

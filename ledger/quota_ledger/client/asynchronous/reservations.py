@@ -7,9 +7,9 @@ from typing import Any
 
 from quota_ledger import commands
 from quota_ledger.client.base import AsyncClient, Connection
-from quota_ledger.client.hold import Hold, keeping_the_first_error
+from quota_ledger.client.hold import Hold, keeping_the_first_error, warn_of_dropped_usage
 from quota_ledger.db.pages import Page
-from quota_ledger.errors import InvalidRequest
+from quota_ledger.errors import InvalidRequest, ReservationClosed
 from quota_ledger.ledger.filters import Order, ReservationFilter
 from quota_ledger.ledger.models import Reservation, State
 from quota_ledger.ledger.requests import CommitRequest, ExtendRequest, RefundRequest, ReserveRequest
@@ -201,7 +201,9 @@ class AsyncReservationMethods(AsyncClient[Connection]):
         hold = Hold(await self.reserve(account, resource, amount, key=key, connection=connection, **terms))
 
         async def renew(seconds: int) -> Reservation:
-            return await self.extend(account, key, seconds, used=hold._used)
+            return await self.execute(
+                commands.EXTEND.bind(hold._extend_request(seconds), account=account, id=key)
+            )
 
         try:
             with self._kept_alive(hold.reservation, renew) if keep_alive else nullcontext():
@@ -216,8 +218,25 @@ class AsyncReservationMethods(AsyncClient[Connection]):
 
     async def _settle(self, hold: Hold, connection: Connection | None, *, failed: bool) -> Reservation:
         account, id = hold.reservation.account, hold.reservation.id
-        if hold.reservation.state == "committed":
-            return await self.get_reservation(account, id, connection=connection)
-        if failed and hold._used is None:
-            return await self.release(account, id, connection=connection)
-        return await self.commit(account, id, hold._used, connection=connection)
+        try:
+            if hold.reservation.state == "held":
+                if failed and not hold._cost():
+                    return await self._abandon(hold.reservation, connection)
+                command = commands.COMMIT.bind(hold._commit_request(), account=account, id=id)
+                return await self.execute(command, connection=connection)
+        except ReservationClosed:
+            if (
+                closed := await self.get_reservation(account, id, connection=connection)
+            ).state != "committed":
+                warn_of_dropped_usage(hold, closed)
+                raise
+        # Another block with this key has paid for the work, whatever this one used.
+        warn_of_dropped_usage(hold, paid := await self.get_reservation(account, id, connection=connection))
+        return paid
+
+    async def _abandon(self, reserved: Reservation, connection: Connection | None) -> Reservation:
+        """For a block that failed before it reported any cost."""
+        account, id = reserved.account, reserved.id
+        if reserved.replayed:
+            return reserved  # the block that made the hold may still be at work
+        return await self.release(account, id, connection=connection)

@@ -8,9 +8,9 @@ from typing import Any
 
 from quota_ledger import commands
 from quota_ledger.client.base import Client, Connection
-from quota_ledger.client.hold import Hold, keeping_the_first_error
+from quota_ledger.client.hold import Hold, keeping_the_first_error, warn_of_dropped_usage
 from quota_ledger.db.pages import Page
-from quota_ledger.errors import InvalidRequest
+from quota_ledger.errors import InvalidRequest, ReservationClosed
 from quota_ledger.ledger.filters import Order, ReservationFilter
 from quota_ledger.ledger.models import Reservation, State
 from quota_ledger.ledger.requests import CommitRequest, ExtendRequest, RefundRequest, ReserveRequest
@@ -192,7 +192,7 @@ class ReservationMethods(Client[Connection]):
         hold = Hold(self.reserve(account, resource, amount, key=key, connection=connection, **terms))
 
         def renew(seconds: int) -> Reservation:
-            return self.extend(account, key, seconds, used=hold._used)
+            return self.execute(commands.EXTEND.bind(hold._extend_request(seconds), account=account, id=key))
 
         try:
             with self._kept_alive(hold.reservation, renew) if keep_alive else nullcontext():
@@ -207,8 +207,23 @@ class ReservationMethods(Client[Connection]):
 
     def _settle(self, hold: Hold, connection: Connection | None, *, failed: bool) -> Reservation:
         account, id = hold.reservation.account, hold.reservation.id
-        if hold.reservation.state == "committed":
-            return self.get_reservation(account, id, connection=connection)
-        if failed and hold._used is None:
-            return self.release(account, id, connection=connection)
-        return self.commit(account, id, hold._used, connection=connection)
+        try:
+            if hold.reservation.state == "held":
+                if failed and not hold._cost():
+                    return self._abandon(hold.reservation, connection)
+                command = commands.COMMIT.bind(hold._commit_request(), account=account, id=id)
+                return self.execute(command, connection=connection)
+        except ReservationClosed:
+            if (closed := self.get_reservation(account, id, connection=connection)).state != "committed":
+                warn_of_dropped_usage(hold, closed)
+                raise
+        # Another block with this key has paid for the work, whatever this one used.
+        warn_of_dropped_usage(hold, paid := self.get_reservation(account, id, connection=connection))
+        return paid
+
+    def _abandon(self, reserved: Reservation, connection: Connection | None) -> Reservation:
+        """For a block that failed before it reported any cost."""
+        account, id = reserved.account, reserved.id
+        if reserved.replayed:
+            return reserved  # the block that made the hold may still be at work
+        return self.release(account, id, connection=connection)
