@@ -1,14 +1,11 @@
 """Prunes, and reports usage to Stripe's meters."""
 
-from functools import partial
-
-from quota_ledger.ledger.retention import prune
 from quota_ledger_api.jobs.job import Job
 from quota_ledger_api.service import Service
 
 
 def jobs(service: Service) -> list[Job]:
-    pruning = Job("prune", 600, partial(prune, service.database))
+    pruning = Job("prune", 600, service.ledger.prune)
     if service.payments.stripe is None:
         return [pruning]
     from quota_ledger.billing.stripe.meters import MeterSender  # loads Stripe's library

@@ -10,7 +10,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from quota_ledger.errors import Unavailable
-from quota_ledger.ledger.recovery import sweep
 from quota_ledger_api.jobs import month_end, payments
 from quota_ledger_api.jobs.job import Job
 from quota_ledger_api.metrics.worker import PUBLISH_SECONDS, WorkerMetrics
@@ -22,7 +21,7 @@ log = logging.getLogger("quota_ledger.jobs")
 @asynccontextmanager
 async def running_jobs(service: Service, metrics: WorkerMetrics, *, enabled: bool) -> AsyncIterator[None]:
     jobs = [
-        Job("sweep", 1, partial(sweep, service.database)),
+        Job("sweep", 1, service.ledger.sweep),
         Job("follow the supervisor", 0.5, _stop_if_orphaned),
         Job("publish metrics", PUBLISH_SECONDS, partial(metrics.publish, service)),
         *payments.jobs(service),

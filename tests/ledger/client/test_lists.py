@@ -4,8 +4,11 @@ import inspect
 from datetime import timedelta
 
 import pytest
+from standardwebhooks import Webhook
 
 from quota_ledger import InvalidRequest, UnknownAccount
+from tests.support.stripe_stand_in import loopback_server
+from tests.support.webhooks import STANDARD_SECRET
 
 PLANS = """
 default_plan = "{default}"
@@ -119,3 +122,22 @@ async def test_a_policy_is_read_by_its_version(ask, use_policy):
     assert (await ask("get_policy", 1)).default_plan == "free"
     with pytest.raises(InvalidRequest, match="no policy of version 3"):
         await ask("get_policy", 3)
+
+
+async def test_events_are_sent_signed_and_once(ask, ledger, use_policy):
+    use_policy(PLANS.format(default="free"))
+    ledger.set_account("acme", plan="pro")
+    received = []
+
+    def receive(request):
+        received.append(Webhook(STANDARD_SECRET).verify(request.body, request.headers))
+        return 200, {}
+
+    with loopback_server(receive) as url:
+        assert [await ask("send_events", url, STANDARD_SECRET) for _ in range(2)] == [1, 0]
+        with pytest.raises(InvalidRequest, match="secret: must be base64"):
+            await ask("send_events", url, "")
+    with pytest.raises(InvalidRequest, match="url: must be an http"):
+        await ask("send_events", "events", STANDARD_SECRET)
+
+    assert [(event["type"], event["data"]["plan"]) for event in received] == [("plan.changed", "pro")]
