@@ -4,7 +4,6 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 from quota_ledger.client.background import BackgroundLoop
@@ -14,16 +13,18 @@ from quota_ledger.db.local import PerLoop
 from quota_ledger.ledger.models import Reservation
 
 T = TypeVar("T")
-Connection = TypeVar("Connection")
+TransactionT = TypeVar("TransactionT")
 """What `connection=` takes: `Never` for a ledger that cannot join a transaction."""
 
 
-class AsyncClient(ABC, Generic[Connection]):
+class AsyncClient(ABC, Generic[TransactionT]):
     def __init__(self) -> None:
         self._settling: PerLoop[set[asyncio.Task[Any]]] = PerLoop(set)
 
     @abstractmethod
-    async def execute(self, command: BoundCommand[Result], *, connection: Connection | None = None) -> Result:
+    async def execute(
+        self, command: BoundCommand[Result], *, connection: TransactionT | None = None
+    ) -> Result:
         """Run one of `quota_ledger.commands`."""
 
     async def close(self) -> None:
@@ -36,7 +37,7 @@ class AsyncClient(ABC, Generic[Connection]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _uninterrupted(self, work: Coroutine[Any, Any, T], connection: Connection | None) -> T:
+    async def _uninterrupted(self, work: Coroutine[Any, Any, T], connection: TransactionT | None) -> T:
         """The work goes on even if the waiting task is cancelled."""
         if connection is not None:
             return await work  # the caller's connection cannot outlive the caller
@@ -56,12 +57,12 @@ class AsyncClient(ABC, Generic[Connection]):
             keep_alive.stop()
 
 
-class Client(ABC, Generic[Connection]):
+class Client(ABC, Generic[TransactionT]):
     def __init__(self) -> None:
         self._background = BackgroundLoop()
 
     @abstractmethod
-    def execute(self, command: BoundCommand[Result], *, connection: Connection | None = None) -> Result:
+    def execute(self, command: BoundCommand[Result], *, connection: TransactionT | None = None) -> Result:
         """Run one of `quota_ledger.commands`."""
 
     def close(self) -> None:
@@ -74,14 +75,14 @@ class Client(ABC, Generic[Connection]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _uninterrupted(self, result: T, connection: Connection | None) -> T:
+    def _uninterrupted(self, result: T, connection: TransactionT | None) -> T:
         """Nothing cancels a thread, so the work is already done."""
         return result
 
     @contextmanager
     def _kept_alive(self, reservation: Reservation, renew: Callable[[int], Reservation]) -> Iterator[None]:
         async def start() -> KeepAlive:
-            return KeepAlive(reservation, partial(asyncio.to_thread, renew))
+            return KeepAlive(reservation, lambda seconds: asyncio.to_thread(renew, seconds))
 
         async def stop() -> None:
             keep_alive.stop()

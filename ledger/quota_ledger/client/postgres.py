@@ -7,9 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
-from sqlalchemy.orm import Session, scoped_session
 
 from quota_ledger.client.background import BackgroundLoop
 from quota_ledger.client.batcher import Batcher
@@ -18,7 +16,7 @@ from quota_ledger.client.transactions import run_in_transaction
 from quota_ledger.commands import BoundCommand, Result
 from quota_ledger.db import clock, plan_cache
 from quota_ledger.db.cached import Cached
-from quota_ledger.db.calls import Call, Query, run_until_free
+from quota_ledger.db.calls import Call, CallersConnection, Query, run_until_free
 from quota_ledger.db.database import Database, execute_pooled
 from quota_ledger.db.engines import Pool
 from quota_ledger.db.local import PerLoop, PerProcess
@@ -28,8 +26,6 @@ from quota_ledger.errors import InvalidRequest
 from quota_ledger.policy import Policy, versions
 
 T = TypeVar("T")
-Transaction = Session | scoped_session[Session] | Connection
-AsyncTransaction = AsyncSession | async_scoped_session[AsyncSession] | AsyncConnection
 
 POLICY_MAX_AGE_SECONDS = 1.0
 
@@ -55,7 +51,7 @@ class AsyncPostgres:
         """The running loop's."""
         return self._batcher.get()
 
-    async def execute(self, bound: BoundCommand[Result], connection: Any) -> Result:
+    async def execute(self, bound: BoundCommand[Result], connection: CallersConnection) -> Result:
         result: Result
         if build := CALLS.get(bound.command):
             result = await self.run(build(bound, connection))
@@ -128,7 +124,7 @@ class Postgres:
         self._awaited = AsyncPostgres(pool, redis_url)
         self._background = BackgroundLoop()
 
-    def execute(self, bound: BoundCommand[Result], connection: Any) -> Result:
+    def execute(self, bound: BoundCommand[Result], connection: CallersConnection) -> Result:
         if build := CALLS.get(bound.command):
             result: Result = self.run(build(bound, connection))
             return result

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 
 from pydantic_core import to_json
 from sqlalchemy import Connection, Executable, text
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
-from sqlalchemy.orm import Session
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
+from sqlalchemy.orm import Session, scoped_session
 
 from quota_ledger.db.failures import no_answer
 from quota_ledger.db.signing import acting_api_key
@@ -18,7 +18,9 @@ from quota_ledger.errors import QuotaError, Unavailable
 
 T = TypeVar("T")
 Row = Mapping[str, Any]
-CallersConnection = Connection | Session | AsyncConnection | AsyncSession | None
+Transaction = Session | scoped_session[Session] | Connection
+AsyncTransaction = AsyncSession | async_scoped_session[AsyncSession] | AsyncConnection
+CallersConnection = Transaction | AsyncTransaction | None
 
 LOCK_WAIT_MS = 200  # one attempt; far below deadlock_timeout, and repeated until the call's deadline
 

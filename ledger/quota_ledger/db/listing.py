@@ -4,7 +4,17 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, FromClause, TableClause, column, literal_column, select, table, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    TableClause,
+    column,
+    literal_column,
+    select,
+    table,
+    tuple_,
+)
 from sqlalchemy.dialects.postgresql import ENUM
 
 from quota_ledger.db.calls import Query, Row
@@ -35,7 +45,8 @@ def paged(
 ) -> Query[Page[T]]:
     """A page of whole rows, sorted by the columns in `key`, whose values `key_type` checks in a cursor."""
     columns = [source.c[name] for name in key]
-    statement = select(literal_column("*")).select_from(source).where(*conditions).limit(paging.limit + 1)
+    statement: Select[Any] = select(literal_column("*")).select_from(source)
+    statement = statement.where(*conditions).limit(paging.limit + 1)
     if after := paging.after(key_type):
         # The first column is bounded by itself too, for an index that has only that one.
         if descending:

@@ -8,7 +8,8 @@ import os
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from threading import Lock
-from typing import Generic, NamedTuple, TypeVar
+from types import AsyncGeneratorType
+from typing import Generic, NamedTuple, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -72,7 +73,8 @@ class PerLoop(Generic[T]):
 
     async def close(self) -> None:
         """Closes the running loop's value, if it has one. `get` then makes another."""
-        if (found := self._kept.get().get(asyncio.get_running_loop())) and not found.closer.ag_running:
+        found = self._kept.get().get(asyncio.get_running_loop())
+        if found and not cast("AsyncGeneratorType[None, None]", found.closer).ag_running:
             await found.closer.aclose()
 
     async def _close_at_the_end(

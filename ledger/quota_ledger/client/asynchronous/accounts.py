@@ -6,15 +6,15 @@ from types import EllipsisType
 from typing import Any
 
 from quota_ledger import commands
-from quota_ledger.client.base import AsyncClient, Connection
+from quota_ledger.client.base import AsyncClient, TransactionT
 from quota_ledger.db.pages import Page, Paging
 from quota_ledger.ledger.account_models import Account, AccountChanges, PlanChange
 from quota_ledger.ledger.filters import AccountFilter
 from quota_ledger.values import EMPTY, validated
 
 
-class AsyncAccountMethods(AsyncClient[Connection]):
-    async def get_account(self, account: str, *, connection: Connection | None = None) -> Account:
+class AsyncAccountMethods(AsyncClient[TransactionT]):
+    async def get_account(self, account: str, *, connection: TransactionT | None = None) -> Account:
         """The account as it stands.
 
         Raises:
@@ -33,7 +33,7 @@ class AsyncAccountMethods(AsyncClient[Connection]):
         stripe_customer: str | EllipsisType | None = ...,
         suspended: bool | EllipsisType | None = ...,
         overrides: Mapping[str, Mapping[str, Any] | None] | EllipsisType | None = ...,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Account:
         """Open or change an account. An argument that is left out stays as it is; None clears it.
 

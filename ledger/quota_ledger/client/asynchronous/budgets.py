@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from quota_ledger import commands
-from quota_ledger.client.base import AsyncClient, Connection
+from quota_ledger.client.base import AsyncClient, TransactionT
 from quota_ledger.db.pages import Page
 from quota_ledger.ledger.filters import BalanceFilter, EntryFilter, Order
 from quota_ledger.ledger.models import Balance, Entry, EntryKind, Grant
@@ -13,9 +13,14 @@ from quota_ledger.ledger.statement_models import Statement, StatementQuery
 from quota_ledger.values import EMPTY, validated
 
 
-class AsyncBudgetMethods(AsyncClient[Connection]):
+class AsyncBudgetMethods(AsyncClient[TransactionT]):
     async def balance(
-        self, account: str, resource: str, *, member: str | None = None, connection: Connection | None = None
+        self,
+        account: str,
+        resource: str,
+        *,
+        member: str | None = None,
+        connection: TransactionT | None = None,
     ) -> Balance:
         """What the account has of a resource now. An account not yet opened shows the default plan's."""
         wanted = validated(BalanceFilter, member=member)
@@ -23,7 +28,7 @@ class AsyncBudgetMethods(AsyncClient[Connection]):
         return await self.execute(command, connection=connection)
 
     async def balances(
-        self, account: str, *, member: str | None = None, connection: Connection | None = None
+        self, account: str, *, member: str | None = None, connection: TransactionT | None = None
     ) -> list[Balance]:
         """`balance` for each resource that the account has a budget or a grant for."""
         wanted = validated(BalanceFilter, member=member)
@@ -39,7 +44,7 @@ class AsyncBudgetMethods(AsyncClient[Connection]):
         key: str,
         expires_at: datetime | None = None,
         reason: str | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Grant:
         """Give credits that are spent after the allowance and outlive any plan. `key` becomes their id."""
         request = validated(
@@ -49,7 +54,7 @@ class AsyncBudgetMethods(AsyncClient[Connection]):
             commands.GRANT.bind(request, key=key, account=account), connection=connection
         )
 
-    async def revoke(self, account: str, id: str, *, connection: Connection | None = None) -> Grant:
+    async def revoke(self, account: str, id: str, *, connection: TransactionT | None = None) -> Grant:
         """Take back what is unspent of a grant, and whatever returns to it later. Safe to repeat."""
         return await self.execute(commands.REVOKE.bind(EMPTY, account=account, id=id), connection=connection)
 
@@ -61,7 +66,7 @@ class AsyncBudgetMethods(AsyncClient[Connection]):
         *,
         key: str,
         reason: str,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Balance:
         """Add to, or take from, the running allowance's usage, as far as its limit or zero. Never billed."""
         request = validated(AdjustRequest, resource=resource, used=used, reason=reason)

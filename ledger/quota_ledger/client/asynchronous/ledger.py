@@ -8,8 +8,9 @@ from typing import Any
 from quota_ledger.client.asynchronous.accounts import AsyncAccountMethods
 from quota_ledger.client.asynchronous.budgets import AsyncBudgetMethods
 from quota_ledger.client.asynchronous.reservations import AsyncReservationMethods
-from quota_ledger.client.postgres import AsyncPostgres, AsyncTransaction
+from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.commands import BoundCommand, Result
+from quota_ledger.db.calls import AsyncTransaction
 from quota_ledger.db.engines import Pool, sqlalchemy_url
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger import statements

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from quota_ledger import commands
-from quota_ledger.client.base import AsyncClient, Connection
+from quota_ledger.client.base import AsyncClient, TransactionT
 from quota_ledger.client.hold import Hold, keeping_the_first_error, warn_of_dropped_usage
 from quota_ledger.db.pages import Page
 from quota_ledger.errors import InvalidRequest, ReservationClosed
@@ -16,7 +16,7 @@ from quota_ledger.ledger.requests import CommitRequest, ExtendRequest, RefundReq
 from quota_ledger.values import EMPTY, validated
 
 
-class AsyncReservationMethods(AsyncClient[Connection]):
+class AsyncReservationMethods(AsyncClient[TransactionT]):
     async def reserve(
         self,
         account: str,
@@ -27,7 +27,7 @@ class AsyncReservationMethods(AsyncClient[Connection]):
         member: str | None = None,
         hold_seconds: int | None = None,
         metadata: Mapping[str, Any] | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Reservation:
         """Hold `amount` of a resource, all or none, until it is committed, released or expires.
 
@@ -61,7 +61,7 @@ class AsyncReservationMethods(AsyncClient[Connection]):
         key: str,
         member: str | None = None,
         metadata: Mapping[str, Any] | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Reservation:
         """Reserve and commit in one step, taking no concurrency slot. Otherwise as `reserve`."""
         request = validated(
@@ -78,7 +78,7 @@ class AsyncReservationMethods(AsyncClient[Connection]):
         amount: int | None = None,
         *,
         metadata: Mapping[str, Any] | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Reservation:
         """Report the real cost (default: all that was reserved), and give back the rest. Safe to repeat.
 
@@ -93,7 +93,7 @@ class AsyncReservationMethods(AsyncClient[Connection]):
             commands.COMMIT.bind(request, account=account, id=id), connection=connection
         )
 
-    async def release(self, account: str, id: str, *, connection: Connection | None = None) -> Reservation:
+    async def release(self, account: str, id: str, *, connection: TransactionT | None = None) -> Reservation:
         """Give a hold back whole. Safe to repeat, and safe before a reserve that timed out has arrived.
 
         Raises:
@@ -108,7 +108,7 @@ class AsyncReservationMethods(AsyncClient[Connection]):
         hold_seconds: int,
         *,
         used: int | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Reservation:
         """Keep a hold for `hold_seconds` from now. If it expires after all, the last `used` is charged.
 
@@ -128,7 +128,7 @@ class AsyncReservationMethods(AsyncClient[Connection]):
         *,
         key: str,
         reason: str | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Reservation:
         """Give back `amount` (default: all that is still charged) to the period and grants that paid it.
 
@@ -143,7 +143,7 @@ class AsyncReservationMethods(AsyncClient[Connection]):
         return await self.execute(command, connection=connection)
 
     async def get_reservation(
-        self, account: str, id: str, *, connection: Connection | None = None
+        self, account: str, id: str, *, connection: TransactionT | None = None
     ) -> Reservation:
         """The reservation as it stands."""
         command = commands.GET_RESERVATION.bind(EMPTY, account=account, id=id)
@@ -188,7 +188,7 @@ class AsyncReservationMethods(AsyncClient[Connection]):
         hold_seconds: int | None = None,
         metadata: Mapping[str, Any] | None = None,
         keep_alive: bool = False,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> AsyncIterator[Hold]:
         """Reserve for the length of a `with` block, and commit `hold.used` however it ends.
 
@@ -216,7 +216,7 @@ class AsyncReservationMethods(AsyncClient[Connection]):
             raise
         hold.reservation = await self._uninterrupted(self._settle(hold, connection, failed=False), connection)
 
-    async def _settle(self, hold: Hold, connection: Connection | None, *, failed: bool) -> Reservation:
+    async def _settle(self, hold: Hold, connection: TransactionT | None, *, failed: bool) -> Reservation:
         account, id = hold.reservation.account, hold.reservation.id
         try:
             if hold.reservation.state == "held":
@@ -234,7 +234,7 @@ class AsyncReservationMethods(AsyncClient[Connection]):
         warn_of_dropped_usage(hold, paid := await self.get_reservation(account, id, connection=connection))
         return paid
 
-    async def _abandon(self, reserved: Reservation, connection: Connection | None) -> Reservation:
+    async def _abandon(self, reserved: Reservation, connection: TransactionT | None) -> Reservation:
         """For a block that failed before it reported any cost."""
         account, id = reserved.account, reserved.id
         if reserved.replayed:

@@ -7,15 +7,15 @@ from types import EllipsisType
 from typing import Any
 
 from quota_ledger import commands
-from quota_ledger.client.base import Client, Connection
+from quota_ledger.client.base import Client, TransactionT
 from quota_ledger.db.pages import Page, Paging
 from quota_ledger.ledger.account_models import Account, AccountChanges, PlanChange
 from quota_ledger.ledger.filters import AccountFilter
 from quota_ledger.values import EMPTY, validated
 
 
-class AccountMethods(Client[Connection]):
-    def get_account(self, account: str, *, connection: Connection | None = None) -> Account:
+class AccountMethods(Client[TransactionT]):
+    def get_account(self, account: str, *, connection: TransactionT | None = None) -> Account:
         """The account as it stands.
 
         Raises:
@@ -34,7 +34,7 @@ class AccountMethods(Client[Connection]):
         stripe_customer: str | EllipsisType | None = ...,
         suspended: bool | EllipsisType | None = ...,
         overrides: Mapping[str, Mapping[str, Any] | None] | EllipsisType | None = ...,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Account:
         """Open or change an account. An argument that is left out stays as it is; None clears it.
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from quota_ledger import commands
-from quota_ledger.client.base import Client, Connection
+from quota_ledger.client.base import Client, TransactionT
 from quota_ledger.db.pages import Page
 from quota_ledger.ledger.filters import BalanceFilter, EntryFilter, Order
 from quota_ledger.ledger.models import Balance, Entry, EntryKind, Grant
@@ -14,9 +14,14 @@ from quota_ledger.ledger.statement_models import Statement, StatementQuery
 from quota_ledger.values import EMPTY, validated
 
 
-class BudgetMethods(Client[Connection]):
+class BudgetMethods(Client[TransactionT]):
     def balance(
-        self, account: str, resource: str, *, member: str | None = None, connection: Connection | None = None
+        self,
+        account: str,
+        resource: str,
+        *,
+        member: str | None = None,
+        connection: TransactionT | None = None,
     ) -> Balance:
         """What the account has of a resource now. An account not yet opened shows the default plan's."""
         wanted = validated(BalanceFilter, member=member)
@@ -24,7 +29,7 @@ class BudgetMethods(Client[Connection]):
         return self.execute(command, connection=connection)
 
     def balances(
-        self, account: str, *, member: str | None = None, connection: Connection | None = None
+        self, account: str, *, member: str | None = None, connection: TransactionT | None = None
     ) -> list[Balance]:
         """`balance` for each resource that the account has a budget or a grant for."""
         wanted = validated(BalanceFilter, member=member)
@@ -40,7 +45,7 @@ class BudgetMethods(Client[Connection]):
         key: str,
         expires_at: datetime | None = None,
         reason: str | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Grant:
         """Give credits that are spent after the allowance and outlive any plan. `key` becomes their id."""
         request = validated(
@@ -48,7 +53,7 @@ class BudgetMethods(Client[Connection]):
         )
         return self.execute(commands.GRANT.bind(request, key=key, account=account), connection=connection)
 
-    def revoke(self, account: str, id: str, *, connection: Connection | None = None) -> Grant:
+    def revoke(self, account: str, id: str, *, connection: TransactionT | None = None) -> Grant:
         """Take back what is unspent of a grant, and whatever returns to it later. Safe to repeat."""
         return self.execute(commands.REVOKE.bind(EMPTY, account=account, id=id), connection=connection)
 
@@ -60,7 +65,7 @@ class BudgetMethods(Client[Connection]):
         *,
         key: str,
         reason: str,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Balance:
         """Add to, or take from, the running allowance's usage, as far as its limit or zero. Never billed."""
         request = validated(AdjustRequest, resource=resource, used=used, reason=reason)

@@ -9,8 +9,9 @@ from typing import Any
 from quota_ledger.client.blocking.accounts import AccountMethods
 from quota_ledger.client.blocking.budgets import BudgetMethods
 from quota_ledger.client.blocking.reservations import ReservationMethods
-from quota_ledger.client.postgres import Postgres, Transaction
+from quota_ledger.client.postgres import Postgres
 from quota_ledger.commands import BoundCommand, Result
+from quota_ledger.db.calls import Transaction
 from quota_ledger.db.engines import Pool, sqlalchemy_url
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger import statements

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from quota_ledger import commands
-from quota_ledger.client.base import Client, Connection
+from quota_ledger.client.base import Client, TransactionT
 from quota_ledger.client.hold import Hold, keeping_the_first_error, warn_of_dropped_usage
 from quota_ledger.db.pages import Page
 from quota_ledger.errors import InvalidRequest, ReservationClosed
@@ -17,7 +17,7 @@ from quota_ledger.ledger.requests import CommitRequest, ExtendRequest, RefundReq
 from quota_ledger.values import EMPTY, validated
 
 
-class ReservationMethods(Client[Connection]):
+class ReservationMethods(Client[TransactionT]):
     def reserve(
         self,
         account: str,
@@ -28,7 +28,7 @@ class ReservationMethods(Client[Connection]):
         member: str | None = None,
         hold_seconds: int | None = None,
         metadata: Mapping[str, Any] | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Reservation:
         """Hold `amount` of a resource, all or none, until it is committed, released or expires.
 
@@ -60,7 +60,7 @@ class ReservationMethods(Client[Connection]):
         key: str,
         member: str | None = None,
         metadata: Mapping[str, Any] | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Reservation:
         """Reserve and commit in one step, taking no concurrency slot. Otherwise as `reserve`."""
         request = validated(
@@ -75,7 +75,7 @@ class ReservationMethods(Client[Connection]):
         amount: int | None = None,
         *,
         metadata: Mapping[str, Any] | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Reservation:
         """Report the real cost (default: all that was reserved), and give back the rest. Safe to repeat.
 
@@ -88,7 +88,7 @@ class ReservationMethods(Client[Connection]):
         request = validated(CommitRequest, amount=amount, metadata=metadata)
         return self.execute(commands.COMMIT.bind(request, account=account, id=id), connection=connection)
 
-    def release(self, account: str, id: str, *, connection: Connection | None = None) -> Reservation:
+    def release(self, account: str, id: str, *, connection: TransactionT | None = None) -> Reservation:
         """Give a hold back whole. Safe to repeat, and safe before a reserve that timed out has arrived.
 
         Raises:
@@ -103,7 +103,7 @@ class ReservationMethods(Client[Connection]):
         hold_seconds: int,
         *,
         used: int | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Reservation:
         """Keep a hold for `hold_seconds` from now. If it expires after all, the last `used` is charged.
 
@@ -121,7 +121,7 @@ class ReservationMethods(Client[Connection]):
         *,
         key: str,
         reason: str | None = None,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Reservation:
         """Give back `amount` (default: all that is still charged) to the period and grants that paid it.
 
@@ -135,7 +135,9 @@ class ReservationMethods(Client[Connection]):
         command = commands.REFUND.bind(request, key=key, account=account, id=id)
         return self.execute(command, connection=connection)
 
-    def get_reservation(self, account: str, id: str, *, connection: Connection | None = None) -> Reservation:
+    def get_reservation(
+        self, account: str, id: str, *, connection: TransactionT | None = None
+    ) -> Reservation:
         """The reservation as it stands."""
         command = commands.GET_RESERVATION.bind(EMPTY, account=account, id=id)
         return self.execute(command, connection=connection)
@@ -179,7 +181,7 @@ class ReservationMethods(Client[Connection]):
         hold_seconds: int | None = None,
         metadata: Mapping[str, Any] | None = None,
         keep_alive: bool = False,
-        connection: Connection | None = None,
+        connection: TransactionT | None = None,
     ) -> Iterator[Hold]:
         """Reserve for the length of a `with` block, and commit `hold.used` however it ends.
 
@@ -205,7 +207,7 @@ class ReservationMethods(Client[Connection]):
             raise
         hold.reservation = self._uninterrupted(self._settle(hold, connection, failed=False), connection)
 
-    def _settle(self, hold: Hold, connection: Connection | None, *, failed: bool) -> Reservation:
+    def _settle(self, hold: Hold, connection: TransactionT | None, *, failed: bool) -> Reservation:
         account, id = hold.reservation.account, hold.reservation.id
         try:
             if hold.reservation.state == "held":
@@ -221,7 +223,7 @@ class ReservationMethods(Client[Connection]):
         warn_of_dropped_usage(hold, paid := self.get_reservation(account, id, connection=connection))
         return paid
 
-    def _abandon(self, reserved: Reservation, connection: Connection | None) -> Reservation:
+    def _abandon(self, reserved: Reservation, connection: TransactionT | None) -> Reservation:
         """For a block that failed before it reported any cost."""
         account, id = reserved.account, reserved.id
         if reserved.replayed:
