@@ -131,13 +131,15 @@ class Gate:
             if not decision.exempt:
                 now = await self._test_time() if self._clock else None
                 terms = book.policy.operations.get(decision.operation or "", _NO_OPERATION)
-                order = Order(terms, terms.cost if amount is None else amount, key, may_hold=hold)
+                cost = terms.cost if amount is None else amount
+                order = Order(terms, cost, key, may_hold=hold) if terms.resource else None
                 try:
-                    await self._limit(book, decision, identity, skip, order.amount, now)
+                    await self._limit(book, decision, identity, skip, cost, now)
                 except QuotaError:
-                    if not await self._was_debited(decision, order):
+                    if not (order and await self._was_debited(decision, order)):
                         raise
-                await self._debit(book, decision, order)
+                if order:
+                    await self._debit(book, decision, order)
         except UnknownOperation:
             raise
         except QuotaError as refusal:
@@ -256,13 +258,13 @@ class Gate:
     async def _was_debited(self, decision: Decision, order: Order) -> bool:
         """Whether a request that was refused repeats one that was let in and paid for."""
         account = decision.identity and decision.identity.account
-        if not (self._second_look and account and order.operation.resource and order.key):
+        if not (self._second_look and account and order.key):
             return False
         return await self._second_look.get().was_debited(account, checked_id("key", order.key))
 
     async def _debit(self, book: Rulebook, decision: Decision, order: Order) -> None:
         caller = decision.identity
-        if not (self._debits and self._tiers and caller and caller.account and order.operation.resource):
+        if not (self._debits and self._tiers and caller and caller.account):
             return
         debit = await self._debits.get().debit(caller, order)
         if debit.plan != decision.plan:

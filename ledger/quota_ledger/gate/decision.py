@@ -120,10 +120,10 @@ class Decision:
             seconds = whole_seconds(
                 verdict.wait if 0 < verdict.wait < NEVER else verdict.resets_at - self._now
             )
-            policies.append(_policy(rule.name, rule.limit, rule.window // 1000))
+            policies.append(f'"{rule.name}";q={rule.limit};w={rule.window // 1000}')
             states.append(_state(rule.name, verdict.remaining, seconds))
         if budget := self._shortfall:
-            policies.append(_policy(budget.name, budget.limit, window_seconds=None))
+            policies.append(f'"{budget.name}";q={budget.limit}')
             states.append(_state(budget.name, budget.remaining, budget.seconds_left))
 
         gauge = gauge or (Gauge.of(longest, self._now) if longest else None)
@@ -142,10 +142,6 @@ class Decision:
             if self.refusal.blocked_by:
                 headers["X-RateLimit-Blocked-By"] = self.refusal.blocked_by
         return headers
-
-
-def _policy(name: str, limit: int, window_seconds: int | None) -> str:
-    return f'"{name}";q={limit}' if window_seconds is None else f'"{name}";q={limit};w={window_seconds}'
 
 
 def _state(name: str, left: int, seconds: int | None) -> str:

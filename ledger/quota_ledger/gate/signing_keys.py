@@ -39,7 +39,7 @@ class SigningKeys:
             return None if is_known else self._fetching
 
     def _start(self) -> None:
-        self._fetching = fetching = Future()
+        self._fetching = fetching = Future[None]()
         fetching.set_running_or_notify_cancel()  # so that a waiter who leaves cannot cancel it
         threading.Thread(target=self._fetch, args=[fetching], name="quota-ledger-jwks", daemon=True).start()
 

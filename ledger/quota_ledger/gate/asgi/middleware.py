@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from quota_ledger.errors import BodyTooLarge, QuotaError
 from quota_ledger.gate import Decision, Gate
 from quota_ledger.gate.asgi.lifespan import run_lifespan
-from quota_ledger.gate.asgi.response import Relay
+from quota_ledger.gate.asgi.response import Relay, adding_headers
 from quota_ledger.gate.charging import RequestQuota, Visit
 from quota_ledger.gate.identify import Identify, chain, route_path
 
@@ -87,9 +87,14 @@ class QuotaMiddleware:
             return None
         if decision.refusal:
             return await self._refuse(request, decision.refusal, decision.headers, scope, receive, send)
+        if body.messages:
+            receive = body.replay
+        if decision.reservation is None:  # nothing to settle
+            state["quota"] = RequestQuota(decision)
+            return await self._app(scope, receive, adding_headers(decision, send))
         visit = self._gate._visit(decision)
         state["quota"] = visit.quota
-        return await self._serve(visit, scope, body.replay if body.messages else receive, send)
+        return await self._serve(visit, scope, receive, send)
 
     async def _serve(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> None:
         relay = Relay(visit, scope, send)

@@ -1,12 +1,13 @@
 """Passes an application's response on, with the limit headers, and settles just before its end."""
 
+from collections.abc import Awaitable
 from math import inf
 
 from starlette.datastructures import Headers
 from starlette.types import Message, Scope, Send
 
 from quota_ledger.gate.charging import Redirect, Visit
-from quota_ledger.gate.decision import LIMIT_HEADERS
+from quota_ledger.gate.decision import LIMIT_HEADERS, Decision
 
 _ASGI_NAMES = {name: name.lower().encode() for name in LIMIT_HEADERS}
 _STARTS = {"http.response.start", "websocket.http.response.start", "websocket.accept"}
@@ -18,6 +19,13 @@ _BODIES = {
 }
 _SWITCHING_PROTOCOLS, _FORBIDDEN = 101, 403
 _BODILESS_STATUSES = (204, 304)
+
+
+def adding_headers(decision: Decision, send: Send) -> Send:
+    def send_on(message: "Message") -> "Awaitable[None]":  # quoted, or they are evaluated for each request
+        return send(_with_headers(message, decision.headers) if message["type"] in _STARTS else message)
+
+    return send_on
 
 
 class Relay:
@@ -65,8 +73,7 @@ class Relay:
         self._visit.answer(status, self._redirect(headers) if 300 <= status < 400 else None)
         if self._visit.has_to_settle:
             self._bytes_left = self._length(status, headers)
-        headers += [(_ASGI_NAMES[name], value.encode()) for name, value in self._visit.headers.items()]
-        return {**message, "headers": headers}
+        return _with_headers({**message, "headers": headers}, self._visit.headers)
 
     def _redirect(self, headers: list[tuple[bytes, bytes]]) -> Redirect:
         return Redirect(
@@ -88,6 +95,11 @@ class Relay:
         message, self._kept_back = self._kept_back, None
         if message is not None:
             await self._send(message)
+
+
+def _with_headers(start: Message, headers: dict[str, str]) -> Message:
+    added = [(_ASGI_NAMES[name], value.encode()) for name, value in headers.items()]
+    return {**start, "headers": [*start.get("headers", ()), *added]}
 
 
 def _value(headers: list[tuple[bytes, bytes]], wanted: bytes) -> bytes:
