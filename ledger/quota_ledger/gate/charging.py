@@ -4,35 +4,26 @@ from enum import Enum, auto
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
+from quota_ledger.client.hold import Report
 from quota_ledger.client.keep_alive import KeepAlive
 from quota_ledger.gate.debits import Debits
 from quota_ledger.gate.decision import Decision
-from quota_ledger.values import checked_amount
 
 _REDIRECTS_THAT_REPEAT = (301, 302, 307, 308)  # a 303 points at the result of work that was done
 
 
-class RequestQuota:
-    """What a handler finds in `request.state.quota`."""
-
-    __slots__ = ("_settled", "_used", "decision")
+class RequestQuota(Report):
+    """What a handler finds in `request.state.quota`. With `hold = true`, what it reports here is the cost."""
 
     def __init__(self, decision: Decision) -> None:
+        super().__init__()
         self.decision = decision
-        self._used: int | None = None
         self._settled = False
 
-    @property
-    def used(self) -> int:
-        """The real cost of a request whose operation has `hold = true`. Set it before the response ends."""
-        return self._used or 0
-
-    @used.setter
-    def used(self, amount: int) -> None:
-        checked_amount("used", amount)
+    def _set(self, field: str, value: object, *, instead_of: str | None = None) -> None:
         if self._settled:
-            raise RuntimeError("request.state.quota.used was set after the response had ended")
-        self._used = amount
+            raise RuntimeError("request.state.quota was changed after the response had ended")
+        super()._set(field, value, instead_of=instead_of)
 
 
 class Redirect(NamedTuple):
@@ -99,7 +90,7 @@ class Visit:
         quota, debits, reservation = self.quota, self._debits, self.quota.decision.reservation
         if debits and reservation and reservation.state == "held":
             self._keep_alive = KeepAlive(
-                reservation, lambda seconds: debits.extend(reservation, seconds, quota._used)
+                reservation, lambda seconds: debits.extend(reservation, seconds, quota)
             )
 
     def answer(self, status: int, redirect: Redirect | None = None) -> None:
@@ -124,10 +115,12 @@ class Visit:
             return
         quota._settled = True
         if self._is_given_back:
+            if reservation.state == "held" and reservation.replayed:
+                return  # the request that made the hold may still be at work
             reason = "The request failed." if self._ending is _Ending.FAILED else "The answer was free."
             await self._debits.give_back(reservation, reason)
         elif reservation.state == "held":
-            await self._debits.commit(reservation, quota._used)
+            await self._debits.commit(reservation, quota)
 
     @property
     def _is_given_back(self) -> bool:
@@ -136,4 +129,4 @@ class Visit:
         reservation = self.quota.decision.reservation
         is_held = reservation is not None and reservation.state == "held"
         # Reported usage is charged, unless there is only a fixed cost to charge for work that failed.
-        return self.quota._used is None or (self._ending is _Ending.FAILED and not is_held)
+        return not self.quota._cost() or (self._ending is _Ending.FAILED and not is_held)

@@ -8,6 +8,7 @@ from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+from quota_ledger.client.hold import Report
 from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.db.calls import Call
 from quota_ledger.db.database import in_background
@@ -71,11 +72,14 @@ class Debits:
                 self._start_undoing(call.account, id)
             raise
 
-    async def extend(self, hold: Reservation, seconds: int, used: int | None) -> Reservation:
-        return await self._postgres.run(budgets.extend(hold.account, hold.id, seconds, used=used))
+    async def extend(self, hold: Reservation, seconds: int, report: Report) -> Reservation:
+        return await self._postgres.run(
+            budgets.extend(hold.account, hold.id, **vars(report._extend_request(seconds)))
+        )
 
-    async def commit(self, hold: Reservation, used: int | None) -> None:
-        await self._wait_a_little(self._settle(budgets.commit(hold.account, hold.id, used)))
+    async def commit(self, hold: Reservation, report: Report) -> None:
+        call = budgets.commit(hold.account, hold.id, **vars(report._commit_request()))
+        await self._wait_a_little(self._settle(call))
 
     async def give_back(self, debit: Reservation, reason: str) -> None:
         refund = budgets.refund(debit.account, debit.id, key=debit.id, reason=reason)

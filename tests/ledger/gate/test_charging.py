@@ -148,6 +148,18 @@ async def test_settle_follows_the_same_rules_without_the_middleware(make_gate):
     assert await spent(gate) == 4_000
 
 
+async def test_a_repeat_that_fails_leaves_the_hold_to_the_request_that_made_it(make_gate):
+    gate = await make_gate(POLICY)
+    first, repeat = [
+        await gate.admit("answer", ip=IP, identity=Identity("acme"), key="job") for _ in range(2)
+    ]
+
+    await gate.settle(repeat, failed=True)
+    await gate.settle(first, used=40)
+
+    assert await spent(gate) == 40
+
+
 async def test_a_hold_lives_as_long_as_its_request_and_knows_its_usage_so_far(make_gate, clock):
     gate = await make_gate(POLICY.replace("[resources.requests]", '[resources.requests]\nhold_for = "1s"'))
     app, quotas = api(gate), asyncio.Queue()
