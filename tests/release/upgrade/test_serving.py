@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -30,30 +29,16 @@ from tests.release.upgrade.story import (
 from tests.support import webhooks
 from tests.support.ledgers import Clock, differences
 from tests.support.servers import wait_until
-from tests.support.services import ADMIN_KEY, in_process, run_command
+from tests.support.services import in_process, run_command
 from tests.support.stripe_meters import Meters
 from tests.support.stripe_stand_in import loopback_server
 
 pytestmark = pytest.mark.slow
 
-LISTS = [
-    "/entries",
-    "/reservations",
-    "/plan-changes",
-    "/statement?from=2000-01-01T00:00Z&to=2100-01-01T00:00Z",
-]
-PAGES = ["/readyz", "/metrics", "/v1/accounts", "/v1/refusals", "/v1/usage"]
-CONSOLE = ["", "/refusals", "/accounts", "/account?id=rest-first", "/health", "/policy"]
-
 
 def revision_of(url):
     with psycopg.connect(url) as connection:
         return connection.execute("TABLE quota.alembic_version").fetchone()[0]
-
-
-def complaints(server):
-    lines = (json.loads(line) for line in server.output.splitlines() if line.startswith("{"))
-    return [line for line in lines if line["level"] in ("warning", "error", "critical")]
 
 
 @contextmanager
@@ -71,42 +56,6 @@ def receiver():
         )
 
 
-def load_on(client):
-    def tell(account):
-        answers = rest.take(client, account, STORY)
-        lists = [client.get(f"/v1/accounts/{account}{path}").raise_for_status() for path in LISTS]
-        return [*answers, *map(rest.answer_of, lists)]
-
-    def pay(account):
-        now = int(time.time())
-        pack = {"account": account, "pack": "top-up", "payment": "payment-1"}
-        subscription = webhooks.subscription(id=account, account=account, customer=account, start=now)
-        deliveries = [
-            webhooks.from_standard(webhooks.standard_event("pack.purchased", now, **pack)),
-            webhooks.from_stripe(webhooks.subscription_event("created", subscription, now)),
-            webhooks.from_standard(webhooks.standard_event("pack.refunded", now, **pack)),
-            webhooks.from_standard(
-                webhooks.standard_event("plan.changed", now, account=account, plan="free")
-            ),
-        ]
-        balance = f"/v1/accounts/{account}/balances/tokens"
-        return [
-            (client.post(**delivery).json()["state"], client.get(balance).json()["available"])
-            for delivery in deliveries
-        ]
-
-    def admit(account):
-        body = {"operation": "lookup", "ip": "203.0.113.7", "account": account}
-        return [client.post("/v1/admit", json=body).status_code for _ in range(4)]
-
-    def look(_):
-        paths = [*PAGES, *(f"/console{page}" for page in CONSOLE)]
-        return [client.get(path).raise_for_status().status_code for path in paths]
-
-    client.post("/console/sign-in", data={"key": ADMIN_KEY})
-    return Load(rest=tell, billing=pay, admit=admit, pages=look)
-
-
 def test_old_instances_answer_as_before_while_this_release_migrates_and_beside_it(
     old, new, start_old_service, blank_url
 ):
@@ -114,7 +63,7 @@ def test_old_instances_answer_as_before_while_this_release_migrates_and_beside_i
     with receiver() as outside:
         server = start_old_service(**webhooks.SECRETS, **outside.settings)
         old.start_load()
-        load = load_on(server.client)
+        load = Load(**rest.activities(server.client))
 
         def let_each_activity_run(times):
             def rounds():
@@ -140,7 +89,7 @@ def test_old_instances_answer_as_before_while_this_release_migrates_and_beside_i
         wait_until(
             lambda: expired in [(each["type"], each["data"]["account"]) for each in outside.events], 90
         )
-        assert complaints(server) == []
+        assert rest.complaints(server) == []
 
     assert without_additions(by_this_release, before) == before
     assert (old.differences(), differences(blank_url)) == ([], [])
@@ -169,7 +118,7 @@ def test_an_old_service_may_start_after_the_migration(old, new, start_old_servic
 
     answers = rest.take(server.client, "acme", steps)
     assert [each.get("available") for each in answers] == [each.get("available") for each in alone]
-    assert complaints(server) == []
+    assert rest.complaints(server) == []
 
 
 async def test_the_old_jobs_meter_expire_and_prune_what_this_release_wrote(
@@ -204,7 +153,7 @@ async def test_the_old_jobs_meter_expire_and_prune_what_this_release_wrote(
                 comparable(each["lines"]) for each in (by_new, by_old)
             ]
 
-    assert complaints(server) == []
+    assert rest.complaints(server) == []
     assert (old.differences(), differences(blank_url)) == ([], [])
 
 
