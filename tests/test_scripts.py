@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -27,6 +28,8 @@ from pathlib import Path
 REPORT = """
 import json, os, sys
 def main():
+    with open(os.path.join(sys.prefix, "options"), "w") as options:
+        options.write(os.environ.get("PYTEST_ADDOPTS", ""))
     print(json.dumps({"arguments": sys.argv[1:], "cwd": os.getcwd(), "pid": os.getpid()}))
     sys.exit(7)
 if __name__ == "__main__":
@@ -57,7 +60,7 @@ def start(script, *arguments, cwd="/"):
     return subprocess.Popen(
         [script, *arguments],
         cwd=cwd,
-        env=os.environ | {"PIP_NO_INDEX": "1"},
+        env=os.environ | {"PIP_NO_INDEX": "1", "PYTEST_ADDOPTS": ""},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -112,6 +115,19 @@ def test_test_becomes_pytest_at_the_top_of_the_checkout(checkout):
     process = start("./test", "-k", "a or b", cwd=checkout / "scripts")
 
     assert report_of(process) == {"arguments": ["-k", "a or b"], "cwd": str(checkout), "pid": process.pid}
+
+
+def test_only_all_gets_the_programs_and_runs_the_slow_tests(checkout):
+    (checkout / "tests/support").mkdir(parents=True)
+    (checkout / "tests/support/programs.py").write_text("open('programs', 'w').close()")
+
+    def run(*arguments):
+        report = report_of(start(checkout / "scripts/test", *arguments))
+        options = shlex.split((checkout / ".venv/options").read_text())
+        return report["arguments"], "auto" in options, "not slow" in options, (checkout / "programs").exists()
+
+    assert run("-x") == (["-x"], True, True, False)
+    assert run("--all", "-x") == (["-x"], True, False, True)
 
 
 @pytest.mark.parametrize("name", ["pyproject.toml", "constraints.txt"])
