@@ -6,7 +6,7 @@ from uuid import uuid4
 import psycopg
 from rig import fresh_ledger, in_tasks, on_ledger
 
-from quota_ledger.db.calls import acting_api_key
+from quota_ledger.commands import acting_api_key
 
 ACCOUNTS, ROUNDS, PER_ROUND = 100, 20, 1500
 KEYS = {
