@@ -18,17 +18,7 @@ from quota_ledger_api.http.problems import ERROR_HANDLERS, Problem
 from quota_ledger_api.jobs.runner import running_jobs
 from quota_ledger_api.metrics import scrape
 from quota_ledger_api.metrics.worker import WorkerMetrics
-from quota_ledger_api.routes import (
-    accounts,
-    budgets,
-    gate,
-    refusals,
-    reservations,
-    statements,
-    system,
-    usage,
-    webhooks,
-)
+from quota_ledger_api.routes import gate, ledger, refusals, system, usage, webhooks
 from quota_ledger_api.service import Service
 from quota_ledger_api.settings import Settings
 
@@ -83,22 +73,10 @@ def create_app(
     )
     app.state.metrics, app.state.access_log, app.state.synthetic = metrics, access_log, synthetic
     # Matched in this order, so the busiest come first.
-    for module in (
-        gate,
-        reservations,
-        budgets,
-        accounts,
-        statements,
-        webhooks,
-        refusals,
-        usage,
-        system,
-        scrape,
-        console,
-    ):
+    for module in (gate, ledger, webhooks, refusals, usage, system, scrape, console):
         app.include_router(module.router)
     app.include_router(system.liveness_router)
     if settings.test_clock:
         app.include_router(system.test_clock_router)
-    app.add_middleware(FastPath, gate.router.routes)
+    app.add_middleware(FastPath, [*ledger.router.routes, *gate.router.routes])
     return app

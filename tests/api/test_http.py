@@ -197,7 +197,7 @@ async def test_a_head_has_a_limit_for_each_request_of_a_connection(connect, sent
         pytest.param(upload(f"{ACME}/charges", 50) + b"{", (408, "request_timeout"), id="on the fast path"),
         pytest.param(upload(f"{ACME}/grants", 50) + b"{", (408, "request_timeout"), id="on another route"),
         pytest.param(upload("/console/sign-in", 50), (408, "request_timeout"), id="a form"),
-        pytest.param(upload("/v1/admit", 50, key=""), (401, "unauthorized"), id="refused already"),
+        pytest.param(upload(f"{ACME}/charges", 50, key=""), (401, "unauthorized"), id="refused already"),
     ],
 )
 async def test_a_request_that_stalls_is_ended(connect, monkeypatch, caplog, sent, expected):
@@ -240,7 +240,7 @@ async def test_the_deadline_is_for_arriving_and_not_for_the_answer_or_the_next_r
 async def test_an_idle_connection_is_closed_whatever_came_before(connect):
     connect.config.timeout_keep_alive = 0.3
     silent, _ = await connect(b"")
-    refused_early, writer = await connect(upload("/v1/admit", 2, key=""))
+    refused_early, writer = await connect(upload(f"{ACME}/charges", 2, key=""))
     assert await answer(refused_early) == (401, "unauthorized")
     writer.write(b"{}")
 

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from quota_ledger import errors
-from quota_ledger.db.calls import acting_api_key
+from quota_ledger.commands import acting_api_key
 from quota_ledger_api.api_keys import Scope
 from quota_ledger_api.http.problems import documented
 from quota_ledger_api.http.reading import bearer_key, check_path, check_query, read_body
