@@ -5,10 +5,9 @@ from enum import StrEnum
 from hashlib import sha256
 from typing import NamedTuple
 
-from quota_ledger.db.cached import Cached
-from quota_ledger.db.database import Database
 from quota_ledger.errors import Forbidden, InvalidRequest, Unauthorized
 from quota_ledger.values import Output, UtcTime, checked_id
+from quota_ledger_api.database import Cached, Database
 
 REVOKED_WITHIN_SECONDS = 2.0
 

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 
 from quota_ledger_api import console
 from quota_ledger_api.console.pages import PAGES_AT_ONCE
+from quota_ledger_api.database import internals
 from quota_ledger_api.http.fast_path import FastPath
 from quota_ledger_api.http.observing import Observing
 from quota_ledger_api.http.problems import ERROR_HANDLERS, Problem
@@ -53,7 +54,7 @@ def create_app(
         app.state.service = service = Service(settings)
         app.state.console_turns = asyncio.Semaphore(PAGES_AT_ONCE)
         service.gate.observer = metrics.count_gate_decision
-        service.ledger.batcher.on_batch = metrics.batch_sizes.observe
+        internals(service.ledger).batcher.on_batch = metrics.batch_sizes.observe
         try:
             async with running_jobs(service, metrics, enabled=jobs):
                 yield

@@ -1,8 +1,7 @@
 """How the latest audit and reconciliations came out, for the console."""
 
-from quota_ledger.db.calls import Query
-from quota_ledger.db.database import Database
 from quota_ledger.values import Output, UtcTime
+from quota_ledger_api.database import Database, Query
 
 _RECORD = """
 INSERT INTO quota.last_runs VALUES (:name, (SELECT quota.now()), :findings, :summary)

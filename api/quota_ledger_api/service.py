@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
-from quota_ledger import AsyncLedger, Gate
+from quota_ledger import AsyncLedger, Gate, Policy
 from quota_ledger.errors import InvalidRequest, Unavailable
 from quota_ledger.gate.identify import Chain, chain
 from quota_ledger.gate.tokens import is_jwks_address, jwt_token
 from quota_ledger_api.api_keys import Keyring
+from quota_ledger_api.database import clock, internals
 from quota_ledger_api.payments import Payments
 from quota_ledger_api.settings import Settings, revealed
 
@@ -49,13 +51,21 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.ledger = connect(settings)
-        self.database = self.ledger.database
+        self.database = internals(self.ledger).database
         self.keyring = Keyring(self.database, revealed(settings.admin_key))
-        clock = self.ledger.frozen_time if settings.test_clock else None
-        self.gate = Gate(self.ledger, instances=settings.instances, clock=clock)
+        test_clock = internals(self.ledger).frozen_time if settings.test_clock else None
+        self.gate = Gate(self.ledger, instances=settings.instances, clock=test_clock)
         self.identify_by_jwt = jwt_identifier(settings)
         self.payments = Payments(settings, self.ledger)
         self.in_flight = 0
+
+    async def policy(self) -> Policy:
+        """The policy in force, at most a second old unless PostgreSQL is down."""
+        return await internals(self.ledger).policy()
+
+    async def now(self) -> datetime:
+        """The ledger's time, which the test clock may hold still."""
+        return await self.database.run(clock.now())
 
     @contextmanager
     def place_for_a_request(self) -> Iterator[None]:

@@ -2,8 +2,7 @@
 
 import typer
 
-from quota_ledger import AsyncLedger
-from quota_ledger.ledger import audit as auditing
+from quota_ledger import AsyncLedger, AuditReport
 from quota_ledger_api.cli.common import (
     FINDING,
     AsJson,
@@ -23,10 +22,10 @@ commands = typer.Typer()
 def audit(data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Recompute every counter from the journal, and name each difference. Safe on a live system."""
 
-    async def run(ledger: AsyncLedger) -> auditing.AuditReport:
+    async def run(ledger: AsyncLedger) -> AuditReport:
         with progress_bar("Auditing") as on_progress:
-            report = await auditing.audit(ledger.database, on_progress)
-        await note_run(ledger, "audit", len(report.differences), _summary(report))
+            report = await ledger.audit(on_progress=on_progress)
+        await note_run(ledger, "audit", len(report.differences) + len(report.skipped), _summary(report))
         return report
 
     report = with_ledger(data_dir, run)
@@ -36,11 +35,14 @@ def audit(data_dir: DataDir = None, as_json: AsJson = False) -> None:
         if report.differences:
             headings = ["Account", "Resource", "What", "Figure", "Stored", "Journal"]
             print_table(headings, (dict(difference).values() for difference in report.differences))
+        if report.skipped:
+            print_table(["Not audited", "Reason"], ([each.account, each.reason] for each in report.skipped))
         out.print(_summary(report))
     raise typer.Exit(0 if report.ok else FINDING)
 
 
-def _summary(report: auditing.AuditReport) -> str:
+def _summary(report: AuditReport) -> str:
     if report.ok:
         return f"The audit is clean: every counter equals its journal. Accounts: {report.accounts:,}."
-    return f"Differences: {len(report.differences):,}. Accounts: {report.accounts:,}."
+    skipped = f" Not audited: {len(report.skipped):,}." if report.skipped else ""
+    return f"Differences: {len(report.differences):,}. Accounts: {report.accounts:,}.{skipped}"

@@ -3,9 +3,8 @@
 import typer
 
 from quota_ledger import AsyncLedger
-from quota_ledger.db.citus import distribute_tables
-from quota_ledger.db.revision import REVISION
 from quota_ledger_api.cli.common import DataDir, located, out, run_on, with_ledger
+from quota_ledger_api.database import REVISION, database_of, distribute_tables
 
 commands = typer.Typer()
 
@@ -21,5 +20,5 @@ def migrate(data_dir: DataDir = None) -> None:
 @commands.command()
 def distribute(data_dir: DataDir = None) -> None:
     """Shard the ledger by account over a Citus cluster. Safe to repeat."""
-    sharded = with_ledger(data_dir, lambda ledger: distribute_tables(ledger.database))
+    sharded = with_ledger(data_dir, lambda ledger: distribute_tables(database_of(ledger)))
     out.print(f"Sharded by account: {', '.join(sharded)}.")

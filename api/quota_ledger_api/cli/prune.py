@@ -2,9 +2,16 @@
 
 import typer
 
-from quota_ledger import AsyncLedger
-from quota_ledger.ledger import retention
-from quota_ledger_api.cli.common import AsJson, DataDir, out, print_json, progress_bar, with_ledger
+from quota_ledger import AsyncLedger, PruneReport
+from quota_ledger_api.cli.common import (
+    AsJson,
+    DataDir,
+    out,
+    print_json,
+    print_table,
+    progress_bar,
+    with_ledger,
+)
 
 commands = typer.Typer()
 
@@ -13,9 +20,9 @@ commands = typer.Typer()
 def prune(data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Remove what is past the policy's retention. Safe under traffic; `serve` does it too."""
 
-    async def run(ledger: AsyncLedger) -> retention.PruneReport:
+    async def run(ledger: AsyncLedger) -> PruneReport:
         with progress_bar("Pruning") as on_progress:
-            return await retention.prune(ledger.database, on_progress)
+            return await ledger.prune(on_progress=on_progress)
 
     report = with_ledger(data_dir, run)
     if as_json:
@@ -28,3 +35,6 @@ def prune(data_dir: DataDir = None, as_json: AsJson = False) -> None:
     )
     if report.busy_accounts:
         out.print(f"Accounts that were locked, and are left for the next run: {report.busy_accounts:,}.")
+    if report.skipped:
+        out.print("These accounts could not be pruned:")
+        print_table(["Account", "Reason"], ([each.account, each.reason] for each in report.skipped))

@@ -8,6 +8,8 @@ from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger.ranges import Range, between
 from quota_ledger.values import Input, Timezone, validated
 
+__all__ = ["Range", "between", "read_range"]
+
 
 class _Zone(Input):
     timezone: Timezone

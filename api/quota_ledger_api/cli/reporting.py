@@ -7,8 +7,8 @@ import typer
 
 from quota_ledger import AsyncLedger
 from quota_ledger.errors import Unavailable
-from quota_ledger.ledger.ranges import Range
-from quota_ledger_api.cli.ranges import read_range
+from quota_ledger_api.cli.ranges import Range, read_range
+from quota_ledger_api.database import database_of
 from quota_ledger_api.last_runs import record_run
 
 log = logging.getLogger("quota_ledger.reconciliation")
@@ -27,12 +27,14 @@ Zone = Annotated[
 async def chosen_range(
     ledger: AsyncLedger, month: str | None, from_: str | None, to: str | None, timezone: str | None
 ) -> Range:
-    return read_range(month=month, from_=from_, to=to, timezone=timezone or (await ledger.policy()).timezone)
+    return read_range(
+        month=month, from_=from_, to=to, timezone=timezone or (await ledger.get_policy()).timezone
+    )
 
 
 async def note_run(ledger: AsyncLedger, name: str, findings: int, summary: str) -> None:
     """A check can run on a standby, which takes no writes, and its result still stands."""
     try:
-        await record_run(ledger.database, name, findings, summary)
+        await record_run(database_of(ledger), name, findings, summary)
     except Unavailable:
         log.warning("this run could not be recorded for the console")

@@ -18,14 +18,13 @@ from pydantic import SecretStr
 from uvicorn.supervisors import Multiprocess
 
 from quota_ledger import AsyncLedger, Policy, load_policy
-from quota_ledger.db import clock
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.policy.versions import policy_in_force
 from quota_ledger_api import embedded
 from quota_ledger_api.api_keys import Scope, create_key, list_keys
 from quota_ledger_api.app import create_app
 from quota_ledger_api.cli.common import DataDir, located, out, read_settings, run_on
 from quota_ledger_api.cli.policy import apply_with_diff
+from quota_ledger_api.database import clock, database_of
 from quota_ledger_api.http.protocol import BoundedHttp
 from quota_ledger_api.logs import configure_logging
 from quota_ledger_api.service import Service
@@ -119,18 +118,19 @@ async def _prepare(
 ) -> tuple[Policy, str | None]:
     await Service(settings).close()  # a bad setting is reported here once, not by every worker
     await ledger.migrate()
-    if not settings.test_clock and await ledger.frozen_time():
+    database = database_of(ledger)
+    if not settings.test_clock and await database.run(clock.frozen_time()):
         log.warning("the test clock was holding time still, and now runs again")
-        await ledger.run(clock.freeze(None))
+        await database.run(clock.freeze(None))
     if wanted:
         await apply_with_diff(ledger, wanted)
-    elif not (await ledger.run(policy_in_force())).version:
+    elif not (await ledger.get_policy()).version:
         await ledger.apply_policy(STARTER_POLICY)
 
     new_key = None
-    if settings.admin_key is None and not await list_keys(ledger.database):
-        new_key = (await create_key(ledger.database, "first start", Scope.ADMIN)).key
-    return await ledger.run(policy_in_force()), new_key
+    if settings.admin_key is None and not await list_keys(database):
+        new_key = (await create_key(database, "first start", Scope.ADMIN)).key
+    return await ledger.get_policy(), new_key
 
 
 def _print_welcome(listener: socket.socket, settings: Settings, policy: Policy, new_key: str | None) -> None:

@@ -11,16 +11,16 @@ import typer
 from pydantic_core import to_json
 from rich.cells import cell_len
 
-from quota_ledger import AsyncLedger
+from quota_ledger import AccountLine, AsyncLedger
 from quota_ledger.billing.comparison.cells import as_text
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.ledger import statements
-from quota_ledger.ledger.ranges import Range
-from quota_ledger.ledger.statement_models import FIGURES, AccountLine
 from quota_ledger_api.cli.common import AsJson, DataDir, progress_bar, shown_cell, with_ledger
+from quota_ledger_api.cli.ranges import Range
 from quota_ledger_api.cli.reporting import From, Month, To, Zone, chosen_range
 
 commands = typer.Typer()
+
+FIGURES = ("charged", "refunded", "net", "from_allowance", "from_grants", "from_overage", "uncovered")
 
 
 @commands.command()
@@ -43,8 +43,12 @@ def statement(
     async def run(ledger: AsyncLedger) -> None:
         period = await chosen_range(ledger, month, from_, to, timezone)
         with progress_bar("Summing") as on_progress:
-            found = statements.lines(
-                ledger, period, account=account, by_member=by_member, on_progress=on_progress
+            found = ledger.statement_lines(
+                period.from_,
+                period.to,
+                account=account,
+                by="member" if by_member else "resource",
+                on_progress=on_progress,
             )
             async with aclosing(found):
                 lines = await _started(found)

@@ -6,10 +6,7 @@ from typing import Annotated
 
 import typer
 
-from quota_ledger import AsyncLedger
-from quota_ledger.ledger.lists import EntryFilter, list_entries
-from quota_ledger.ledger.models import Balance, Entry, PeriodUsage
-from quota_ledger.values import validated
+from quota_ledger import AsyncLedger, Balance, Entry, PeriodUsage
 from quota_ledger_api.cli.common import AsJson, DataDir, out, print_json, print_table, with_ledger
 
 commands = typer.Typer()
@@ -53,13 +50,12 @@ def entries(
     as_json: AsJson = False,
 ) -> None:
     """Show an account's latest journal entries, newest first."""
-    wanted = validated(EntryFilter, order="newest", limit=limit, resource=resource, member=member)
-
-    async def fetch(ledger: AsyncLedger) -> list[Entry]:
-        await ledger.get_account(account)  # expires overdue holds, which adds entries
-        return (await ledger.run(list_entries(account, wanted))).items
-
-    found = with_ledger(data_dir, fetch)
+    found = with_ledger(
+        data_dir,
+        lambda ledger: ledger.list_entries(
+            account, order="newest", limit=limit, resource=resource, member=member
+        ),
+    ).items
     if as_json:
         print_json(found)
     elif found:

@@ -2,9 +2,8 @@
 
 from typing import Any
 
+from quota_ledger.commands import LIST_ACCOUNTS, LIST_ENTRIES
 from quota_ledger.gate.records.refusals import RefusalFilter, list_refusals
-from quota_ledger.ledger import lists
-from quota_ledger.ledger.account_lists import AccountFilter, list_accounts
 from quota_ledger.values import Id, Input, checked_id
 from quota_ledger_api.console import charts
 from quota_ledger_api.console.pages import Visit, page
@@ -22,10 +21,10 @@ class _Nearest(Input):
 
 @page("/accounts", "accounts.html", section="Accounts")
 async def accounts(visit: Visit) -> dict[str, Any]:
-    wanted, nearest = visit.read(AccountFilter, limit=ROWS), visit.read(_Nearest)
+    wanted, nearest = visit.read(LIST_ACCOUNTS.request, limit=ROWS), visit.read(_Nearest)
     values: dict[str, Any] = {"found": None, "nearest": None}
     if not nearest.band:
-        values["found"] = found = await visit.run(list_accounts(wanted))
+        values["found"] = found = await visit.service.ledger.execute(LIST_ACCOUNTS.bind(wanted))
         ids = [each.account for each in found.items]
         uses = await visit.run(
             allowances.fullest(visit.now, len(ids) * len(visit.policy.resources), accounts=ids)
@@ -41,21 +40,21 @@ async def accounts(visit: Visit) -> dict[str, Any]:
 @page("/account", "account.html", section="Accounts")
 async def account(visit: Visit) -> dict[str, Any]:
     id = checked_id("id", visit.request.query_params.get("id", ""))
-    found = await visit.service.ledger.get_account(id)
+    ledger = visit.service.ledger
+    found = await ledger.get_account(id)
     recent = await visit.run(activity.recent_activity(id, visit.now, visit.zone))
-    held = await visit.run(lists.find_reservations(id, lists.ReservationFilter(state="held", limit=ROWS)))
-    entries = visit.read(lists.EntryFilter, order="newest", limit=ROWS)
+    entries = visit.read(LIST_ENTRIES.request, order="newest", limit=ROWS)
     return {
         "account": found,
-        "balances": await visit.service.ledger.balances(id),
+        "balances": await ledger.balances(id),
         "member_caps": await visit.run(activity.fullest_member_caps(id, visit.now, top=3)),
         "activity": recent,
         "charts": {
             name: charts.by_day([charts.Series(name, "c0", usage.by_day)], recent.days)
             for name, usage in recent.resources.items()
         },
-        "held": await visit.run(lists.get_reservations(id, held)),
+        "held": await ledger.list_reservations(id, state="held", limit=ROWS),
         "plan_changes": await visit.run(activity.latest_plan_changes(id, ROWS)),
         "refusals": await visit.run(list_refusals(RefusalFilter(account=id, dry_run=False, limit=5))),
-        "entries": await visit.run(lists.list_entries(id, entries)),
+        "entries": await ledger.execute(LIST_ENTRIES.bind(entries, account=id)),
     }

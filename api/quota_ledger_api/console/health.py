@@ -5,12 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
-from quota_ledger import parse_policy
 from quota_ledger.billing.lists import list_events
 from quota_ledger.errors import NotFound
 from quota_ledger.ledger.outbox import unsent
 from quota_ledger.policy import policy_changes
-from quota_ledger.policy.versions import policy_source
 from quota_ledger.values import Input
 from quota_ledger_api.console.pages import Visit, page
 from quota_ledger_api.reports import holds
@@ -44,14 +42,16 @@ async def health(visit: Visit) -> dict[str, Any]:
 
 @page("/policy", "policy.html", section="Policy")
 async def policy(visit: Visit) -> dict[str, Any]:
-    version = visit.read(_Version).version or visit.policy.version
-    source, earlier = [await visit.run(policy_source(number)) for number in (version, version - 1)]
-    if version and source is None:
+    ledger = visit.service.ledger
+    in_force = await ledger.get_policy()
+    version = visit.read(_Version).version or in_force.version
+    if version > in_force.version:
         raise NotFound(f"The policy has no version {version}.")
+    shown = in_force if version == in_force.version else await ledger.get_policy(version)
     return {
         "version": version,
-        "source": source,
-        "changes": policy_changes(parse_policy(earlier), parse_policy(source)) if source and earlier else [],
+        "source": shown.source if version else None,
+        "changes": policy_changes(await ledger.get_policy(version - 1), shown) if version > 1 else [],
         "versions": await visit.service.database.rows(
             "SELECT version, applied_at FROM quota.policies WHERE version <= :newest"
             " ORDER BY version DESC LIMIT :top",

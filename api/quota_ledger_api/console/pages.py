@@ -15,11 +15,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from quota_ledger import Policy, QuotaError
-from quota_ledger.db import clock
-from quota_ledger.db.calls import Call, Query
 from quota_ledger.values import validated
 from quota_ledger_api.console import charts, sessions
 from quota_ledger_api.console.wording import FILTERS, link
+from quota_ledger_api.database import Query
 from quota_ledger_api.service import Service
 
 T = TypeVar("T")
@@ -101,8 +100,8 @@ class Visit:
         names = {field.alias or name for name, field in model.model_fields.items()}
         return validated(model, **{name: value for name, value in self.asked.items() if name in names} | more)
 
-    async def run(self, work: Call[T] | Query[T]) -> T:
-        return await self.service.ledger.run(work)
+    async def run(self, query: Query[T]) -> T:
+        return await self.service.database.run(query)
 
 
 View = Callable[[Visit], Awaitable[dict[str, Any]]]
@@ -119,8 +118,8 @@ def page(path: str, template: str, *, section: str) -> Callable[[View], View]:
                 if not await sessions.find(service, request.cookies.get(sessions.COOKIE)):
                     return redirect(link("/sign-in", next=link(path, **request.query_params)))
                 async with request.app.state.console_turns:
-                    now = await service.ledger.run(clock.now())
-                    visit = Visit(request, service, await service.ledger.policy(), now)
+                    now = await service.now()
+                    visit = Visit(request, service, await service.policy(), now)
                     values = await view(visit)
             except QuotaError as error:
                 return render(request, "error.html", error.status, section=section, error=error)

@@ -11,7 +11,7 @@ from jinja2.runtime import Context
 
 from quota_ledger import Policy
 from quota_ledger.gate.records.refusals import Refusal
-from quota_ledger.policy.fields import format_duration
+from quota_ledger.policy import format_duration
 from quota_ledger_api.reports.usage import Cause
 
 _BRAKES = {

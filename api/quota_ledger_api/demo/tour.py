@@ -4,7 +4,6 @@ import asyncio
 import sys
 
 from quota_ledger import AsyncLedger, BudgetExhausted, Reservation, parse_policy
-from quota_ledger.ledger.audit import audit
 from quota_ledger_api.cli.common import out
 
 _POLICY = """
@@ -53,7 +52,7 @@ async def tour(url: str) -> bool:
         await _report(ledger, f"Three seconds later, with no background job running, it is {state}.")
 
         await _heading("5. The audit recomputes every counter from the journal.")
-        report = await audit(ledger.database)
+        report = await ledger.audit()
         out.print(f"   {'The audit is clean.' if report.ok else report.differences}")
         return report.ok
 

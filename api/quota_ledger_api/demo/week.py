@@ -20,7 +20,6 @@ from pydantic import SecretStr
 from standardwebhooks import Webhook
 
 from quota_ledger import parse_policy
-from quota_ledger.ledger.audit import audit
 from quota_ledger_api.app import create_app
 from quota_ledger_api.last_runs import record_run
 from quota_ledger_api.service import Service
@@ -90,8 +89,10 @@ class _Week:
             on_progress(HOURS - int(hours_ago), HOURS)
 
         await self._send("PUT", "/v1/test-clock", {"now": None})
-        report = await audit(ledger.database)
-        await record_run(ledger.database, "audit", len(report.differences), f"Accounts: {report.accounts:,}.")
+        report = await ledger.audit()
+        await record_run(
+            self._service.database, "audit", len(report.differences), f"Accounts: {report.accounts:,}."
+        )
 
     async def _happenings(self, hours_ago: float) -> None:
         match hours_ago:

@@ -9,7 +9,6 @@ from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import Response
 
-from quota_ledger.db import clock
 from quota_ledger.errors import Unavailable
 from quota_ledger_api.api_keys import Scope
 from quota_ledger_api.http.reading import bearer_key
@@ -77,7 +76,7 @@ async def metrics(service: TheService, request: Request) -> Response:
 
 
 async def _of_the_ledger(service: Service) -> list[Sample]:
-    now, policy = await service.ledger.run(clock.now()), await service.ledger.policy()
+    now, policy = await service.now(), await service.policy()
     found = await health(
         service.database,
         now,

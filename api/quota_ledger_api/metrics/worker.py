@@ -19,7 +19,7 @@ from uuid import uuid4
 
 import psutil
 
-from quota_ledger.gate import Decision
+from quota_ledger import Decision
 from quota_ledger_api.service import Service
 
 PUBLISH_SECONDS = 0.25

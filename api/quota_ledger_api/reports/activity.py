@@ -7,8 +7,8 @@ from datetime import date, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from quota_ledger.db.calls import Query, Row
-from quota_ledger.ledger.account_models import PlanChange
+from quota_ledger import PlanChange
+from quota_ledger_api.database import Query, Row
 from quota_ledger_api.reports.spans import midnight
 
 DAYS = 30

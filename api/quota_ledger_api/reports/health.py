@@ -3,9 +3,8 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from quota_ledger.db.calls import Query
-from quota_ledger.db.database import Database
 from quota_ledger.ledger.outbox import Backlog, backlog
+from quota_ledger_api.database import Database, Query
 from quota_ledger_api.last_runs import Run, last_runs
 from quota_ledger_api.reports import holds
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import column, func, literal_column, or_, select, table
 
-from quota_ledger.db.calls import Query
+from quota_ledger_api.database import Query
 
 
 class Held(NamedTuple):

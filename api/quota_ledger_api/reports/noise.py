@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import CTE, Label, func, select
 
-from quota_ledger.db.calls import Query, Row
 from quota_ledger.gate.records.refusals import RefusalFilter
+from quota_ledger_api.database import Query, Row
 
 COLUMNS = ("address", "account", "rule", "operation", "path", "plan")
 SAMPLE_ROWS = 25_000

@@ -8,12 +8,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from quota_ledger.db.calls import Query, only_value
-from quota_ledger.db.database import Database
 from quota_ledger.errors import BY_CODE
 from quota_ledger.gate.records import refusals, traffic
 from quota_ledger.policy import ANONYMOUS, Policy
 from quota_ledger.values import Output, UtcTime
+from quota_ledger_api.database import Database, Query, only_value
 from quota_ledger_api.reports.allowances import AllowanceBands, bands
 from quota_ledger_api.reports.spans import Span
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from quota_ledger.db.pages import Page
+from quota_ledger import Page
 from quota_ledger.gate.records import refusals as queries
 from quota_ledger.gate.records.refusals import Refusal, RefusalFilter
 from quota_ledger_api.http.routing import Reading, api_router, may_raise

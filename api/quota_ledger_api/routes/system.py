@@ -4,9 +4,9 @@ from typing import Literal
 
 from fastapi import APIRouter
 
-from quota_ledger.db import clock
 from quota_ledger.errors import InvalidRequest, Unavailable
 from quota_ledger.values import Input, Output, Time
+from quota_ledger_api.database import clock
 from quota_ledger_api.http.problems import documented
 from quota_ledger_api.http.routing import Administering, Open, api_router, may_raise
 
@@ -41,5 +41,5 @@ async def readyz(service: Open) -> Health:
 @test_clock_router.put("/v1/test-clock", responses=may_raise())
 async def set_test_clock(service: Administering, body: TestClock) -> TestClock:
     """Hold time still for budgets, holds and rate limits, on every instance. Null lets it run again."""
-    await service.ledger.run(clock.freeze(body.now))
+    await service.database.run(clock.freeze(body.now))
     return body

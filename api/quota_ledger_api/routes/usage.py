@@ -7,7 +7,6 @@ from zoneinfo import ZoneInfo
 from fastapi import Query
 from pydantic import Field
 
-from quota_ledger.db import clock
 from quota_ledger.values import Input, Time
 from quota_ledger_api.http.routing import Reading, api_router, may_raise
 from quota_ledger_api.reports.spans import Span
@@ -29,7 +28,7 @@ async def get_usage(service: Reading, query: Annotated[UsageRange, Query()]) -> 
 
     The range is widened to whole five minutes, and may be up to 400 days long.
     """
-    policy, now = await service.ledger.policy(), await service.ledger.run(clock.now())
+    policy, now = await service.policy(), await service.now()
     if query.from_ or query.to:
         end = query.to or now + timedelta(microseconds=1)
         span = Span.between(query.from_ or end - _DAY, end)

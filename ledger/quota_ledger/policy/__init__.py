@@ -2,6 +2,7 @@
 
 from quota_ledger.policy.cautions import cautions, is_empty
 from quota_ledger.policy.changes import policy_changes
+from quota_ledger.policy.fields import format_duration
 from quota_ledger.policy.model import Policy
 from quota_ledger.policy.periods import Per, window_length
 from quota_ledger.policy.plans import (
@@ -47,6 +48,7 @@ __all__ = [
     "UnitName",
     "Usage",
     "cautions",
+    "format_duration",
     "is_empty",
     "load_policy",
     "new_keys",

@@ -1,0 +1,30 @@
+"""The service's one way into the ledger's database, for its own tables, its reports and its upkeep.
+
+None of this is the library's public API, so no other module of the service imports it from there.
+"""
+
+from quota_ledger import AsyncLedger
+from quota_ledger.client import internals
+from quota_ledger.db import clock
+from quota_ledger.db.cached import Cached
+from quota_ledger.db.calls import Query, Row, only_value
+from quota_ledger.db.citus import distribute_tables
+from quota_ledger.db.database import Database
+from quota_ledger.db.revision import REVISION
+
+__all__ = [
+    "REVISION",
+    "Cached",
+    "Database",
+    "Query",
+    "Row",
+    "clock",
+    "database_of",
+    "distribute_tables",
+    "internals",
+    "only_value",
+]
+
+
+def database_of(ledger: AsyncLedger) -> Database:
+    return internals(ledger).database
