@@ -9,10 +9,8 @@ from pydantic import AfterValidator, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from quota_ledger import errors
-from quota_ledger.gate import Decision, Identity
+from quota_ledger import Decision, Identity, Reservation, errors
 from quota_ledger.gate.asgi import forwarded_for, is_preflight
-from quota_ledger.ledger.models import Reservation
 from quota_ledger.policy.addresses import parse_address
 from quota_ledger.values import Amount, Flag, Id, Input, Metadata, Output, checked_id, did_you_mean
 from quota_ledger_api.api_keys import Scope
@@ -83,7 +81,7 @@ class Admission(Output):
 async def admit(service: Spending, request: Request, body: AdmitRequest) -> Response:
     """Check the rate limits, then debit the budget. Pass the answer's limit headers on to your client."""
     if isinstance(body.skip_rate_limits, list):
-        rules = (await service.ledger.policy()).rate_limits
+        rules = (await service.policy()).rate_limits
         for name in set(body.skip_rate_limits) - rules.keys():
             raise errors.InvalidRequest(
                 f"skip_rate_limits: no rule is named {name!r}{did_you_mean(name, rules)}"
