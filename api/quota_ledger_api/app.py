@@ -31,10 +31,9 @@ class _App(FastAPI):
         return document
 
     def build_middleware_stack(self) -> ASGIApp:
+        routed = FastPath(super().build_middleware_stack(), [*ledger.router.routes, *gate.router.routes])
         # Outside the handler of faults, so that a 500 is counted and has its request id too.
-        return Observing(
-            super().build_middleware_stack(), self.state.metrics, access_log=self.state.access_log
-        )
+        return Observing(routed, self.state.metrics, access_log=self.state.access_log)
 
 
 def create_app(
@@ -79,5 +78,4 @@ def create_app(
     app.include_router(system.liveness_router)
     if settings.test_clock:
         app.include_router(system.test_clock_router)
-    app.add_middleware(FastPath, [*ledger.router.routes, *gate.router.routes])
     return app

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import httpx
 import pytest
 import uvicorn
 
@@ -121,6 +122,17 @@ async def test_the_fast_path_changes_no_answer(database_url, monkeypatch):
 
     assert await answers("slug") == fast
     assert {status for status, *_ in fast} == {200, 201, 400, 401, 409, 422, 429}
+
+
+@pytest.mark.parametrize("route", ["charges", "grants"])
+async def test_a_fault_is_a_problem_with_or_without_the_fast_path(api, route):
+    api.service.ledger.execute = None
+    transport = httpx.ASGITransport(api.app, raise_app_exceptions=False)
+
+    async with httpx.AsyncClient(transport=transport, base_url=api.base_url, headers=AS_ADMIN) as client:
+        reply = await client.post(f"{ACME}/{route}", json=ONE, headers=KEY)
+
+    assert (reply.status_code, reply.json()["code"], api.service.in_flight) == (500, "internal_error", 0)
 
 
 @pytest.fixture

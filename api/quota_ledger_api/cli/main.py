@@ -50,8 +50,9 @@ class _Commands(TyperGroup):
     """Lists stand-ins, and swaps in the real command for the one that is asked for."""
 
     def __init__(self, **options: Any) -> None:
-        stand_ins = {name: TyperCommand(name, help=listed.summary) for name, listed in COMMANDS.items()}
-        super().__init__(**options | {"commands": stand_ins})
+        super().__init__(**options)
+        for name, listed in COMMANDS.items():
+            self.add_command(TyperCommand(name, help=listed.summary))
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, stand_in, rest = super().resolve_command(ctx, args)

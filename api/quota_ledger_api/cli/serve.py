@@ -119,7 +119,8 @@ async def _prepare(
     await Service(settings).close()  # a bad setting is reported here once, not by every worker
     await ledger.migrate()
     database = database_of(ledger)
-    if not settings.test_clock and await database.run(clock.frozen_time()):
+    frozen_at = await database.run(clock.frozen_time())
+    if frozen_at and not settings.test_clock:
         log.warning("the test clock was holding time still, and now runs again")
         await database.run(clock.freeze(None))
     if wanted:

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from quota_ledger.errors import QuotaError
 from quota_ledger.values import invalid_request
 from quota_ledger_api import api_keys
-from quota_ledger_api.http.problems import problem_response
+from quota_ledger_api.http.problems import fault_response, problem_response
 from quota_ledger_api.http.reading import read_body
 from quota_ledger_api.http.routing import ApiRoute, Spending
 from quota_ledger_api.service import Service
@@ -54,6 +54,9 @@ class FastPath:
                         response = problem_response(error)
                     except ClientDisconnect:
                         return None
+                    except Exception:
+                        await fault_response()(scope, receive, send)
+                        raise  # for the server to log
                     return await response(scope, receive, send)
         return await self._app(scope, receive, send)
 

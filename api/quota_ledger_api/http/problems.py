@@ -25,13 +25,22 @@ class Problem(BaseModel):
     status: int
     code: str
     detail: str
-    blocked_by: str = Field("", description="A rule's name, or allowance, cap, member_cap or concurrency.")
+    blocked_by: str = Field(
+        "",
+        description="A rule's name, `allowance`, `concurrency`, `cap`, or a tag's cap such as `member_cap`.",
+    )
+    resource: str = Field("", description="The resource whose budget refused.")
+    cap: str = Field("", description="The id of the account's own cap, if it was one that refused.")
     retry_after: int = Field(0, description="As in `Retry-After`: left out where no wait is sure.")
 
 
 def problem_response(error: QuotaError) -> Response:
     challenge = {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
     return Response(to_json(error.problem()), error.status, {**error.headers, **challenge}, MEDIA_TYPE)
+
+
+def fault_response() -> Response:
+    return problem_response(InternalError("Something went wrong on our side. Retry with the same key."))
 
 
 async def _refused(request: Request, error: QuotaError) -> Response:
@@ -48,7 +57,7 @@ async def _client_left(request: Request, error: ClientDisconnect) -> None:
 
 
 async def _fault(request: Request, error: Exception) -> Response:
-    return problem_response(InternalError("Something went wrong on our side. Retry with the same key."))
+    return fault_response()
 
 
 async def _not_routed(request: Request, error: HTTPException) -> Response:

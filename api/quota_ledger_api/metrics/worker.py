@@ -4,7 +4,7 @@ The workers of one `serve` share a folder. Each publishes its counts there, and 
 them up. A worker that has died leaves its last file behind, so no counter ever goes down.
 
 prometheus-client's multiprocess mode does the same job, but takes a lock and writes a file at each change.
-A debit's three changes were measured at 7 to 11 µs there, and 0.5 µs here.
+A debit's three changes were measured at 7 to 11 µs there, and 0.5 µs here, of 160 µs for the request.
 """
 
 import json

@@ -18,6 +18,7 @@ from quota_ledger_api.service import Service
 
 router = api_router()
 
+_KEY = "quota_ledger.idempotency_key"  # in the scope of a keyed route's request
 _KEY_HEADER = {
     "name": "Idempotency-Key",
     "in": "header",
@@ -36,7 +37,7 @@ def _endpoint(command: Command[Any, Any]) -> Callable[..., Awaitable[Response]]:
         request: Request,
         body: Annotated[command.request, place] = _default(command.request),  # type: ignore[name-defined]  # noqa: B008
     ) -> Response:
-        key = _required_key(request) if command.keyed else None
+        key = request.scope.get(_KEY)
         result = await service.ledger.execute(command.bind(body, key=key, **request.path_params))
         headers = _REPLAYED if vars(result).get("replayed") else None
         return Response(result.model_dump_json(by_alias=True), command.status, headers, "application/json")
@@ -50,17 +51,15 @@ def _default(request: type[BaseModel]) -> Any:
     return Parameter.empty if is_required else request()
 
 
-def _required_key(request: Request) -> str:
-    if (key := idempotency_key(request)) is None:
-        raise IdempotencyKeyMissing("Send an `Idempotency-Key` header, so that a retry is not charged twice.")
-    return key
-
-
 class _KeyedRoute(ApiRoute):
     async def let_in(self, service: Service, request: Request, needed: Scope) -> None:
         """A missing key is named before any fault in the body."""
         await super().let_in(service, request, needed)
-        _required_key(request)
+        if (key := idempotency_key(request)) is None:
+            raise IdempotencyKeyMissing(
+                "Send an `Idempotency-Key` header, so that a retry is not charged twice."
+            )
+        request.scope[_KEY] = key
 
 
 def _add_route(command: Command[Any, Any]) -> None:
