@@ -2,52 +2,46 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from math import inf, ulp
 from typing import Literal
 
 from pydantic import Field
 
-from quota_ledger.db.calls import Query
-from quota_ledger.db.pages import where
 from quota_ledger.values import Output, UtcTime
+from quota_ledger_api.database import Query
 
 Band = Literal["under_10", "from_10_to_50", "from_50_to_99", "exhausted"]
 
-_BANDS: dict[Band, str] = {
-    "under_10": "share < 0.1",
-    "from_10_to_50": "share >= 0.1 AND share < 0.5",
-    "from_50_to_99": "share >= 0.5 AND share < 1",
-    "exhausted": "share >= 1",
+# Accounts whose terms are alike are grouped, so that the ledger is asked once for each group and resource.
+_LIMITS = """
+WITH accounts AS (
+    SELECT account, plan, policy_version, overrides, overrides_plan, total_addons,
+           concat_ws('/', plan, nullif(overrides, '{}'), overrides_plan, total_addons) AS kind
+      FROM quota.account_now
+     WHERE account = ANY (CAST(:accounts AS text[])) OR CAST(:accounts AS text[]) IS NULL
+), kinds AS (
+    SELECT kind, plan, policy_version, overrides, overrides_plan, total_addons, count(*) AS accounts
+      FROM accounts GROUP BY 1, 2, 3, 4, 5, 6
+), limits AS MATERIALIZED (
+    SELECT kind, k.plan, accounts, r.name AS resource, t.per, t.allowance AS size
+      FROM kinds k, quota.resources r,
+           quota.terms(policy_version, k.plan, r.name, overrides, overrides_plan, total_addons) t
+     WHERE NOT r.retired AND t.allowance > 0
+), shares AS (
+    -- An allowance that was not used in its period has no counter.
+    SELECT account, l.plan, resource, l.size, used, held, nullif(ends_at, 'infinity') AS resets_at,
+           CAST(used + held AS float8) / l.size AS share
+      FROM quota.counters c JOIN accounts a USING (account) JOIN limits l USING (resource, per)
+     WHERE l.kind = a.kind AND c.kind = 'allowance' AND c.id > 0 AND ends_at > :at AND starts_at <= :at
+)
+"""
+_BANDS: dict[Band | None, tuple[float, float]] = {
+    None: (ulp(0), inf),
+    "under_10": (0, 0.1),
+    "from_10_to_50": (0.1, 0.5),
+    "from_50_to_99": (0.5, 1),
+    "exhausted": (1, inf),
 }
-
-# The allowance of quota.terms, for account `a` with its plan's budget `b`. Calling that function for each
-# account would be too slow.
-_PER = "coalesce(a.overrides -> {resource} ->> 'per', b.per, 'month')"
-_SIZE = """CASE WHEN a.overrides -> {resource} ? 'allowance'
-    THEN CAST(a.overrides -> {resource} ->> 'allowance' AS bigint) ELSE b.allowance END"""
-
-# The limited allowances that were running at :at. One that was not used in its period has no counter.
-# `per` is tested in a CASE: as a condition, the planner takes it to match almost nothing, and sorts on disk.
-_SHARES = f"""
-SELECT *, CAST(used + held AS float8) / nullif(size, 0) AS share
-  FROM (SELECT a.account, a.plan, c.resource, c.used, c.held, nullif(c.ends_at, 'infinity') AS resets_at,
-               CASE c.per WHEN {_PER.format(resource="c.resource")}
-                    THEN {_SIZE.format(resource="c.resource")} END AS size
-          FROM quota.counters c
-               JOIN quota.accounts a USING (account)
-               LEFT JOIN quota.budgets b ON b.plan = a.plan AND b.resource = c.resource
-         WHERE c.kind = 'allowance' AND c.id > 0 AND c.ends_at > :at AND c.starts_at <= :at
-           AND c.resource = ANY (ARRAY(SELECT name FROM quota.resources WHERE NOT retired))) AS running
- WHERE size > 0
-"""
-_ACCOUNTS_WITH_A_LIMIT = f"""
-SELECT a.plan, r.name AS resource, sum(a.accounts) AS accounts
-  FROM (SELECT plan, nullif(overrides, '{{}}') AS overrides, count(*) AS accounts
-          FROM quota.accounts GROUP BY 1, 2) a
-       JOIN quota.resources r ON NOT r.retired
-       LEFT JOIN quota.budgets b ON b.plan = a.plan AND b.resource = r.name
- WHERE {_SIZE.format(resource="r.name")} > 0
- GROUP BY 1, 2
-"""
 
 
 class AllowanceBands(Output):
@@ -75,17 +69,18 @@ def bands(at: datetime) -> Query[list[AllowanceBands]]:
     """In the periods that were running at `at`."""
     return Query(
         f"""
+        {_LIMITS}
         SELECT t.plan, t.resource, t.accounts - coalesce(over_10, 0) AS under_10,
                coalesce(over_10 - over_50, 0) AS from_10_to_50,
                coalesce(over_50 - exhausted, 0) AS from_50_to_99, coalesce(exhausted, 0) AS exhausted
-          FROM ({_ACCOUNTS_WITH_A_LIMIT}) t LEFT JOIN (
+          FROM (SELECT plan, resource, sum(accounts) AS accounts FROM limits GROUP BY 1, 2) t LEFT JOIN (
                 SELECT plan, resource, count(*) AS over_10, count(*) FILTER (WHERE share >= 0.5) AS over_50,
                        count(*) FILTER (WHERE share >= 1) AS exhausted
-                  FROM ({_SHARES}) shares WHERE share >= 0.1 GROUP BY 1, 2
+                  FROM shares WHERE share >= 0.1 GROUP BY 1, 2
                ) s ON s.resource = t.resource AND s.plan IS NOT DISTINCT FROM t.plan
          ORDER BY 2, 1
         """,
-        {"at": at},
+        {"at": at, "accounts": None},
         lambda rows: [AllowanceBands(**row) for row in rows],
     )
 
@@ -100,15 +95,23 @@ def fullest(
     accounts: Sequence[str] | None = None,
 ) -> Query[list[AllowanceUse]]:
     """The allowances that are in use, the nearest to its limit first."""
-    conditions = {
-        "plan = :plan": plan,
-        "resource = :resource": resource,
-        "account = ANY(:accounts)": accounts,
-        _BANDS[band] if band else "share > 0": True,
-    }
+    lowest, beyond = _BANDS[band]
     return Query(
-        f"SELECT * FROM ({_SHARES}) shares"
-        f" WHERE {where(conditions)} ORDER BY share DESC, account, resource LIMIT :top",
-        {"at": at, "top": top, "plan": plan, "resource": resource, "accounts": accounts},
+        f"""
+        {_LIMITS}
+        SELECT * FROM shares
+         WHERE share >= :lowest AND share < :beyond AND (plan = :plan OR CAST(:plan AS text) IS NULL)
+           AND resource = coalesce(:resource, resource)
+         ORDER BY share DESC, account, resource LIMIT :top
+        """,
+        {
+            "at": at,
+            "top": top,
+            "plan": plan,
+            "resource": resource,
+            "accounts": accounts,
+            "lowest": lowest,
+            "beyond": beyond,
+        },
         lambda rows: [AllowanceUse(**row) for row in rows],
     )

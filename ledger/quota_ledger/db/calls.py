@@ -48,7 +48,7 @@ class Query(Generic[T]):
 
 @dataclass(slots=True)
 class Call(Generic[T]):
-    """One call on one account, for `quota.run` or, if it only `reads`, for `quota.read`."""
+    """One call on one account, for `quota.call` or, if it only `reads`, for `quota.ask`."""
 
     account: str
     body: dict[str, Any]
@@ -75,21 +75,23 @@ def only_value(rows: Sequence[Row]) -> Any:
 
 
 # Citus sends a function to the account's node only when it is called bare, as here.
-_RUN = "SELECT quota.run(:account, CAST(:calls AS jsonb), CAST(:wait_ms AS integer))"
-_READ = _RUN.replace("quota.run", "quota.read")
+_CALL = "SELECT quota.call(:account, CAST(:calls AS jsonb), CAST(:wait_ms AS integer))"
+_ASK = _CALL.replace("quota.call", "quota.ask")
 
 
 def attempt(calls: Sequence[Call[Any]], wait_ms: int) -> Query[list[Any] | None]:
     """Runs calls that share an account. Gives their answers, or None if the account was busy."""
     bodies = to_json([call.body for call in calls]).decode()
     parameters = {"account": calls[0].account, "calls": bodies, "wait_ms": wait_ms}
-    return Query(_READ if calls[0].reads else _RUN, parameters, only_value)
+    return Query(_ASK if calls[0].reads else _CALL, parameters, only_value)
 
 
 def attempt_batch(groups: Sequence[Sequence[Call[Any]]]) -> Query[list[list[Any] | None] | None]:
     """`attempt` for several accounts at once, waiting for none. None if the ledger is sharded."""
-    batch = to_json([(calls[0].account, [call.body for call in calls]) for calls in groups]).decode()
-    return Query("SELECT quota.run_batch(CAST(:batch AS jsonb))", {"batch": batch}, only_value)
+    batch = [{"account": calls[0].account, "calls": [call.body for call in calls]} for calls in groups]
+    return Query(
+        "SELECT quota.call_batch(CAST(:batch AS jsonb))", {"batch": to_json(batch).decode()}, only_value
+    )
 
 
 def run_until_free(run: Callable[[Query[Any]], Any], call: Call[T], timeout: float) -> T:

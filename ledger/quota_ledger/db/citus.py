@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
 def layout(connection: Connection) -> Layout:
     sources = connection.execute(text(_SOURCES)).all()
-    reached = {*_DELEGATED_FUNCTIONS, "apply_policy"}
+    reached = {*_DELEGATED_FUNCTIONS, "store_policy"}
     while (
         more := {
             named

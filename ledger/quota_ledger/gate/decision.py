@@ -7,7 +7,7 @@ from quota_ledger.errors import QuotaError
 from quota_ledger.gate.explain import whole_seconds
 from quota_ledger.gate.identity import Identity
 from quota_ledger.gate.rate_limits import NEVER, Verdict
-from quota_ledger.ledger.calls import Debit
+from quota_ledger.ledger.answers import Debit
 from quota_ledger.ledger.models import Reservation
 
 LIMIT_HEADERS = (

@@ -14,7 +14,7 @@ from quota_ledger.values import Id, Time
 _BY_ID = TypeAdapter(tuple[Id])
 _BY_TIME = TypeAdapter(tuple[Time, int])
 
-_accounts = quota_table("accounts", "account", "plan", "suspended", "stripe_customer")
+_accounts = quota_table("account_now", "account", "plan", "suspended", "stripe_customer")
 _plan_changes = quota_table("plan_changes", "account", "at", "id")
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from quota_ledger.policy import BudgetOverride
-from quota_ledger.values import Flag, Id, Input, Output, Time, Timezone, UtcTime
+from quota_ledger.values import Amount, Flag, Id, Input, Output, Time, Timezone, UtcTime
 
 
 class AccountChanges(Input):
@@ -24,6 +24,10 @@ class AccountChanges(Input):
     overrides: Annotated[dict[Id, BudgetOverride | None], Field(max_length=100)] | None = Field(
         None, description="By resource, any keys of a budget. Replaces all of the account's overrides."
     )
+    overrides_plan: Id | None = Field(None, description="If set, the overrides apply only on this plan.")
+    addons: Annotated[dict[Id, Amount], Field(max_length=100)] | None = Field(
+        None, description="Quantities by add-on. Replaces the direct ones, which end at `plan_expires_at`."
+    )
 
 
 class Account(Output):
@@ -36,6 +40,9 @@ class Account(Output):
     suspended: bool
     overrides: dict[str, dict[str, Any]]
     created_at: UtcTime
+    overrides_plan: str | None = Field(None, description="If set, the overrides apply only on this plan.")
+    addons: dict[str, int] = Field(default_factory=dict, description="The quantities that were set directly.")
+    total_addons: dict[str, int] = Field(default_factory=dict, description="With those of its subscriptions.")
 
 
 class PlanChange(Output):

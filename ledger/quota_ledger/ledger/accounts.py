@@ -1,60 +1,25 @@
 """Reading and changing one account."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from quota_ledger.db.calls import Call, CallersConnection, accepted
 from quota_ledger.db.plan_cache import MAX_SECONDS
 from quota_ledger.ledger.account_models import Account, AccountChanges
 from quota_ledger.policy.versions import budget_columns, override_from_columns
-from quota_ledger.values import checked_id, validated
+from quota_ledger.values import checked_id
 
 
 def parse_account(answer: Any) -> Account:
     row = accepted(answer)
     overrides = {resource: override_from_columns(columns) for resource, columns in row["overrides"].items()}
-    return Account.model_validate({**row, "overrides": overrides})
+    addons = {"addons": row["direct_addons"] or {}, "total_addons": row["total_addons"] or {}}
+    return Account.model_validate({**row, **addons, "overrides": overrides})
 
 
 def get_account(account: str, *, connection: CallersConnection = None) -> Call[Account]:
-    """The account as it stands.
-
-    Raises:
-        UnknownAccount: nothing has opened it yet.
-    """
     return Call(checked_id("account", account), {"op": "account"}, parse_account, connection, reads=True)
-
-
-def set_account(
-    account: str,
-    *,
-    plan: str | EllipsisType | None = ...,
-    plan_expires_at: datetime | EllipsisType | None = ...,
-    timezone: str | EllipsisType | None = ...,
-    billing_anchor: datetime | EllipsisType | None = ...,
-    stripe_customer: str | EllipsisType | None = ...,
-    suspended: bool | EllipsisType | None = ...,
-    overrides: Mapping[str, Mapping[str, Any] | None] | EllipsisType | None = ...,
-    connection: CallersConnection = None,
-) -> Call[Account]:
-    """Open or change an account. An argument that is left out stays as it is; None clears it.
-
-    A new plan applies to the next call and keeps the usage. If a subscription or bought time gives
-    the account a plan that the policy lists later, that one stays in force.
-    """
-    given = {
-        "plan": plan,
-        "plan_expires_at": plan_expires_at,
-        "timezone": timezone,
-        "billing_anchor": billing_anchor,
-        "stripe_customer": stripe_customer,
-        "suspended": suspended,
-        "overrides": overrides,
-    }
-    changes = validated(AccountChanges, **{name: value for name, value in given.items() if value is not ...})
-    return change_account(account, changes, connection=connection)
 
 
 def change_account(
@@ -64,6 +29,8 @@ def change_account(
     fields = changes.model_dump(exclude_unset=True)
     if "suspended" in fields:
         fields["suspended"] = bool(changes.suspended)
+    if "addons" in fields:
+        fields["addons"] = changes.addons or {}
     if "overrides" in fields:
         overrides = (changes.overrides or {}).items()
         fields["overrides"] = {resource: budget_columns(terms) for resource, terms in overrides if terms}
@@ -83,6 +50,54 @@ def claim_plans(
     call = change_account(account, AccountChanges(), cause=cause, connection=connection)
     call.body.update(origin=origin, claims=ends_by_plan)
     return call
+
+
+class AddonClaim(NamedTuple):
+    addon: str
+    quantity: int
+    ends_at: datetime | None
+
+
+def claim_addons(
+    account: str,
+    origin: str,
+    claims: Sequence[AddonClaim],
+    *,
+    cause: str,
+    connection: CallersConnection = None,
+) -> Call[Account]:
+    """Replaces the add-ons that one origin gives the account. Claims to the same add-on add up."""
+    call = change_account(account, AccountChanges(), cause=cause, connection=connection)
+    call.body.update(origin=origin, addon_claims=[claim._asdict() for claim in claims])
+    return call
+
+
+def set_billing_calendar(
+    account: str,
+    anchor: datetime,
+    *,
+    first_month_from: datetime | None = None,
+    running: Literal["restart", "finish", "stretch"] = "restart",
+    cause: str,
+    connection: CallersConnection = None,
+) -> Call[Account]:
+    """Moves the anchor as a biller does. From `first_month_from` to a later anchor is one billing month.
+
+    `running` is what becomes of the periods in use: see `quota.move_billing_periods`.
+    """
+    call = change_account(account, AccountChanges(billing_anchor=anchor), cause=cause, connection=connection)
+    call.body["fields"]["first_month_from"] = first_month_from
+    call.body["running"] = running
+    return call
+
+
+def features(account: str, *, connection: CallersConnection = None) -> Call[list[str]]:
+    """Sorted. An account that is not open yet has the default plan's."""
+
+    def parse(answer: Any) -> list[str]:
+        return list(accepted(answer)["features"])
+
+    return Call(checked_id("account", account), {"op": "features"}, parse, connection, reads=True)
 
 
 class Tier(NamedTuple):

@@ -9,6 +9,15 @@ from quota_ledger.values import Output
 MAX_DIFFERENCES_LISTED = 10_000
 _ACCOUNTS_PER_QUERY = 50
 _AUDIT = "SELECT quota.audit(account) AS differences FROM unnest(CAST(:accounts AS text[])) account"
+_OWNED_TABLES = (
+    *("account_details", "plan_sources", "addon_sources", "plan_changes"),
+    *("counters", "reservations", "entries", "grants", "keys", "caps", "items"),
+)
+_STRAYS = """
+SELECT account, NULL AS resource, 'account' AS subject, '{table}' AS field, NULL AS stored, rows AS journal
+  FROM (SELECT account, count(*) AS rows FROM quota.{table} WHERE {between} GROUP BY account) owners
+ WHERE NOT EXISTS (SELECT FROM quota.accounts a WHERE a.account = owners.account)
+"""
 
 
 class Difference(Output):
@@ -29,7 +38,7 @@ class AuditReport(Output):
 
 async def audit(database: Database, on_progress: Progress | None = None) -> AuditReport:
     differences: list[Difference] = []
-    audited, setbacks = 0, Setbacks("the audit")
+    audited, after, setbacks = 0, "", Setbacks("the audit")
     async for accounts in pages_of_accounts(database, _ACCOUNTS_PER_QUERY, on_progress):
         try:
             differences += await _differences(database, accounts)
@@ -37,8 +46,11 @@ async def audit(database: Database, on_progress: Progress | None = None) -> Audi
             for account in accounts:  # finds the one that is to blame
                 with setbacks.of(account):
                     differences += await _differences(database, [account])
+        differences += await _without_account(database, after, until=accounts[-1])
+        after = accounts[-1]
         del differences[MAX_DIFFERENCES_LISTED:]
         audited += len(accounts)
+    differences += await _without_account(database, after, until=None)
     skipped = setbacks.skipped
     return AuditReport(
         ok=not differences and not skipped,
@@ -51,3 +63,11 @@ async def audit(database: Database, on_progress: Progress | None = None) -> Audi
 async def _differences(database: Database, accounts: list[str]) -> list[Difference]:
     rows = await database.rows(_AUDIT, accounts=accounts)
     return [Difference.model_validate(each) for row in rows for each in row["differences"] or ()]
+
+
+async def _without_account(database: Database, after: str, until: str | None) -> list[Difference]:
+    """How many rows each table has of accounts, in that stretch of ids, whose own row is missing."""
+    between = "account > :after" if until is None else "account > :after AND account <= :until"
+    strays = " UNION ALL ".join(_STRAYS.format(table=table, between=between) for table in _OWNED_TABLES)
+    rows = await database.rows(f"{strays} LIMIT {MAX_DIFFERENCES_LISTED}", after=after, until=until)
+    return [Difference.model_validate(dict(row)) for row in rows]

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, FromClause, select, text
+from sqlalchemy import ColumnElement, FromClause, func, literal_column, select, text
 
 from quota_ledger.db.calls import Call, Query, Row, accepted
 from quota_ledger.db.listing import matching, paged, quota_table
 from quota_ledger.db.pages import Page
-from quota_ledger.ledger.calls import parse_reservation
+from quota_ledger.ledger.answers import parse_reservation
 from quota_ledger.ledger.filters import EntryFilter, HistoryFilter, ReservationFilter
 from quota_ledger.ledger.models import Entry, Reservation
 from quota_ledger.values import Id, Time
@@ -20,7 +20,7 @@ _RESERVATION_KEY = TypeAdapter(tuple[Time, Id])
 _ENTRY_KEY = TypeAdapter(tuple[Time, int])
 
 _OWNERS = ("account", "resource", "member")
-_journal = quota_table("journal", *_OWNERS, "at", "id", "reservation", enums={"kind": "entry_kind"})
+_journal = quota_table("entry", *_OWNERS, "at", "id", "reservation", enums={"kind": "entry_kind"})
 _reservations = quota_table(
     "reservations", *_OWNERS, "created_at", "id", enums={"state": "reservation_state"}
 )
@@ -42,6 +42,13 @@ _made = (
         .label("state"),
     )
     .where(text("kind IN ('reserve', 'charge')"))
+    .where(
+        # A reservation has a first entry for each of its resources, and is listed under the main one.
+        _journal.c.resource
+        == select(_reservations.c.resource)
+        .where(_reservations.c.account == _journal.c.account, _reservations.c.id == _journal.c.reservation)
+        .scalar_subquery()
+    )
     .subquery()
 )
 
@@ -57,7 +64,7 @@ def get_reservations(account: str, ids: Page[str]) -> Call[Page[Reservation]]:
     def parse(answers: Any) -> Page[Reservation]:
         # One that was pruned since it was found is a refusal, and is left out.
         items = [
-            parse_reservation(account, answer) for answer in accepted(answers) if isinstance(answer, list)
+            parse_reservation(account, answer) for answer in accepted(answers) if "refused" not in answer
         ]
         return Page(items=items, next_cursor=ids.next_cursor)
 
@@ -66,7 +73,9 @@ def get_reservations(account: str, ids: Page[str]) -> Call[Page[Reservation]]:
 
 def list_entries(account: str, wanted: EntryFilter) -> Query[Page[Entry]]:
     conditions = matching(_journal, account=account, kind=wanted.kind, reservation=wanted.reservation)
-    return _history(_journal, conditions, wanted, _ENTRY_KEY, _parse_entry)
+    shown = select(_journal.c.at, _journal.c.id, func.to_json(literal_column("entry")).label("fields"))
+    shown = shown.add_columns(_journal.c.resource, _journal.c.member).where(*conditions)
+    return _history(shown.subquery(), [], wanted, _ENTRY_KEY, _parse_entry)
 
 
 def _history(
@@ -91,5 +100,4 @@ def _history(
 
 
 def _parse_entry(row: Row) -> Entry:
-    moves = [{"counter": counter, "used": used, "held": held} for counter, used, held in row["moves"]]
-    return Entry.model_validate({**row, "moves": moves})
+    return Entry.model_validate({**row["fields"], "tags": row["fields"]["tags"] or {}})

@@ -1,5 +1,6 @@
 """What the calls answer with."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from pydantic import Field
@@ -9,8 +10,24 @@ from quota_ledger.values import Output, UtcTime
 
 State = Literal["held", "committed", "released", "expired"]
 EntryKind = Literal[
-    "reserve", "charge", "commit", "release", "expire", "refund", "grant", "revoke", "adjust", "checkpoint"
+    "reserve",
+    "charge",
+    "commit",
+    "release",
+    "expire",
+    "refund",
+    "grant",
+    "revoke",
+    "adjust",
+    "checkpoint",
+    "cap",
+    "item",
 ]
+
+
+def optional(description: str, empty: Callable[[], Any] = lambda: None) -> Any:
+    """A field that is left out of the JSON while it is empty, so that a feature costs others no bytes."""
+    return Field(default_factory=empty, exclude_if=lambda value: value == empty(), description=description)
 
 
 class Repeatable(Output):
@@ -38,6 +55,11 @@ class Reservation(Repeatable):
     created_at: UtcTime
     expires_at: UtcTime | None = Field(description="Null if it was never held.")
     metadata: dict[str, Any]
+    rate: str | None = optional("The latest that was reported.")
+    usage: dict[str, int] | None = optional("The latest that was reported.")
+    also: dict[str, int] = optional("As committed, or else as reserved.", empty=dict)
+    tags: dict[str, str] = optional("As the call gave them.", empty=dict)
+    used_so_far: int | None = optional("What the latest extend reported, until it is settled.")
 
 
 class PeriodUsage(Output):
@@ -53,7 +75,9 @@ class PeriodUsage(Output):
 
 
 class CapUsage(PeriodUsage):
-    by: Literal["account", "member"]
+    by: str = Field(description="`account`, `member`, `rate` or a tag.", examples=["account"])
+    value: str | None = optional("The value of `by` that these figures are for.")
+    id: str | None = optional("Of one of the account's own caps.")
 
 
 class GrantUsage(Output):
@@ -64,6 +88,8 @@ class GrantUsage(Output):
     revoked: int = Field(description="The unspent units that were taken back.")
     remaining: int = Field(examples=[50000])
     expires_at: UtcTime | None
+    priority: int | None = optional("The lower pays first. Null stands at 50.")
+    source: Literal["rollover"] | None = optional("Null if it was given or bought.")
 
 
 class Grant(GrantUsage, Repeatable):
@@ -86,6 +112,31 @@ class Balance(Repeatable):
     caps: list[CapUsage]
     grants: list[GrantUsage]
     overage: PeriodUsage | None
+    bonus: PeriodUsage | None = optional("A second allowance, which pays before all else.")
+
+
+class AccountCap(Repeatable):
+    """A cap of the account's own. A call must pass it as well as the plan's."""
+
+    account: str = Field(examples=["acme"])
+    id: str = Field(examples=["spending-limit"])
+    resource: str = Field(examples=["tokens"])
+    limit: int = Field(examples=[20000])
+    per: Per
+    by: str = Field(description="`account`, `member`, `rate` or a tag.", examples=["account"])
+    value: str | None = Field(description="The one value of `by` that it applies to.")
+    created_at: UtcTime
+
+
+class Item(Repeatable):
+    """Something that an account keeps of a stock resource."""
+
+    account: str = Field(examples=["acme"])
+    resource: str = Field(examples=["projects"])
+    id: str = Field(examples=["website"])
+    amount: int = Field(examples=[1])
+    metadata: dict[str, Any]
+    created_at: UtcTime
 
 
 class Move(Output):
@@ -104,7 +155,7 @@ class Entry(Output):
     resource: str
     member: str | None
     reservation: str | None
-    key: str | None = Field(description="Of a refund, a grant or an adjustment.")
+    key: str | None = Field(description="Of a refund, a grant, an adjustment, a cap or an item.")
     amount: int = Field(description="What was reserved, reported as the cost, refunded, granted or adjusted.")
     net: int = Field(description="What this adds to the bill: the sum of the three `from_` figures.")
     from_allowance: int
@@ -114,3 +165,6 @@ class Entry(Output):
     reason: str | None
     api_key: str | None
     moves: list[Move]
+    rate: str | None = Field(None, description="The one that priced the work.")
+    usage: dict[str, int] | None = Field(None, description="The quantities that it charged.")
+    tags: dict[str, str] = Field(default_factory=dict, description="Of its reservation.")

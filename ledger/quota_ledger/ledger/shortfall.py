@@ -7,47 +7,84 @@ from typing import Any, NamedTuple
 
 from quota_ledger.errors import BudgetExhausted, ConcurrencyExceeded, QuotaError
 from quota_ledger.ledger.slots import Slot
+from quota_ledger.policy import window_length
+from quota_ledger.values import MAX_AMOUNT
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 class Shortfall(NamedTuple):
+    """A refusal, with the figures of the limit behind it."""
+
     error: QuotaError
-    blocker: Slot
+    limit: int | None
+    remaining: int
+    resets_at: datetime | None
 
 
-def explain(answer: dict[str, Any], account: str, resource: str, amount: int) -> Shortfall:
-    *slots, concurrency = map(Slot.model_validate, answer["slots"])
-    if answer["refused"] == "concurrency_exceeded":
-        detail = (
-            f"Account {account!r} holds {concurrency.held} reservations of {resource}, and may hold "
-            f"{concurrency.size} at once. Commit or release one first."
-        )
-        return Shortfall(ConcurrencyExceeded(detail, blocked_by="concurrency"), concurrency)
+class _Limit(NamedTuple):
+    """One resource's payers together, or one of its caps, and what was asked of it."""
 
+    slots: Sequence[Slot]
+    asked: dict[str, Any]
+
+    def fits_at(self, moment: datetime) -> bool:
+        return bool(sum(_room_at(slot, moment) for slot in self.slots) >= self.asked["amount"])
+
+
+def explain(answer: dict[str, Any], account: str) -> Shortfall:
+    """`answer` has a shortfall for each resource that did not fit."""
+    exhausted = [asked for asked in answer["shortfalls"] if asked["refused"] == "budget_exhausted"]
+    if not exhausted:
+        return _too_many_holds(answer, account)
+
+    limits = [limit for asked in exhausted for limit in _limits(asked)]
     now = datetime.fromisoformat(answer["now"])
-    # The payers act as one limit, and each cap as another. Blame the one that takes longest to clear.
-    limits = [[slot for slot in slots if slot.pays], *([slot] for slot in slots if not slot.pays)]
-    moments = sorted({now, *(slot.ends_at for slot in slots if slot.ends_at)})
-    blocker = max(limits, key=lambda limit: _first_fit([limit], amount, moments))[0]
+    resets = (_resets_at([slot]) for limit in limits for slot in limit.slots)
+    moments = sorted({now, *filter(None, resets)})
+    # Blame the one that takes longest to clear.
+    blocker = max(limits, key=lambda limit: _first_fit([limit], moments))
 
-    fits_at = _first_fit(limits, amount, moments)
-    plan_ends_at = datetime.fromisoformat(answer["plan_expires_at"]) if answer["plan_expires_at"] else _NEVER
-    retry_after = ceil((fits_at - now).total_seconds()) if fits_at < plan_ends_at else None
+    fits_at = _first_fit(limits, moments)
+    terms_end_at = datetime.fromisoformat(answer["terms_end_at"]) if answer["terms_end_at"] else _NEVER
+    retry_after = ceil((fits_at - now).total_seconds()) if fits_at < terms_end_at else None
 
+    asked = blocker.asked
+    cap = next((slot for slot in blocker.slots if slot.is_cap), None)
     detail = (
-        f"Account {account!r} has {answer['available']} {resource} available, and {amount} were asked for. "
-        f"{_name_limit(blocker)} {_remedy(blocker, fits_at if retry_after else None)}"
+        f"Account {account!r} has {asked['available']} {asked['resource']} available, "
+        f"and {asked['amount']} were asked for. {_name_cap(cap) if cap else _name_payers(blocker.slots)} "
+        f"{_remedy(cap, asked['is_stock'], fits_at if retry_after else None)}"
     )
-    blocked_by = "allowance" if blocker.pays else blocker.kind
-    return Shortfall(BudgetExhausted(detail, blocked_by=blocked_by, retry_after=retry_after), blocker)
+    error = BudgetExhausted(
+        detail,
+        blocked_by="allowance" if cap is None else "cap" if cap.tag == "account" else f"{cap.tag}_cap",
+        retry_after=retry_after,
+        resource=asked["resource"] if "resource" in answer else None,
+        cap=cap.cap if cap else None,
+    )
+    return Shortfall(error, _size(blocker.slots), asked["available"], _resets_at(blocker.slots))
 
 
-def _first_fit(limits: Sequence[Sequence[Slot]], amount: int, moments: Sequence[datetime]) -> datetime:
-    for moment in moments:
-        if all(sum(_room_at(slot, moment) for slot in limit) >= amount for limit in limits):
-            return moment
-    return _NEVER
+def _too_many_holds(answer: dict[str, Any], account: str) -> Shortfall:
+    (asked,) = answer["shortfalls"]
+    slot = next(Slot.model_validate(slot) for slot in asked["slots"] if slot["kind"] == "concurrency")
+    detail = (
+        f"Account {account!r} holds {slot.held} reservations of {asked['resource']}, and may hold "
+        f"{slot.size} at once. Commit or release one first."
+    )
+    error = ConcurrencyExceeded(detail, blocked_by="concurrency", resource=answer.get("resource"))
+    return Shortfall(error, slot.size, remaining=0, resets_at=None)
+
+
+def _limits(asked: dict[str, Any]) -> list[_Limit]:
+    slots = [Slot.model_validate(slot) for slot in asked["slots"]]
+    payers = _Limit([slot for slot in slots if slot.pays], asked)
+    return [payers, *(_Limit([slot], asked) for slot in slots if slot.is_cap)]
+
+
+def _first_fit(limits: Sequence[_Limit], moments: Sequence[datetime]) -> datetime:
+    return next((moment for moment in moments if all(limit.fits_at(moment) for limit in limits)), _NEVER)
 
 
 def _room_at(slot: Slot, moment: datetime) -> float:
@@ -58,18 +95,43 @@ def _room_at(slot: Slot, moment: datetime) -> float:
     return inf if room is None else room
 
 
-def _name_limit(slot: Slot) -> str:
-    if slot.kind == "grant":
-        return "It has only its grants."
-    period = "in all" if slot.per == "lifetime" else f"per {slot.per}".replace("_", " ")
-    if slot.kind == "member_cap":
-        member = f"member {slot.member!r}" if slot.member else "calls with no member"
-        return f"The cap for {member} is {slot.size} {period}."
-    return f"Its {slot.kind} is {slot.size} {period}."
+def _size(slots: Sequence[Slot]) -> int:
+    return min(
+        sum(MAX_AMOUNT if slot.size is None else slot.size - slot.revoked for slot in slots), MAX_AMOUNT
+    )
 
 
-def _remedy(slot: Slot, fits_at: datetime | None) -> str:
-    more = "upgrade the plan or add credits" if slot.pays else "raise the cap"
+def _resets_at(slots: Sequence[Slot]) -> datetime | None:
+    """When the first of them starts afresh with something to give."""
+    ends = (slot.ends_at for slot in slots if slot.kind != "grant" and slot.size != 0)
+    return min(filter(None, ends), default=None)
+
+
+def _period(slot: Slot) -> str:
+    if slot.per == "lifetime":
+        return "in all"
+    return f"in {slot.per}" if window_length(slot.per or "") else f"per {slot.per}".replace("_", " ")
+
+
+def _name_payers(payers: Sequence[Slot]) -> str:
+    allowance = next((slot for slot in payers if slot.kind == "allowance"), None)
+    return (
+        f"Its allowance is {allowance.size} {_period(allowance)}." if allowance else "It has only its grants."
+    )
+
+
+def _name_cap(cap: Slot) -> str:
+    which = f"own cap {cap.cap!r}" if cap.cap else "cap"
+    if cap.tag == "account":
+        return f"Its {which} is {cap.size} {_period(cap)}."
+    whose = f"{cap.tag} {cap.value!r}" if cap.value else f"calls with no {cap.tag}"
+    return f"{'Its' if cap.cap else 'The'} {which} for {whose} is {cap.size} {_period(cap)}."
+
+
+def _remedy(cap: Slot | None, is_stock: bool, fits_at: datetime | None) -> str:
+    if is_stock:
+        return "Remove an item, or upgrade the plan."
+    more = "raise the cap" if cap else "upgrade the plan or add credits"
     if fits_at is None:
         return f"Ask for less, or {more}."
     return f"Wait until {fits_at:%Y-%m-%dT%H:%M:%SZ}, or {more}."

@@ -1,32 +1,38 @@
-"""A counter as the SQL reports it, and how it is shown."""
+"""A counter as the SQL reports it."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator
 
-from quota_ledger.db.calls import accepted
-from quota_ledger.ledger.models import Balance
-from quota_ledger.policy import Per
 
-_Bound = Annotated[datetime | None, BeforeValidator(lambda text: None if text.endswith("infinity") else text)]
+def _finite(moment: str | None) -> str | None:
+    return None if moment is None or moment.endswith("infinity") else moment
+
+
+_Bound = Annotated[datetime | None, BeforeValidator(_finite)]
 
 
 class Slot(BaseModel):
-    kind: Literal["allowance", "grant", "overage", "cap", "member_cap", "concurrency"]
-    per: Per | None
-    grant_id: str | None
-    member: str
+    kind: str
+    per: str | None
     starts_at: _Bound
     ends_at: _Bound
     size: int | None
     used: int
     held: int
     revoked: int
+    tag: str | None
+    value: str | None
+    cap: str | None
 
     @property
     def pays(self) -> bool:
-        return self.kind in ("allowance", "grant", "overage")
+        return self.kind in ("bonus", "allowance", "grant", "overage")
+
+    @property
+    def is_cap(self) -> bool:
+        return self.tag is not None
 
     @property
     def room(self) -> int | None:
@@ -35,7 +41,9 @@ class Slot(BaseModel):
     def as_period(self) -> dict[str, Any]:
         return {
             "per": self.per,
-            "by": "member" if self.kind == "member_cap" else "account",
+            "by": self.tag,
+            "value": self.value,
+            "id": self.cap,
             "limit": self.size,
             "used": self.used,
             "held": self.held,
@@ -43,30 +51,3 @@ class Slot(BaseModel):
             "starts_at": self.starts_at,
             "resets_at": self.ends_at,
         }
-
-    def as_grant(self) -> dict[str, Any]:
-        return {
-            "id": self.grant_id,
-            "amount": self.size,
-            "used": self.used,
-            "held": self.held,
-            "revoked": min(self.revoked, (self.size or 0) - self.used - self.held),
-            "remaining": self.room,
-            "expires_at": self.ends_at,
-        }
-
-
-def parse_balance(answer: Any) -> Balance:
-    *slots, concurrency = map(Slot.model_validate, accepted(answer)["slots"])
-    periods = {slot.kind: slot.as_period() for slot in slots}
-    return Balance.model_validate(
-        {
-            **answer,
-            "held_reservations": concurrency.held,
-            "concurrency": concurrency.size,
-            "allowance": periods.get("allowance"),
-            "overage": periods.get("overage"),
-            "caps": [slot.as_period() for slot in slots if not slot.pays],
-            "grants": [slot.as_grant() for slot in slots if slot.kind == "grant"],
-        }
-    )

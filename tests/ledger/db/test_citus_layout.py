@@ -23,7 +23,9 @@ def test_tables_are_placed_by_their_key_and_by_what_reads_them(database_url):
 
     assert today.sharded[0] == "accounts"  # the others are placed beside it
     assert {"counters", "entries", "outbox"} <= set(today.sharded)
-    assert {"settings", "policies", "resources", "plans", "budgets"} <= set(today.on_every_node)
+    assert {"settings", "policies", "resources", "plans", "terms", "rates", "addons"} <= set(
+        today.on_every_node
+    )
     assert not {"api_keys", "webhook_events", "alembic_version"} & {*today.sharded, *today.on_every_node}
     assert set(later.sharded) - set(today.sharded) == {"notes"}
     assert set(later.on_every_node) - set(today.on_every_node) == {"discounts"}

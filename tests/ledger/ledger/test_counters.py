@@ -35,9 +35,11 @@ def test_a_spent_grant_is_in_the_balance_but_out_of_a_debits_way(books, sql):
     books.grant("acme", "exports", 1, key="last")
     books.charge("acme", "exports", 5, key="a")
 
-    account = """json_populate_record(NULL::quota.accounts, '{"account": "acme"}')"""
-    slots = sql(f"SELECT grant_id FROM unnest(quota.slots({account}, 'exports', NULL, now()))")
-    assert [slot["grant_id"] for slot in slots if slot["grant_id"]] == ["last"]
+    focused = (
+        "quota.focus(NULL, (SELECT a FROM quota.account a WHERE account = 'acme'), 'exports', '{}', now())"
+    )
+    loaded = f"SELECT counter FROM unnest(({focused}).slots)"
+    assert sql(f"SELECT id FROM quota.grants WHERE counter IN ({loaded})") == [{"id": "last"}]
     assert [grant.id for grant in books.balance("acme", "exports").grants] == ["spent", "last"]
     books.charge("acme", "exports", 1, key="b")
     with pytest.raises(BudgetExhausted):

@@ -15,8 +15,9 @@ from quota_ledger import (
     UnknownAccount,
     UnknownResource,
 )
-from quota_ledger.ledger.calls import charge
+from quota_ledger.ledger.calls import debit
 from quota_ledger.ledger.lists import EntryFilter, list_entries
+from quota_ledger.ledger.requests import ReserveRequest
 
 CALLS = {
     "reserve again": lambda books: books.reserve("acme", "tokens", 40, key="job"),
@@ -135,7 +136,8 @@ def test_a_key_is_for_one_request_of_one_account(books):
 
 
 def test_a_request_keeps_its_fingerprint_from_release_to_release():
-    call = charge("acme", "tokens", 5, key="K", member="é", metadata={"b": [1.5], "a": None})
+    request = ReserveRequest(resource="tokens", amount=5, member="é", metadata={"b": [1.5], "a": None})
+    call = debit("charge", "acme", "K", request)
 
     assert call.body["fingerprint"] == 5404414322183194133
 

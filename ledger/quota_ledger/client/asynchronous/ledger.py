@@ -66,7 +66,11 @@ class AsyncLedger(
         await self._postgres.migrate()
 
     async def apply_policy(
-        self, policy: Policy | str | PathLike[str], *, connection: AsyncTransaction | None = None
+        self,
+        policy: Policy | str | PathLike[str],
+        *,
+        force: bool = False,
+        connection: AsyncTransaction | None = None,
     ) -> int:
         """Put a policy, or the file at a path, in force on every instance, and return its version.
 
@@ -74,9 +78,10 @@ class AsyncLedger(
         last terms for the accounts that are on it. Gates follow within a second, and this ledger's at once.
 
         Raises:
-            PolicyError: with the place and cause of each fault.
+            PolicyError: with the place and cause of each fault. Retiring every resource and plan is
+                one, unless `force` is set.
         """
-        version = await self._postgres.run(versions.apply_policy(policy, connection=connection))
+        version = await self._postgres.run(versions.apply_policy(policy, force=force, connection=connection))
         self._postgres.forget_policy()
         return version
 

@@ -65,7 +65,11 @@ class Ledger(
         self._postgres.migrate()
 
     def apply_policy(
-        self, policy: Policy | str | PathLike[str], *, connection: Transaction | None = None
+        self,
+        policy: Policy | str | PathLike[str],
+        *,
+        force: bool = False,
+        connection: Transaction | None = None,
     ) -> int:
         """Put a policy, or the file at a path, in force on every instance, and return its version.
 
@@ -73,9 +77,10 @@ class Ledger(
         last terms for the accounts that are on it. Gates follow within a second, and this ledger's at once.
 
         Raises:
-            PolicyError: with the place and cause of each fault.
+            PolicyError: with the place and cause of each fault. Retiring every resource and plan is
+                one, unless `force` is set.
         """
-        version = self._postgres.run(versions.apply_policy(policy, connection=connection))
+        version = self._postgres.run(versions.apply_policy(policy, force=force, connection=connection))
         self._postgres.forget_policy()
         return version
 

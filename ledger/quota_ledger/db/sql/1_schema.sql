@@ -16,7 +16,10 @@ INSERT INTO quota.settings DEFAULT VALUES;
 CREATE TABLE quota.policies (
     version integer PRIMARY KEY,
     source text NOT NULL,
-    applied_at timestamptz NOT NULL
+    applied_at timestamptz NOT NULL,
+    default_plan text,
+    timezone text,
+    tags text[]
 );
 
 CREATE TABLE quota.resources (
@@ -25,28 +28,69 @@ CREATE TABLE quota.resources (
     hold_seconds integer NOT NULL,
     commits_on_expiry boolean NOT NULL,
     alerts integer[] NOT NULL,
-    retired boolean NOT NULL  -- gone from the policy, kept for what is still held
+    retired boolean NOT NULL,  -- gone from the policy, kept for what is still held
+    stock boolean NOT NULL DEFAULT false,
+    low bigint,
+    has_rates boolean NOT NULL DEFAULT false
 );
 
 CREATE TABLE quota.plans (
     name text PRIMARY KEY,
     rank integer NOT NULL,  -- of the plans in force for an account, the highest wins
-    retired boolean NOT NULL  -- gone from the policy, kept for the accounts still on it
+    retired boolean NOT NULL,  -- gone from the policy, kept for the accounts still on it
+    features text[] NOT NULL DEFAULT '{}'
 );
 
--- In the order of spending: the first three pay, the rest brake.
-CREATE TYPE quota.counter_kind AS ENUM ('allowance', 'grant', 'overage', 'cap', 'member_cap', 'concurrency');
-CREATE TYPE quota.term AS (kind quota.counter_kind, per text, size bigint);
+CREATE TYPE quota.counter_kind AS ENUM
+    ('allowance', 'grant', 'overage', 'cap', 'member_cap', 'concurrency', 'bonus', 'own_cap');
 
-CREATE TABLE quota.budgets (
+-- The caps that count by one tag and period. The tag may also be `account`, `member` or `rate`.
+CREATE TYPE quota.cap AS (
+    kind quota.counter_kind,
+    tag text,
+    per text,
+    size bigint,  -- for any value of the tag
+    sizes jsonb  -- by value, in place of `size`
+);
+
+-- The next three tables keep every version of the policy, so the terms of an earlier moment can be read.
+-- A plan or an add-on that the policy drops is carried on with its last terms.
+
+CREATE TABLE quota.terms (
+    version integer,
     plan text,
     resource text,
     allowance bigint,  -- NULL is unlimited, here and in every size
     per text NOT NULL,
     overage bigint NOT NULL,
     concurrency bigint,
-    caps quota.term[] NOT NULL,
-    PRIMARY KEY (plan, resource)
+    caps quota.cap[] NOT NULL,
+    bonus_amount bigint,
+    bonus_per text,
+    rollover_periods integer,
+    rollover_max bigint,
+    PRIMARY KEY (version, plan, resource)
+);
+
+CREATE TABLE quota.addons (
+    version integer,
+    name text,
+    adds jsonb NOT NULL,  -- by resource
+    features text[] NOT NULL,
+    retired boolean NOT NULL,
+    PRIMARY KEY (version, name)
+);
+
+-- There may be thousands, so a rate has a row only for each version that changed it.
+CREATE TABLE quota.rates (
+    resource text,
+    name text,
+    since_version integer,
+    until_version integer,  -- the first that has other prices, or none
+    prices jsonb NOT NULL,  -- by unit, as decimal strings
+    above_tokens bigint,
+    above_prices jsonb,  -- for a call with more input than above_tokens
+    PRIMARY KEY (resource, name, since_version)
 );
 
 CREATE TABLE quota.api_keys (

@@ -1,0 +1,2968 @@
+-- Written by scripts/freeze_revision.py.
+
+CREATE OR REPLACE FUNCTION quota.packed(p_list anyarray) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT nullif(translate(array_to_string(p_list, ' '), '()', ''), '')
+$$;
+
+CREATE OR REPLACE FUNCTION quota.array_literal(p_packed text) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce('{"(' || replace(p_packed, ' ', ')","(') || ')"}', '{}')
+$$;
+
+CREATE OR REPLACE FUNCTION quota.terms(
+    p_version integer, p_plan text, p_resource text, p_overrides jsonb, p_overrides_plan text, p_addons jsonb
+) RETURNS quota.terms
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_terms quota.terms;
+    v_override jsonb;
+    v_added numeric;
+BEGIN
+    SELECT * INTO v_terms FROM quota.terms WHERE version = p_version AND plan = p_plan AND resource = p_resource;
+    IF p_overrides = '{}' AND p_addons IS NULL THEN
+        RETURN v_terms;
+    END IF;
+
+    IF p_overrides_plan IS NULL OR p_overrides_plan = p_plan THEN
+        v_override := p_overrides -> p_resource;
+    END IF;
+    IF p_addons IS NOT NULL THEN
+        SELECT sum((adds ->> p_resource)::numeric * (p_addons ->> name)::numeric) INTO v_added
+          FROM quota.addons WHERE version = p_version AND p_addons ? name;
+    END IF;
+    IF v_terms.per IS NULL AND (v_override IS NOT NULL OR v_added > 0) THEN
+        v_terms.allowance := 0;
+        v_terms.per := CASE
+            WHEN (SELECT stock FROM quota.resources WHERE name = p_resource) THEN 'lifetime'
+            WHEN v_override IS NULL THEN 'billing_month' ELSE 'month' END;
+    END IF;
+
+    IF v_override IS NOT NULL THEN
+        v_terms := jsonb_populate_record(v_terms, v_override - 'caps');
+        IF v_override ? 'caps' THEN
+            v_terms.caps := quota.caps_from(v_override -> 'caps');
+        END IF;
+        -- An override can take away what the plan's rollover rests on.
+        IF v_terms.allowance IS NULL OR v_terms.per = 'lifetime' OR quota.is_window(v_terms.per) THEN
+            v_terms.rollover_periods := NULL;
+        END IF;
+    END IF;
+    IF v_added > 0 AND v_terms.allowance IS NOT NULL THEN
+        v_terms.allowance := least(v_terms.allowance + v_added, quota.max_amount());
+    END IF;
+    RETURN v_terms;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.terms_of(p_account quota.account, p_resource text) RETURNS quota.terms
+LANGUAGE sql STABLE AS $$
+    SELECT quota.terms(
+        p_account.policy_version, p_account.plan, p_resource,
+        p_account.overrides, p_account.overrides_plan, p_account.total_addons)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.max_amount() RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT 9007199254740991
+$$;
+
+CREATE OR REPLACE FUNCTION quota.pays(p_kind quota.counter_kind) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT p_kind IN ('bonus', 'allowance', 'grant', 'overage')
+$$;
+
+CREATE OR REPLACE FUNCTION quota.priority(p_priority smallint) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(p_priority, 50)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.scope(p_kind quota.counter_kind, p_tag text, p_value text) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN p_tag IS NULL OR p_tag = 'account' AND p_kind = 'cap' THEN ''
+        WHEN p_kind = 'member_cap' THEN coalesce(p_value, '')
+        ELSE p_tag || '/' || coalesce(p_value, '') END
+$$;
+
+CREATE OR REPLACE FUNCTION quota.labels(p_member text, p_rate text, p_tags jsonb) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce(p_tags, '{}') || jsonb_build_object('member', p_member, 'rate', p_rate)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.room(p_slot quota.slot) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT greatest(coalesce(p_slot.size, 9223372036854775807) - p_slot.revoked - p_slot.used - p_slot.held, 0)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.available(p_slots quota.slot[]) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_slot quota.slot;
+    v_payable bigint := 0;
+    v_permitted bigint;
+BEGIN
+    FOREACH v_slot IN ARRAY p_slots LOOP
+        IF v_slot.kind = 'concurrency' THEN
+            CONTINUE;
+        ELSIF NOT quota.pays(v_slot.kind) THEN
+            v_permitted := least(v_permitted, quota.room(v_slot));
+        ELSIF v_slot.size IS NULL AND quota.room(v_slot) > quota.max_amount() THEN
+            v_payable := NULL;
+        ELSIF v_payable IS NOT NULL THEN
+            v_payable := least(v_payable + quota.room(v_slot), quota.max_amount());
+        END IF;
+    END LOOP;
+    RETURN least(v_payable, v_permitted);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.slot_of(p_slots quota.slot[], p_kind quota.counter_kind) RETURNS quota.slot
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_slot quota.slot;
+BEGIN
+    FOREACH v_slot IN ARRAY p_slots LOOP
+        IF v_slot.kind = p_kind THEN
+            RETURN v_slot;
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.as_slot(p_counter quota.counters) RETURNS quota.slot
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_slot quota.slot;
+BEGIN
+    v_slot.counter := p_counter.id;
+    v_slot.resource := p_counter.resource;
+    v_slot.kind := p_counter.kind;
+    v_slot.per := p_counter.per;
+    v_slot.starts_at := p_counter.starts_at;
+    v_slot.ends_at := p_counter.ends_at;
+    v_slot.size := p_counter.size;
+    v_slot.used := coalesce(p_counter.used, 0);
+    v_slot.held := coalesce(p_counter.held, 0);
+    v_slot.revoked := coalesce(p_counter.revoked, 0);
+    v_slot.stored_used := v_slot.used;
+    v_slot.stored_held := v_slot.held;
+    RETURN v_slot;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.running_slot(
+    p_account quota.account, p_resource text, p_kind quota.counter_kind, p_per text, p_size bigint, p_now timestamptz,
+    p_scope text DEFAULT ''
+) RETURNS quota.slot
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_counter quota.counters;
+    v_period record;
+    v_slot quota.slot;
+BEGIN
+    SELECT * INTO v_counter FROM quota.counters
+     WHERE account = p_account.account AND resource = p_resource AND member = p_scope AND ends_at > p_now
+       AND kind = p_kind AND per = p_per AND starts_at <= p_now;
+    IF NOT FOUND THEN
+        v_counter.resource := p_resource;
+        v_counter.kind := p_kind;
+        v_counter.per := p_per;
+        IF NOT quota.is_window(p_per) THEN
+            v_period := quota.period_of(p_account, p_per, p_now);
+            SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_now)),
+                   least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_now))
+              INTO v_counter.starts_at, v_counter.ends_at
+              FROM quota.counters
+             WHERE account = p_account.account AND resource = p_resource AND member = p_scope
+               AND ends_at > v_period.starts_at AND kind = p_kind AND per = p_per;
+        END IF;
+    END IF;
+
+    v_slot := quota.as_slot(v_counter);
+    v_slot.size := p_size;
+    IF p_kind = 'allowance' THEN
+        -- A new limit has thresholds of its own.
+        v_slot.alerted_percent := CASE
+            WHEN coalesce(v_counter.alerted_size, v_counter.size) = p_size THEN v_counter.alerted_percent ELSE 0 END;
+    END IF;
+    RETURN v_slot;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.cap_slot(
+    p_account quota.account, p_resource text, p_cap quota.cap, p_value text, p_now timestamptz
+) RETURNS quota.slot
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_size bigint := coalesce((p_cap.sizes ->> p_value)::bigint, p_cap.size);
+    v_id text;
+    v_slot quota.slot;
+BEGIN
+    IF p_cap.kind = 'own_cap' THEN
+        SELECT id, size INTO v_id, v_size FROM quota.caps
+         WHERE account = p_account.account AND resource = p_resource AND tag = p_cap.tag AND per = p_cap.per
+           AND value IN (p_value, '')
+         ORDER BY value = '' LIMIT 1;
+    END IF;
+    IF v_size IS NULL THEN
+        RETURN NULL;
+    END IF;
+    v_slot := quota.running_slot(
+        p_account, p_resource, p_cap.kind, p_cap.per, v_size, p_now, quota.scope(p_cap.kind, p_cap.tag, p_value));
+    v_slot.tag := p_cap.tag;
+    v_slot.value := p_value;
+    v_slot.cap := v_id;
+    RETURN v_slot;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.grants_in_force(p_account text, p_resource text, p_rolls_over boolean, p_now timestamptz)
+RETURNS SETOF quota.counters
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM quota.counters
+     WHERE account = p_account AND resource = p_resource AND member = '' AND ends_at > p_now AND kind = 'grant'
+       AND revoked < size AND (p_rolls_over OR is_rollover IS NULL)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.folded_grants(
+    p_account text, p_resource text, p_rolls_over boolean, p_loaded bigint[], p_moments timestamptz[], p_now timestamptz
+) RETURNS quota.slot[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT jsonb_populate_record(NULL::quota.slot, to_jsonb(sums)) FROM (
+            SELECT p_resource AS resource, 'grant' AS kind, true AS is_folded, min(ends_at) AS ends_at,
+                   least(sum(unspent), quota.max_amount()) AS size, 0 AS used, 0 AS revoked,
+                   least(sum(least(held, unspent)), quota.max_amount()) AS held
+              FROM (SELECT ends_at, held, greatest(size - revoked - used, 0) AS unspent
+                      FROM quota.grants_in_force(p_account, p_resource, p_rolls_over, p_now)
+                     WHERE id NOT IN (SELECT unnest(p_loaded))) grants
+             GROUP BY width_bucket(ends_at - interval '1 microsecond', p_moments)) sums);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.payers(
+    p_account quota.account, p_resource text, p_terms quota.terms, p_units bigint, p_now timestamptz,
+    OUT slots quota.slot[], OUT has_folded_grants boolean
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_least_loaded CONSTANT integer := 16;
+    v_rolls_over boolean := p_terms.rollover_periods IS NOT NULL;
+    v_grant quota.counters;
+    v_slot quota.slot;
+    v_loaded bigint[] := '{}';
+    v_after_allowance quota.slot[];
+BEGIN
+    IF p_terms.bonus_amount IS NOT NULL THEN
+        slots := slots || quota.running_slot(p_account, p_resource, 'bonus', p_terms.bonus_per, p_terms.bonus_amount, p_now);
+    END IF;
+    FOR v_grant IN
+        SELECT * FROM quota.grants_in_force(p_account.account, p_resource, v_rolls_over, p_now)
+         ORDER BY used + revoked >= size, quota.priority(priority), ends_at, id
+    LOOP
+        has_folded_grants := v_grant.used + v_grant.revoked >= v_grant.size
+            OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
+        EXIT WHEN has_folded_grants;
+        v_slot := quota.as_slot(v_grant);
+        v_loaded := v_loaded || v_grant.id;
+        p_units := p_units - quota.room(v_slot);
+        IF quota.priority(v_grant.priority) < quota.priority(NULL) THEN
+            slots := slots || v_slot;
+        ELSE
+            v_after_allowance := v_after_allowance || v_slot;
+        END IF;
+    END LOOP;
+    IF has_folded_grants THEN
+        v_after_allowance := v_after_allowance
+            || quota.folded_grants(p_account.account, p_resource, v_rolls_over, v_loaded, '{}', p_now);
+    END IF;
+
+    IF p_terms.per IS NOT NULL THEN
+        slots := slots || quota.running_slot(p_account, p_resource, 'allowance', p_terms.per, p_terms.allowance, p_now);
+    END IF;
+    slots := slots || v_after_allowance;
+    IF p_terms.overage > 0 THEN
+        slots := slots || quota.running_slot(p_account, p_resource, 'overage', p_terms.per, p_terms.overage, p_now);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.load_budget(
+    p_work quota.work, p_account quota.account, p_resource text, p_units bigint, p_now timestamptz
+) RETURNS quota.work
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_terms quota.terms := quota.terms_of(p_account, p_resource);
+    v_payers record := quota.payers(p_account, p_resource, v_terms, p_units, p_now);
+    v_resource quota.resources;
+    v_budget quota.budget;
+    v_slot quota.slot;
+    v_loaded quota.slot[] := coalesce(p_work.loaded, '{}');
+BEGIN
+    SELECT * INTO v_resource FROM quota.resources WHERE name = p_resource;
+    v_budget.resource := v_resource;
+    v_budget.rolls_over := v_terms.rollover_periods IS NOT NULL;
+    v_budget.has_folded_grants := v_payers.has_folded_grants;
+    v_budget.caps := coalesce(v_terms.caps, '{}');
+    IF p_account.own_caps IS NOT NULL THEN
+        v_budget.caps := v_budget.caps || ARRAY(
+            SELECT jsonb_populate_record(NULL::quota.cap, cap || '{"kind": "own_cap"}')
+              FROM jsonb_array_elements(p_account.own_caps) cap WHERE cap ->> 'resource' = p_resource);
+    END IF;
+
+    v_budget.first_payer := cardinality(v_loaded) + 1;
+    FOREACH v_slot IN ARRAY coalesce(v_payers.slots, '{}') LOOP
+        v_slot.place := cardinality(v_loaded) + 1;
+        v_loaded := v_loaded || v_slot;
+    END LOOP;
+    v_budget.last_payer := cardinality(v_loaded);
+
+    -- Holds are counted even when unlimited, so that a limit set later knows about them.
+    v_slot := quota.running_slot(p_account, p_resource, 'concurrency', 'lifetime', v_terms.concurrency, p_now);
+    v_slot.place := cardinality(v_loaded) + 1;
+    v_loaded := v_loaded || v_slot;
+    v_budget.concurrency := v_slot.place;
+
+    p_work.loaded := v_loaded;
+    p_work.budget := v_budget;
+    IF v_resource.name IS NOT NULL THEN
+        p_work.budgets := p_work.budgets || v_budget;
+    END IF;
+    RETURN p_work;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.all_slots(p_work quota.work) RETURNS quota.slot[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_slots quota.slot[] := coalesce(p_work.loaded, '{}');
+    v_slot quota.slot;
+BEGIN
+    FOREACH v_slot IN ARRAY coalesce(p_work.slots, '{}') LOOP
+        v_slots[v_slot.place] := v_slot;
+    END LOOP;
+    RETURN v_slots;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.focus(
+    p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz
+) RETURNS quota.work
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_budget quota.budget;
+    v_loaded quota.slot[];
+    v_slots quota.slot[];
+    v_slot quota.slot;
+    v_cap quota.cap;
+    v_key text;
+    v_place integer;
+BEGIN
+    IF p_work.resource = p_resource AND p_work.labels = p_labels THEN
+        RETURN p_work;
+    END IF;
+    IF p_work.budgets IS NOT NULL THEN
+        p_work.loaded := quota.all_slots(p_work);
+        FOREACH v_budget IN ARRAY p_work.budgets LOOP
+            EXIT WHEN (v_budget.resource).name = p_resource;
+        END LOOP;
+    END IF;
+    IF (v_budget.resource).name IS DISTINCT FROM p_resource THEN
+        p_work := quota.load_budget(p_work, p_account, p_resource, 0, p_now);
+        v_budget := p_work.budget;
+    END IF;
+
+    v_loaded := p_work.loaded;
+    v_slots := v_loaded[v_budget.first_payer : v_budget.last_payer];
+    FOREACH v_cap IN ARRAY v_budget.caps LOOP
+        v_key := concat_ws('/', p_resource, v_cap.kind, v_cap.per, v_cap.tag, p_labels ->> v_cap.tag);
+        v_place := array_position(p_work.keys, v_key);
+        IF v_place IS NULL THEN
+            v_slot := quota.cap_slot(p_account, p_resource, v_cap, p_labels ->> v_cap.tag, p_now);
+            CONTINUE WHEN v_slot.kind IS NULL;
+            v_place := cardinality(v_loaded) + 1;
+            v_slot.place := v_place;
+            v_loaded[v_place] := v_slot;
+            p_work.keys[v_place] := v_key;
+            p_work.loaded := v_loaded;
+        END IF;
+        v_slots := v_slots || v_loaded[v_place];
+    END LOOP;
+
+    p_work.resource := p_resource;
+    p_work.labels := p_labels;
+    p_work.budget := v_budget;
+    p_work.slots := v_slots || v_loaded[v_budget.concurrency];
+    RETURN p_work;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.part(counter bigint, first_unit bigint, end_unit bigint) RETURNS quota.part
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(counter, first_unit, end_unit)::quota.part
+$$;
+
+CREATE OR REPLACE FUNCTION quota.move(counter bigint, used bigint DEFAULT 0, held bigint DEFAULT 0) RETURNS quota.move
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(counter, used, held)::quota.move
+$$;
+
+CREATE OR REPLACE FUNCTION quota.parts(p_packed text) RETURNS quota.part[]
+LANGUAGE sql STABLE AS $$
+    SELECT quota.array_literal(p_packed)::quota.part[]
+$$;
+
+CREATE OR REPLACE FUNCTION quota.new_entry(p_account text, p_kind quota.entry_kind, p_call jsonb, p_at timestamptz)
+RETURNS quota.entry
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_entry quota.entry := jsonb_populate_record(NULL::quota.entry, p_call - 'id');
+BEGIN
+    v_entry.account := p_account;
+    v_entry.kind := p_kind;
+    v_entry.at := p_at;
+    RETURN v_entry;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.attribute(p_entry quota.entry, p_payer quota.counter_kind, p_units bigint) RETURNS quota.entry
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    CASE p_payer
+        WHEN 'allowance', 'bonus' THEN p_entry.from_allowance := coalesce(p_entry.from_allowance, 0) + p_units;
+        WHEN 'grant' THEN p_entry.from_grants := coalesce(p_entry.from_grants, 0) + p_units;
+        WHEN 'overage' THEN p_entry.from_overage := coalesce(p_entry.from_overage, 0) + p_units;
+    END CASE;
+    p_entry.net := coalesce(p_entry.net, 0) + p_units;
+    RETURN p_entry;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.as_uuid(p_id text) RETURNS uuid
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN length(p_id) = 36 AND p_id ~ '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$' THEN p_id::uuid END
+$$;
+
+CREATE OR REPLACE FUNCTION quota.append(p_entry quota.entry) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_uuid uuid := quota.as_uuid(p_entry.reservation);
+    v_moves text := quota.packed(p_entry.moves);
+BEGIN
+    INSERT INTO quota.entries (
+        at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
+        member, reservation, reservation_uuid, key, reason, api_key, moves, rate, usage, tags)
+    VALUES (
+        p_entry.at, p_entry.amount, nullif(p_entry.from_allowance, 0), nullif(p_entry.from_grants, 0),
+        nullif(p_entry.from_overage, 0), nullif(p_entry.uncovered, 0), p_entry.kind, p_entry.account,
+        p_entry.resource, p_entry.member, CASE WHEN v_uuid IS NULL THEN p_entry.reservation END, v_uuid,
+        p_entry.key, p_entry.reason, p_entry.api_key, v_moves, p_entry.rate, p_entry.usage, p_entry.tags);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.next_counter(p_account text) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT coalesce(max(id), 0) + 1 FROM quota.counters WHERE account = p_account);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.open(p_slot quota.slot, p_account text, p_now timestamptz) RETURNS quota.slot
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_scope text := quota.scope(p_slot.kind, p_slot.tag, p_slot.value);
+BEGIN
+    IF quota.is_window(p_slot.per) THEN
+        p_slot.starts_at := p_now;
+        p_slot.ends_at := p_now + p_slot.per::interval;
+    END IF;
+    p_slot.counter := quota.next_counter(p_account);
+    INSERT INTO quota.counters
+           (account, id, resource, kind, per, member, starts_at, ends_at, size, used, held, revoked, alerted_percent)
+    VALUES (p_account, p_slot.counter, p_slot.resource, p_slot.kind, p_slot.per, v_scope,
+            p_slot.starts_at, p_slot.ends_at, p_slot.size, 0, 0, 0, 0);
+    RETURN p_slot;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.write_slots(p_slots quota.slot[], p_account text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_slot quota.slot;
+BEGIN
+    FOREACH v_slot IN ARRAY p_slots LOOP
+        CONTINUE WHEN v_slot.is_folded OR v_slot.used = v_slot.stored_used AND v_slot.held = v_slot.stored_held
+            AND v_slot.is_debited IS NULL;
+        UPDATE quota.counters
+           SET used = v_slot.used, held = v_slot.held, size = CASE WHEN v_slot.is_debited THEN v_slot.size ELSE size END,
+               alerted_percent = coalesce(v_slot.alerted_percent, alerted_percent),
+               alerted_size = CASE WHEN v_slot.alerted_percent > 0 THEN v_slot.size ELSE alerted_size END
+         WHERE account = p_account AND id = v_slot.counter AND used = v_slot.stored_used AND held = v_slot.stored_held;
+        IF NOT FOUND THEN
+            RAISE 'counter % is missing, or changed under its account''s lock', v_slot.counter;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.post(p_work quota.work, p_account quota.account) RETURNS quota.work
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM quota.write_slots(quota.all_slots(p_work), p_account.account);
+    IF p_work.holds_due_at < coalesce(p_account.holds_due_at, 'infinity') THEN
+        UPDATE quota.accounts SET holds_due_at = p_work.holds_due_at
+         WHERE account = p_account.account AND (holds_due_at IS NULL OR holds_due_at > p_work.holds_due_at);
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.reload(p_work quota.work, p_account quota.account, p_units bigint, p_now timestamptz)
+RETURNS quota.work
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_work quota.work := quota.post(p_work, p_account);
+BEGIN
+    v_work := quota.load_budget(v_work, p_account, p_work.resource, p_units, p_now);
+    RETURN quota.focus(v_work, p_account, p_work.resource, p_work.labels, p_now);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.take(
+    INOUT work quota.work, INOUT entry quota.entry, p_account quota.account, p_first_unit bigint, p_units bigint,
+    p_takes_a_turn boolean, OUT parts quota.part[]
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_holds boolean := entry.kind = 'reserve';
+    v_paid bigint := 0;
+    v_slot quota.slot;
+    v_slots quota.slot[];
+    v_moves quota.move[] := entry.moves;
+    v_first bigint;
+    v_units bigint;
+BEGIN
+    IF (work.budget).has_folded_grants THEN
+        IF p_units > (SELECT coalesce(sum(quota.room(slot)), 0) FROM unnest(work.slots) slot
+                       WHERE slot.kind = 'grant' AND slot.is_folded IS NULL)
+           AND EXISTS (SELECT FROM unnest(work.slots) slot WHERE slot.is_folded AND quota.room(slot) > 0) THEN
+            work := quota.reload(work, p_account, p_units, entry.at);
+        END IF;
+    END IF;
+
+    FOREACH v_slot IN ARRAY work.slots LOOP
+        IF quota.pays(v_slot.kind) THEN
+            v_first := p_first_unit + v_paid;
+            v_units := least(p_units - v_paid, quota.room(v_slot));
+            v_paid := v_paid + v_units;
+        ELSE
+            v_first := p_first_unit;
+            v_units := CASE v_slot.kind WHEN 'concurrency' THEN p_takes_a_turn::integer ELSE p_units END;
+        END IF;
+        -- Any debit puts a period in use, but a window waits for its first unit.
+        IF v_slot.counter IS NULL AND v_slot.is_folded IS NULL AND (v_units > 0 OR v_slot.ends_at IS NOT NULL) THEN
+            v_slot := quota.open(v_slot, entry.account, entry.at);
+        END IF;
+
+        IF v_units > 0 THEN
+            v_slot.is_debited := true;
+            parts := parts || quota.part(v_slot.counter, first_unit => v_first, end_unit => v_first + v_units);
+            IF v_holds THEN
+                v_slot.held := v_slot.held + v_units;
+                v_moves := v_moves || quota.move(v_slot.counter, held => v_units);
+            ELSE
+                v_slot.used := v_slot.used + v_units;
+                v_moves := v_moves || quota.move(v_slot.counter, used => v_units);
+                IF quota.pays(v_slot.kind) THEN
+                    entry := quota.attribute(entry, v_slot.kind, v_units);
+                END IF;
+            END IF;
+        END IF;
+        v_slots := v_slots || v_slot;
+    END LOOP;
+    work.slots := v_slots;
+    entry.moves := v_moves;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.cut(
+    INOUT work quota.work, INOUT entry quota.entry, p_account quota.account, p_parts quota.part[], p_was_held boolean,
+    p_cost bigint, OUT parts quota.part[]
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_slots quota.slot[] := work.slots;
+    v_counters bigint[];  -- finds a counter's place among those slots
+    v_moves quota.move[];
+    v_slot quota.slot;
+    v_part quota.part;
+    v_place integer;
+    v_had bigint;
+    v_kept bigint;
+    v_billed bigint;
+    v_move quota.move;
+    v_grants_moved boolean := false;
+BEGIN
+    FOREACH v_slot IN ARRAY v_slots LOOP
+        v_counters := v_counters || v_slot.counter;
+    END LOOP;
+
+    FOREACH v_part IN ARRAY p_parts LOOP
+        v_place := array_position(v_counters, v_part.counter);
+        IF v_place IS NOT NULL THEN
+            v_slot := v_slots[v_place];
+        ELSE  -- it no longer applies: an ended period, say, or a spent grant
+            v_slot := (SELECT quota.as_slot(c) FROM quota.counters c WHERE account = entry.account AND id = v_part.counter);
+        END IF;
+
+        v_had := v_part.end_unit - v_part.first_unit;
+        v_kept := CASE v_slot.kind WHEN 'concurrency' THEN 0 ELSE least(v_had, greatest(p_cost - v_part.first_unit, 0)) END;
+        IF v_kept > 0 THEN
+            parts := parts || quota.part(v_part.counter, v_part.first_unit, end_unit => v_part.first_unit + v_kept);
+        END IF;
+        IF p_was_held THEN
+            v_billed := v_kept;
+            v_move := quota.move(v_part.counter, used => v_kept, held => -v_had);
+        ELSE
+            CONTINUE WHEN v_kept = v_had;
+            v_billed := v_kept - v_had;
+            -- An adjustment may have taken these units off the counter already; the bill still drops.
+            v_move := quota.move(v_part.counter, used => greatest(v_billed, -v_slot.used));
+        END IF;
+        v_moves := v_moves || v_move;
+        v_slot.used := v_slot.used + v_move.used;
+        v_slot.held := v_slot.held + v_move.held;
+        IF quota.pays(v_slot.kind) THEN
+            entry := quota.attribute(entry, v_slot.kind, v_billed);
+        END IF;
+
+        IF v_place IS NOT NULL THEN
+            v_slots[v_place] := v_slot;
+        ELSE
+            PERFORM quota.write_slots(ARRAY[v_slot], entry.account);
+            v_grants_moved := v_grants_moved OR v_slot.kind = 'grant';
+        END IF;
+    END LOOP;
+
+    work.slots := v_slots;
+    entry.moves := v_moves;
+    IF v_grants_moved THEN
+        work := quota.reload(work, p_account, 0, entry.at);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.book(p_work quota.work, p_entry quota.entry, p_before quota.slot[]) RETURNS quota.work
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_resource quota.resources := (p_work.budget).resource;
+BEGIN
+    PERFORM quota.append(p_entry);
+    IF v_resource.alerts <> '{}' THEN
+        p_work.slots := quota.announce_thresholds(p_work.slots, p_before, v_resource.alerts, p_entry);
+    END IF;
+    IF v_resource.low IS NOT NULL AND p_entry.net > 0 THEN
+        PERFORM quota.announce_low_balance(p_work.slots, p_before, v_resource.low, p_entry);
+    END IF;
+    RETURN p_work;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.announce_thresholds(
+    p_slots quota.slot[], p_before quota.slot[], p_percents integer[], p_entry quota.entry
+) RETURNS quota.slot[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_slot quota.slot;
+    v_percent integer;
+BEGIN
+    FOR i IN 1 .. cardinality(p_slots) LOOP
+        v_slot := p_slots[i];
+        CONTINUE WHEN v_slot.kind <> 'allowance';
+        EXIT WHEN coalesce(v_slot.size, 0) = 0 OR v_slot.used <= (quota.slot_of(p_before, 'allowance')).used;
+        FOREACH v_percent IN ARRAY p_percents LOOP
+            CONTINUE WHEN v_percent <= v_slot.alerted_percent OR v_slot.used::numeric * 100 < v_slot.size * v_percent;
+            v_slot.alerted_percent := v_percent;
+            p_slots[i] := v_slot;
+            PERFORM quota.emit(p_entry.account, 'budget.threshold', jsonb_build_object(
+                'resource', v_slot.resource, 'threshold', v_percent, 'used', v_slot.used, 'limit', v_slot.size,
+                'per', v_slot.per, 'resets_at', nullif(v_slot.ends_at, 'infinity')), p_entry.at);
+        END LOOP;
+    END LOOP;
+    RETURN p_slots;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.unspent(p_slots quota.slot[]) RETURNS numeric
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_slot quota.slot;
+    v_unspent numeric := 0;
+BEGIN
+    FOREACH v_slot IN ARRAY p_slots LOOP
+        CONTINUE WHEN v_slot.kind NOT IN ('bonus', 'allowance', 'grant');
+        v_unspent := v_unspent + v_slot.size - least(v_slot.revoked + v_slot.used, v_slot.size);
+    END LOOP;
+    RETURN v_unspent;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.announce_low_balance(
+    p_slots quota.slot[], p_before quota.slot[], p_low bigint, p_entry quota.entry
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_remaining numeric := quota.unspent(p_slots);
+BEGIN
+    IF v_remaining <= p_low THEN
+        INSERT INTO quota.low_balances (account, resource) VALUES (p_entry.account, p_entry.resource)
+        ON CONFLICT DO NOTHING;
+        IF FOUND OR coalesce(quota.unspent(p_before) > p_low, true) THEN
+            PERFORM quota.emit(p_entry.account, 'balance.low', jsonb_build_object(
+                'resource', p_entry.resource, 'remaining', v_remaining, 'low', p_low), p_entry.at);
+        END IF;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.note_high_balances(p_account quota.account, p_now timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_resource text;
+    v_work quota.work;
+BEGIN
+    FOR v_resource IN SELECT resource FROM quota.low_balances WHERE account = p_account.account LOOP
+        v_work := quota.focus(NULL, p_account, v_resource, '{}', p_now);
+        IF coalesce(quota.unspent(v_work.slots) > ((v_work.budget).resource).low, true) THEN
+            DELETE FROM quota.low_balances WHERE account = p_account.account AND resource = v_resource;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.lines(p_reservation quota.reservations) RETURNS quota.line[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_line quota.line;
+BEGIN
+    v_line.resource := p_reservation.resource;
+    v_line.reserved := p_reservation.reserved;
+    v_line.committed := p_reservation.committed;
+    v_line.refunded := p_reservation.refunded;
+    v_line.uncovered := p_reservation.uncovered;
+    v_line.parts := p_reservation.parts;
+    RETURN v_line || p_reservation.also;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.with_line(p_reservation quota.reservations, p_line quota.line) RETURNS quota.reservations
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF p_line.resource = p_reservation.resource THEN
+        p_reservation.reserved := p_line.reserved;
+        p_reservation.committed := p_line.committed;
+        p_reservation.refunded := p_line.refunded;
+        p_reservation.uncovered := p_line.uncovered;
+        p_reservation.parts := p_line.parts;
+    ELSE
+        p_reservation.also := ARRAY(
+            SELECT other FROM unnest(p_reservation.also) other WHERE other.resource <> p_line.resource) || p_line;
+    END IF;
+    RETURN p_reservation;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.charged(p_line anyelement) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ((p_line).committed - (p_line).uncovered - (p_line).refunded)::bigint
+$$;
+
+CREATE OR REPLACE FUNCTION quota.also(p_reservation quota.reservations) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT jsonb_object_agg(resource, CASE p_reservation.state WHEN 'committed' THEN committed ELSE reserved END)
+              FROM unnest(p_reservation.also));
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.labels_of(p_reservation quota.reservations) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT quota.labels(p_reservation.member, p_reservation.rate, p_reservation.tags)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.price(
+    p_resource text, p_rate text, p_usage jsonb, p_version integer, p_later_version integer,
+    OUT amount bigint, OUT version integer, OUT refusal json
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_input_units CONSTANT text[] := '{input, cached_input, cache_write, cache_write_1h}';
+    v_rate quota.rates := quota.rate(p_resource, p_rate, p_version);
+    v_cost numeric;
+    v_unknown_unit text;
+BEGIN
+    version := p_version;
+    IF v_rate.name IS NULL THEN
+        version := p_later_version;
+        v_rate := quota.rate(p_resource, p_rate, version);
+    END IF;
+    IF p_rate IS NULL THEN
+        refusal := quota.refusal('invalid_request', 'usage: needs a `rate`, and the reservation has none');
+    ELSIF v_rate.name IS NULL THEN
+        refusal := quota.refusal('unknown_rate', format('rate: the policy has no rate %L for %s', p_rate, p_resource));
+    ELSIF p_usage IS NOT NULL THEN
+        IF v_rate.above_tokens IS NOT NULL THEN
+            IF v_rate.above_tokens < (SELECT sum((p_usage ->> unit)::numeric) FROM unnest(c_input_units) unit) THEN
+                v_rate.prices := v_rate.above_prices;
+            END IF;
+        END IF;
+        SELECT ceil(coalesce(sum(quantity::numeric * (v_rate.prices ->> unit)::numeric), 0)),
+               min(unit) FILTER (WHERE quantity <> '0' AND NOT v_rate.prices ? unit)
+          INTO v_cost, v_unknown_unit FROM jsonb_each_text(p_usage) AS used (unit, quantity);
+        IF v_unknown_unit IS NOT NULL THEN
+            refusal := quota.refusal('unknown_rate', format('usage.%s: the rate %L has no price for it', v_unknown_unit, p_rate));
+        ELSIF v_cost > quota.max_amount() THEN
+            refusal := quota.refusal('amount_too_large', format('usage: costs %s, and the limit is %s', v_cost, quota.max_amount()));
+        ELSE
+            amount := v_cost;
+        END IF;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.refuse_debit(
+    p_work quota.work, p_account quota.account, p_amount bigint, p_takes_a_turn boolean, p_field text, p_now timestamptz
+) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_resource quota.resources := (p_work.budget).resource;
+    v_available bigint := quota.available(p_work.slots);
+    v_concurrency quota.slot;
+BEGIN
+    IF v_resource.retired IS NOT false THEN
+        RETURN quota.unknown_resource(p_work.resource, p_field);
+    ELSIF v_resource.stock THEN
+        RETURN quota.is_stock(p_work.resource, p_field);
+    ELSIF p_amount > v_resource.max_amount THEN
+        RETURN quota.refusal('amount_too_large', format(
+            '%s: %s is over the ceiling of %s %s for one reservation',
+            CASE p_field WHEN 'resource' THEN 'amount' ELSE p_field END, p_amount, v_resource.max_amount, v_resource.name));
+    ELSIF p_account.suspended THEN
+        RETURN quota.suspended(p_account);
+    ELSIF v_available = 0 OR p_amount > v_available THEN
+        IF NOT EXISTS (SELECT FROM unnest(p_work.slots) WHERE quota.pays(kind)) THEN
+            RETURN quota.not_in_plan(p_account, v_resource.name);
+        ELSIF EXISTS (SELECT FROM unnest(p_work.slots) s WHERE size IS NULL AND quota.pays(kind) AND quota.room(s) < p_amount) THEN
+            RETURN quota.refusal('amount_too_large', 'amount: an unlimited counter cannot count past 2^63 - 1 in one period');
+        ELSIF p_amount > v_available THEN
+            RETURN quota.shortfall('budget_exhausted', p_work, p_account, p_amount, p_now);
+        END IF;
+    END IF;
+
+    IF p_takes_a_turn THEN
+        v_concurrency := quota.slot_of(p_work.slots, 'concurrency');
+        IF quota.room(v_concurrency) = 0 THEN
+            RETURN quota.shortfall('concurrency_exceeded', p_work, p_account, p_amount, p_now);
+        END IF;
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.decide(
+    INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz, OUT amount bigint, OUT refusal json
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_resource text := p_call ->> 'resource';
+    v_labels jsonb := quota.labels(p_call ->> 'member', p_call ->> 'rate', p_call -> 'tags');
+    v_price record;
+    v_also record;
+BEGIN
+    amount := p_call ->> 'amount';
+    work := quota.focus(work, p_account, v_resource, v_labels, p_now);
+    IF p_call ? 'tags' THEN
+        refusal := quota.refuse_tags(p_account, p_call -> 'tags');
+    END IF;
+    IF p_call ? 'rate' AND refusal IS NULL AND NOT ((work.budget).resource).retired THEN
+        v_price := quota.price(v_resource, p_call ->> 'rate', p_call -> 'usage', p_account.policy_version, NULL);
+        amount := coalesce(amount, v_price.amount);
+        refusal := v_price.refusal;
+    END IF;
+    IF refusal IS NOT NULL THEN
+        RETURN;
+    END IF;
+
+    refusal := quota.refuse_debit(work, p_account, amount, p_call ->> 'op' = 'reserve', 'resource', p_now);
+    IF p_call ? 'also' THEN
+        refusal := quota.naming(refusal, v_resource);
+        FOR v_also IN SELECT key AS resource, value::bigint AS amount FROM jsonb_each(p_call -> 'also') LOOP
+            work := quota.focus(work, p_account, v_also.resource, v_labels, p_now);
+            refusal := quota.both_refusals(
+                refusal, quota.naming(quota.refuse_debit(work, p_account, v_also.amount, false, 'also', p_now), v_also.resource));
+        END LOOP;
+        work := quota.focus(work, p_account, v_resource, v_labels, p_now);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.debit(
+    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
+    OUT replayed boolean, OUT refusal json
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_holds boolean := p_call ->> 'op' = 'reserve';
+    v_decision record;
+    v_call_entry quota.entry;
+    v_entry quota.entry;
+    v_line quota.line;
+    v_taken record;
+BEGIN
+    replayed := reservation.id IS NOT NULL;
+    IF replayed THEN
+        IF quota.is_other_request(reservation.fingerprint, p_call) THEN
+            refusal := quota.conflict(reservation.id);
+        ELSIF reservation.state IN ('released', 'expired')
+            OR EXISTS (SELECT FROM unnest(quota.lines(reservation)) line WHERE refunded > 0 AND quota.charged(line) = 0)
+        THEN
+            refusal := quota.closed(reservation);  -- success would say that the work is paid for
+        END IF;
+        RETURN;
+    END IF;
+
+    v_decision := quota.decide(work, p_account, p_call, p_now);
+    work := v_decision.work;
+    refusal := v_decision.refusal;
+    IF refusal IS NOT NULL THEN
+        RETURN;
+    END IF;
+
+    reservation := jsonb_populate_record(reservation, p_call - 'also');
+    reservation.account := p_account.account;
+    reservation.created_at := p_now;
+    reservation.reserved := v_decision.amount;
+    IF ((work.budget).resource).has_rates THEN
+        reservation.policy_version := p_account.policy_version;
+    END IF;
+    IF v_holds THEN
+        reservation.state := 'held';
+        reservation.expires_at := p_now
+            + coalesce((p_call ->> 'hold_seconds')::integer, ((work.budget).resource).hold_seconds) * interval '1 second';
+        work.holds_due_at := least(work.holds_due_at, reservation.expires_at);
+    ELSE
+        reservation.state := 'committed';
+    END IF;
+    IF p_call ? 'also' THEN
+        reservation.also := ARRAY(
+            SELECT jsonb_populate_record(NULL::quota.line, jsonb_build_object('resource', key, 'reserved', value))
+              FROM jsonb_each(p_call -> 'also'));
+    END IF;
+
+    v_call_entry := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
+    v_call_entry.reservation := reservation.id;
+    FOREACH v_line IN ARRAY quota.lines(reservation) LOOP
+        v_entry := v_call_entry;
+        v_entry.resource := v_line.resource;
+        v_entry.amount := v_line.reserved;
+        IF v_holds OR v_line.resource <> reservation.resource THEN
+            v_entry.usage := NULL;
+        END IF;
+        IF v_line.resource <> work.resource THEN
+            work := quota.focus(work, p_account, v_line.resource, work.labels, p_now);
+        END IF;
+        v_taken := quota.take(work, v_entry, p_account, 0, v_line.reserved, v_holds AND v_line.resource = reservation.resource);
+        work := quota.book(v_taken.work, v_taken.entry, work.slots);
+
+        v_line.committed := CASE WHEN v_holds THEN 0 ELSE v_line.reserved END;
+        v_line.refunded := 0;
+        v_line.uncovered := 0;
+        v_line.parts := quota.packed(v_taken.parts);
+        reservation := quota.with_line(reservation, v_line);
+    END LOOP;
+    INSERT INTO quota.reservations VALUES (reservation.*);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.set_charge(
+    INOUT work quota.work, INOUT line quota.line, p_account quota.account, p_was_held boolean, p_entry quota.entry
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_before quota.slot[] := work.slots;
+    v_covered bigint := CASE WHEN p_was_held THEN line.reserved ELSE quota.charged(line) END;
+    v_was_uncovered bigint := line.uncovered;
+    v_fits bigint;
+    v_step record;
+    v_parts quota.part[];
+BEGIN
+    IF p_entry.kind = 'refund' THEN
+        line.refunded := line.refunded + p_entry.amount;
+    ELSE
+        line.committed := p_entry.amount;
+        line.uncovered := 0;
+    END IF;
+    v_step := quota.cut(work, p_entry, p_account, quota.parts(line.parts), p_was_held, quota.charged(line));
+    v_parts := v_step.parts;
+
+    IF quota.charged(line) > v_covered THEN
+        v_fits := least(quota.charged(line) - v_covered, quota.available((v_step.work).slots));
+        line.uncovered := quota.charged(line) - v_covered - v_fits;
+        IF v_fits > 0 THEN
+            v_step := quota.take(v_step.work, v_step.entry, p_account, v_covered, v_fits, false);
+            v_parts := v_parts || v_step.parts;
+        END IF;
+    END IF;
+
+    line.parts := quota.packed(v_parts);
+    p_entry := v_step.entry;
+    p_entry.uncovered := line.uncovered - v_was_uncovered;
+    work := quota.book(v_step.work, p_entry, v_before);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.settle(
+    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_entry quota.entry, p_also jsonb
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_labels jsonb := quota.labels_of(reservation);
+    v_line quota.line;
+    v_entry quota.entry;
+    v_step record;
+    v_settled quota.reservations := reservation;
+BEGIN
+    p_entry.reservation := reservation.id;
+    p_entry.member := reservation.member;
+    p_entry.tags := reservation.tags;
+    p_entry.rate := coalesce(reservation.reported_rate, reservation.rate);
+    FOREACH v_line IN ARRAY quota.lines(reservation) LOOP
+        v_entry := p_entry;
+        v_entry.resource := v_line.resource;
+        IF v_line.resource <> reservation.resource THEN
+            v_entry.amount := p_also ->> v_line.resource;
+            v_entry.usage := NULL;
+        END IF;
+        CONTINUE WHEN v_entry.amount IS NULL OR v_entry.amount = 0 AND v_entry.kind = 'refund';
+        IF reservation.state = 'expired' THEN
+            v_entry := quota.replacing_the_expiry(v_entry, reservation.changed_at);
+        END IF;
+        work := quota.focus(work, p_account, v_line.resource, v_labels, v_entry.at);
+        v_step := quota.set_charge(work, v_line, p_account, reservation.state = 'held', v_entry);
+        work := v_step.work;
+        v_settled := quota.with_line(v_settled, v_step.line);
+    END LOOP;
+
+    v_settled.state := CASE p_entry.kind WHEN 'release' THEN 'released' WHEN 'expire' THEN 'expired' ELSE 'committed' END;
+    UPDATE quota.reservations
+       SET state = v_settled.state, committed = v_settled.committed, refunded = v_settled.refunded,
+           uncovered = v_settled.uncovered, parts = v_settled.parts, also = v_settled.also, metadata = v_settled.metadata,
+           reported_rate = v_settled.reported_rate, reported_usage = v_settled.reported_usage,
+           policy_version = v_settled.policy_version, changed_at = p_entry.at
+     WHERE account = p_account.account AND id = v_settled.id;
+    reservation := v_settled;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.replacing_the_expiry(p_entry quota.entry, p_expired_at timestamptz) RETURNS quota.entry
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_expiry quota.entry;
+    v_undone quota.entry := p_entry;
+BEGIN
+    IF p_entry.rate IS NULL THEN
+        RETURN p_entry;
+    END IF;
+    SELECT * INTO v_expiry FROM quota.entry
+     WHERE account = p_entry.account AND at = p_expired_at AND reservation = p_entry.reservation
+       AND resource = p_entry.resource AND kind = 'expire' AND amount > 0;
+    IF NOT FOUND THEN
+        RETURN p_entry;
+    END IF;
+
+    v_undone.usage := (SELECT jsonb_object_agg(key, -value::numeric) FROM jsonb_each(v_expiry.usage));
+    IF v_expiry.rate = p_entry.rate THEN
+        p_entry.usage := quota.sum_usage(ARRAY[p_entry.usage, v_undone.usage]);
+        RETURN p_entry;
+    END IF;
+    v_undone.rate := v_expiry.rate;
+    v_undone.amount := 0;
+    v_undone.from_allowance := -v_expiry.from_allowance;
+    v_undone.from_grants := -v_expiry.from_grants;
+    v_undone.from_overage := -v_expiry.from_overage;
+    v_undone.uncovered := -v_expiry.uncovered;
+    PERFORM quota.append(v_undone);
+    p_entry.from_allowance := v_expiry.from_allowance;
+    p_entry.from_grants := v_expiry.from_grants;
+    p_entry.from_overage := v_expiry.from_overage;
+    p_entry.uncovered := v_expiry.uncovered;
+    RETURN p_entry;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.sum_usage(p_usages jsonb[]) RETURNS jsonb
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT jsonb_object_agg(unit, total) FROM (
+        SELECT key AS unit, sum(value::numeric) AS total FROM unnest(p_usages) usage, jsonb_each(usage) GROUP BY key) totals
+$$;
+
+CREATE OR REPLACE FUNCTION quota.commit(
+    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
+    OUT replayed boolean, OUT refusal json
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entry := quota.new_entry(p_account.account, 'commit', p_call, p_now);
+    v_rate text := coalesce(v_entry.rate, reservation.rate);
+    v_also jsonb;
+    v_step record;
+BEGIN
+    replayed := reservation.state = 'committed';
+    IF reservation.state = 'released' THEN
+        refusal := quota.closed(reservation);
+        RETURN;
+    END IF;
+    IF v_entry.amount IS NULL AND v_entry.usage IS NULL THEN
+        -- All that was reserved: the same quantities, if another rate is to price them.
+        v_entry.usage := reservation.usage;
+    END IF;
+    IF p_call ?| '{rate, usage}' THEN
+        v_step := quota.price(
+            reservation.resource, v_rate, v_entry.usage, reservation.policy_version, p_account.policy_version);
+        refusal := v_step.refusal;
+        v_entry.amount := coalesce(v_entry.amount, v_step.amount);
+        reservation.policy_version := v_step.version;
+    END IF;
+    v_entry.amount := coalesce(v_entry.amount, reservation.reserved);
+    IF reservation.also IS NOT NULL OR p_call ? 'also' THEN
+        v_also := (SELECT coalesce(jsonb_object_agg(resource, reserved), '{}') FROM unnest(reservation.also));
+        refusal := coalesce(refusal, (
+            SELECT quota.refusal('invalid_request', format('also: %L is not one of the resources that were reserved', name))
+              FROM jsonb_object_keys(p_call -> 'also') name WHERE NOT v_also ? name LIMIT 1));
+        v_also := v_also || coalesce(p_call -> 'also', '{}');
+    END IF;
+    IF refusal IS NOT NULL THEN
+        RETURN;
+    END IF;
+
+    IF NOT replayed THEN
+        reservation.reported_rate := nullif(v_rate, reservation.rate);
+        IF v_entry.usage IS NOT NULL THEN
+            reservation.reported_usage := nullif(v_entry.usage, reservation.usage);
+        END IF;
+        IF p_call ? 'metadata' THEN
+            reservation.metadata := coalesce(reservation.metadata, '{}') || (p_call -> 'metadata');
+        END IF;
+        v_step := quota.settle(work, reservation, p_account, v_entry, v_also);
+        work := v_step.work;
+        reservation := v_step.reservation;
+    ELSIF v_entry.amount <> reservation.committed
+        OR v_entry.rate <> coalesce(reservation.reported_rate, reservation.rate)
+        OR p_call -> 'usage' <> coalesce(reservation.reported_usage, reservation.usage)
+        OR v_also <> quota.also(reservation)
+    THEN
+        refusal := quota.closed(reservation);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.release(
+    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
+    OUT replayed boolean, OUT refusal json
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entry := quota.new_entry(p_account.account, 'release', p_call, p_now);
+    v_step record;
+BEGIN
+    replayed := reservation.state IS NOT DISTINCT FROM 'released';
+    IF reservation.state = 'committed' THEN
+        refusal := quota.closed(reservation);
+    ELSIF reservation.id IS NULL THEN
+        -- The reserve may still be on its way. With the id taken, it cannot land.
+        INSERT INTO quota.reservations (account, id, state, created_at, reserved, committed, refunded, uncovered)
+        VALUES (p_account.account, p_call ->> 'id', 'released', p_now, 0, 0, 0, 0)
+        RETURNING * INTO reservation;
+    ELSIF NOT replayed THEN
+        v_entry.amount := 0;
+        v_step := quota.settle(
+            work, reservation, p_account, v_entry, (SELECT jsonb_object_agg(resource, 0) FROM unnest(reservation.also)));
+        work := v_step.work;
+        reservation := v_step.reservation;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.extend(
+    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
+    OUT replayed boolean, OUT refusal json
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_used bigint := p_call ->> 'used';
+    v_step record;
+BEGIN
+    replayed := false;
+    IF reservation.state <> 'held' THEN
+        refusal := quota.closed(reservation);
+    ELSIF p_call ? 'usage' THEN
+        v_step := quota.price(reservation.resource, reservation.rate, p_call -> 'usage', reservation.policy_version, NULL);
+        refusal := v_step.refusal;
+        v_used := v_step.amount;
+    END IF;
+    IF refusal IS NOT NULL THEN
+        RETURN;
+    END IF;
+
+    UPDATE quota.reservations
+       SET expires_at = p_now + (p_call ->> 'hold_seconds')::integer * interval '1 second',
+           used_so_far = coalesce(v_used, used_so_far),
+           reported_usage = CASE WHEN v_used IS NULL THEN reported_usage ELSE p_call -> 'usage' END
+     WHERE account = p_account.account AND id = reservation.id
+    RETURNING * INTO reservation;
+    work.holds_due_at := least(work.holds_due_at, reservation.expires_at);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.refund(
+    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
+    OUT replayed boolean, OUT refusal json
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entry := quota.new_entry(p_account.account, 'refund', p_call, p_now);
+    v_earlier bigint := quota.earlier_request(v_entry);
+    v_also jsonb;
+    v_step record;
+BEGIN
+    replayed := v_earlier IS NOT NULL;
+    IF quota.is_other_request(v_earlier, p_call) THEN
+        refusal := quota.conflict(v_entry.key);
+    ELSIF replayed THEN
+        RETURN;
+    ELSIF reservation.state <> 'committed' AND v_entry.amount IS NOT NULL THEN
+        refusal := quota.refusal('not_committed', format(
+            'Reservation %L is %s, so it can only be refunded whole: leave out the amount.',
+            reservation.id, reservation.state));
+    ELSIF v_entry.amount > quota.charged(reservation) THEN
+        refusal := quota.refusal('refund_exceeds_charge', format(
+            'amount: %s is more than the %s that reservation %L is still charged',
+            v_entry.amount, quota.charged(reservation), reservation.id));
+    ELSE
+        PERFORM quota.claim_key(v_entry, p_call);
+        IF reservation.state IN ('held', 'expired') THEN
+            v_entry.kind := 'release';
+            v_entry.amount := 0;
+            v_also := (SELECT jsonb_object_agg(resource, 0) FROM unnest(reservation.also));
+        ELSIF v_entry.amount IS NULL THEN
+            v_entry.amount := quota.charged(reservation);
+            v_also := (SELECT jsonb_object_agg(resource, quota.charged(line)) FROM unnest(reservation.also) line
+                        WHERE quota.charged(line) > 0);
+        END IF;
+        IF v_entry.kind = 'release' OR v_entry.amount > 0 OR v_also IS NOT NULL THEN
+            v_step := quota.settle(work, reservation, p_account, v_entry, v_also);
+            work := v_step.work;
+            reservation := v_step.reservation;
+        END IF;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.issue_grant(
+    p_entry quota.entry, p_ends_at timestamptz, p_priority smallint, p_fingerprint bigint, p_is_rollover boolean
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_counter bigint := quota.next_counter(p_entry.account);
+BEGIN
+    INSERT INTO quota.counters (
+        account, id, resource, kind, grant_id, member, starts_at, ends_at, size,
+        used, held, revoked, alerted_percent, priority, is_rollover)
+    VALUES (
+        p_entry.account, v_counter, p_entry.resource, 'grant', p_entry.key, '', '-infinity', p_ends_at, p_entry.amount,
+        0, 0, 0, 0, p_priority, nullif(p_is_rollover, false));
+    INSERT INTO quota.grants (account, id, counter, fingerprint, reason, created_at)
+    VALUES (p_entry.account, p_entry.key, v_counter, p_fingerprint, p_entry.reason, p_entry.at);
+    PERFORM quota.append(p_entry);
+    DELETE FROM quota.low_balances WHERE account = p_entry.account AND resource = p_entry.resource;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.give_grant(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entry := quota.new_entry(p_account.account, 'grant', p_call, p_now);
+    v_ends_at timestamptz := coalesce(p_call ->> 'expires_at', 'infinity');
+    v_earlier bigint := (SELECT fingerprint FROM quota.grants WHERE account = p_account.account AND id = v_entry.key);
+    v_refusal json;
+BEGIN
+    IF quota.is_other_request(v_earlier, p_call) THEN
+        RETURN quota.conflict(v_entry.key);
+    ELSIF v_earlier IS NULL THEN
+        v_refusal := quota.refuse_resource(v_entry.resource, 'resource');
+        IF v_refusal IS NOT NULL THEN
+            RETURN v_refusal;
+        ELSIF v_ends_at <= p_now THEN
+            RETURN quota.refusal('invalid_request', 'expires_at: must be in the future');
+        END IF;
+        PERFORM quota.issue_grant(
+            v_entry, v_ends_at, (p_call ->> 'priority')::smallint, (p_call ->> 'fingerprint')::bigint, false);
+    END IF;
+    RETURN quota.grant_json(p_account.account, v_entry.key, v_earlier IS NOT NULL, p_now);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.revoke_grant(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entry := quota.new_entry(p_account.account, 'revoke', p_call, p_now);
+    v_grant quota.grants;
+    v_counter quota.counters;
+BEGIN
+    UPDATE quota.grants SET withdrawn = withdrawn IS TRUE OR NOT p_call ? 'revoked'
+     WHERE account = p_account.account AND id = v_entry.key
+    RETURNING * INTO v_grant;
+    IF NOT FOUND THEN
+        RETURN quota.refusal('unknown_grant', format('The account has no grant %L.', v_entry.key));
+    END IF;
+
+    SELECT * INTO v_counter FROM quota.counters WHERE account = p_account.account AND id = v_grant.counter;
+    v_entry.resource := v_counter.resource;
+    v_entry.amount := least(v_counter.size, CASE WHEN NOT v_grant.withdrawn THEN (p_call ->> 'revoked')::bigint END)
+        - v_counter.revoked;
+    IF v_entry.amount <> 0 THEN
+        UPDATE quota.counters SET revoked = revoked + v_entry.amount WHERE account = p_account.account AND id = v_counter.id;
+        PERFORM quota.append(v_entry);
+    END IF;
+    RETURN quota.grant_json(p_account.account, v_entry.key, v_entry.amount = 0, p_now);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.move_allowance(p_work quota.work, p_account quota.account, p_entry quota.entry) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_before quota.slot[] := p_work.slots;
+    v_slot quota.slot := quota.slot_of(v_before, 'allowance');
+BEGIN
+    IF v_slot.counter IS NULL AND (p_entry.amount <> 0 OR v_slot.ends_at IS NOT NULL) THEN
+        v_slot := quota.open(v_slot, p_account.account, p_entry.at);
+    END IF;
+    v_slot.used := v_slot.used + p_entry.amount;
+    v_slot.is_debited := p_entry.amount > 0;
+    IF v_slot.is_debited AND v_slot.size < v_slot.used + v_slot.held THEN
+        v_slot.size := v_slot.used + v_slot.held;
+    END IF;
+    IF v_slot.counter IS NOT NULL THEN
+        p_entry.moves := ARRAY[quota.move(v_slot.counter, used => p_entry.amount)];
+        p_work.slots := ARRAY[v_slot];
+    END IF;
+    PERFORM quota.post(quota.book(p_work, p_entry, v_before), p_account);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.adjust(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entry := quota.new_entry(p_account.account, 'adjust', p_call, p_now);
+    v_earlier bigint := quota.earlier_request(v_entry);
+    v_work quota.work := quota.focus(NULL, p_account, v_entry.resource, '{}', p_now);
+    v_allowance quota.slot := quota.slot_of(v_work.slots, 'allowance');
+    v_refusal json;
+BEGIN
+    IF quota.is_other_request(v_earlier, p_call) THEN
+        RETURN quota.conflict(v_entry.key);
+    ELSIF v_earlier IS NULL THEN
+        v_refusal := quota.refuse_resource(v_entry.resource, 'resource');
+        IF v_refusal IS NOT NULL THEN
+            RETURN v_refusal;
+        ELSIF v_allowance.kind IS NULL THEN
+            RETURN quota.not_in_plan(p_account, v_entry.resource);
+        END IF;
+        PERFORM quota.claim_key(v_entry, p_call);
+        v_entry.amount := greatest(least((p_call ->> 'used')::bigint, quota.room(v_allowance)), -v_allowance.used);
+        PERFORM quota.move_allowance(v_work, p_account, v_entry);
+    END IF;
+    RETURN quota.balance_json(p_account, v_entry.resource, '{}', v_earlier IS NOT NULL, p_now);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.set_item(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_entry quota.entry := quota.new_entry(p_account.account, 'item', p_call, p_now);
+    v_amount bigint := v_entry.amount;
+    v_work quota.work := quota.focus(NULL, p_account, v_entry.resource, '{}', p_now);
+    v_resource quota.resources := (v_work.budget).resource;
+    v_has_budget boolean := (quota.slot_of(v_work.slots, 'allowance')).kind IS NOT NULL;
+    v_item quota.items;
+    v_is_repeat boolean;
+    v_slot quota.slot;
+BEGIN
+    SELECT * INTO v_item FROM quota.items WHERE account = p_account.account AND resource = v_entry.resource AND id = v_entry.key;
+    v_entry.amount := coalesce(v_amount, 0) - coalesce(v_item.amount, 0);
+    v_is_repeat := (v_item.amount, v_item.metadata) IS NOT DISTINCT FROM (v_amount, p_call -> 'metadata');
+    IF v_resource.name IS NULL OR v_resource.retired AND v_entry.amount > 0 THEN
+        RETURN quota.unknown_resource(v_entry.resource, 'resource');
+    ELSIF NOT v_resource.stock THEN
+        RETURN quota.refusal('invalid_request', format('resource: %L is not stock, so it has no items', v_resource.name));
+    ELSIF v_entry.amount > 0 AND (p_call -> 'force')::boolean IS NOT TRUE THEN
+        IF p_account.suspended THEN
+            RETURN quota.suspended(p_account);
+        ELSIF NOT v_has_budget THEN
+            RETURN quota.not_in_plan(p_account, v_resource.name);
+        ELSIF v_entry.amount > quota.available(v_work.slots) THEN
+            RETURN quota.shortfall('budget_exhausted', v_work, p_account, v_entry.amount, p_now);
+        END IF;
+    END IF;
+
+    IF v_entry.amount <> 0 THEN
+        -- Items are counted even where the plan has no budget for them.
+        v_slot := quota.running_slot(p_account, v_resource.name, 'allowance', 'lifetime', NULL, p_now);
+        IF v_entry.amount > quota.room(v_slot) THEN
+            RETURN quota.refusal('amount_too_large', 'amount: the items together cannot pass 2^63 - 1');
+        END IF;
+        v_slot.place := 1;
+        v_work.loaded := '{}';
+        v_work.slots := ARRAY[v_slot];
+        PERFORM quota.move_allowance(v_work, p_account, v_entry);
+    END IF;
+    IF v_amount IS NULL THEN
+        DELETE FROM quota.items WHERE account = p_account.account AND resource = v_entry.resource AND id = v_entry.key;
+    ELSIF NOT v_is_repeat THEN
+        INSERT INTO quota.items (account, resource, id, amount, metadata, created_at)
+        VALUES (p_account.account, v_entry.resource, v_entry.key, v_amount, p_call -> 'metadata', p_now)
+        ON CONFLICT (account, resource, id) DO UPDATE SET amount = excluded.amount, metadata = excluded.metadata
+        RETURNING * INTO v_item;
+    END IF;
+    RETURN to_jsonb(v_item) || jsonb_build_object('replayed', v_is_repeat);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.set_cap(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_most_caps CONSTANT integer := 250000;
+    c_most_kinds CONSTANT integer := 64;  -- each is one more counter for a call to move
+    v_cap quota.caps := jsonb_populate_record(NULL::quota.caps, '{"value": ""}' || p_call);
+    v_kind jsonb := quota.kind_of_cap(v_cap);
+    v_earlier quota.caps;
+    v_twin text;
+    v_refusal json := coalesce(
+        quota.refuse_resource(v_cap.resource, 'resource'), quota.refuse_cap(p_account, v_cap.tag, v_cap.value, ''));
+BEGIN
+    SELECT * INTO v_earlier FROM quota.caps WHERE account = p_account.account AND id = v_cap.id;
+    SELECT id INTO v_twin FROM quota.caps
+     WHERE account = p_account.account AND resource = v_cap.resource AND tag = v_cap.tag AND per = v_cap.per AND value = v_cap.value;
+    IF v_refusal IS NOT NULL THEN
+        RETURN v_refusal;
+    ELSIF v_twin <> v_cap.id THEN
+        RETURN quota.refusal('invalid_request', format('The cap %L has the same resource, per, by and value. Change that one.', v_twin));
+    ELSIF v_earlier.id IS NULL AND p_account.own_cap_count >= c_most_caps THEN
+        RETURN quota.refusal('invalid_request', format('An account may have at most %s caps.', c_most_caps));
+    ELSIF jsonb_array_length(p_account.own_caps) >= c_most_kinds AND NOT p_account.own_caps @> v_kind THEN
+        RETURN quota.refusal('invalid_request', format(
+            'An account''s caps may have at most %s combinations of resource, per and by.', c_most_kinds));
+    END IF;
+
+    v_cap.account := p_account.account;
+    v_cap.created_at := coalesce(v_earlier.created_at, p_now);
+    INSERT INTO quota.caps VALUES (v_cap.*)
+    ON CONFLICT (account, id) DO UPDATE
+    SET resource = excluded.resource, tag = excluded.tag, per = excluded.per, value = excluded.value, size = excluded.size;
+    IF v_twin IS NULL THEN
+        IF v_earlier.id IS NOT NULL THEN
+            p_account := quota.forget_cap(p_account, v_earlier, p_now);
+        END IF;
+        p_account.own_cap_count := coalesce(p_account.own_cap_count, 0) + 1;
+        IF NOT coalesce(p_account.own_caps @> v_kind, false) THEN
+            p_account.own_caps := coalesce(p_account.own_caps, '[]') || v_kind;
+        END IF;
+        PERFORM quota.save_account(p_account, p_now);
+        PERFORM quota.start_cap(p_account, v_cap, quota.new_entry(p_account.account, 'cap', p_call, p_now));
+    END IF;
+    RETURN to_jsonb(v_cap) || jsonb_build_object('replayed', v_cap = v_earlier);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.delete_cap(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_cap quota.caps;
+BEGIN
+    DELETE FROM quota.caps WHERE account = p_account.account AND id = p_call ->> 'id' RETURNING * INTO v_cap;
+    IF v_cap.id IS NOT NULL THEN
+        PERFORM quota.save_account(quota.forget_cap(p_account, v_cap, p_now), p_now);
+    END IF;
+    RETURN json_build_object('replayed', v_cap.id IS NULL);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.kind_of_cap(p_cap quota.caps) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_build_array(jsonb_build_object('resource', p_cap.resource, 'tag', p_cap.tag, 'per', p_cap.per))
+$$;
+
+CREATE OR REPLACE FUNCTION quota.forget_cap(p_account quota.account, p_cap quota.caps, p_now timestamptz) RETURNS quota.account
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_prefix text := quota.scope('own_cap', p_cap.tag, NULL);
+BEGIN
+    UPDATE quota.counters c SET per = NULL, ends_at = p_now
+     WHERE account = p_cap.account AND resource = p_cap.resource AND kind = 'own_cap' AND per = p_cap.per
+       AND ends_at > p_now AND starts_with(member, v_prefix || p_cap.value)
+       AND (SELECT true FROM quota.caps
+             WHERE account = p_cap.account AND resource = p_cap.resource AND tag = p_cap.tag AND per = p_cap.per
+               AND value IN ('', substr(c.member, length(v_prefix) + 1)) LIMIT 1) IS NULL;
+
+    p_account.own_cap_count := p_account.own_cap_count - 1;
+    IF NOT EXISTS (
+        SELECT FROM quota.caps WHERE account = p_cap.account AND resource = p_cap.resource AND tag = p_cap.tag AND per = p_cap.per
+    ) THEN
+        p_account.own_caps := (
+            SELECT coalesce(jsonb_agg(kind), '[]') FROM jsonb_array_elements(p_account.own_caps) kind
+             WHERE jsonb_build_array(kind) <> quota.kind_of_cap(p_cap));
+    END IF;
+    RETURN p_account;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.start_cap(p_account quota.account, p_cap quota.caps, p_entry quota.entry) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_period record;
+    v_usage record;
+    v_slot quota.slot;
+    v_moves quota.move[];
+    v_reservation quota.reservations;
+    v_line quota.line;
+BEGIN
+    IF quota.is_window(p_cap.per) THEN
+        RETURN;
+    END IF;
+    v_period := quota.period_of(p_account, p_cap.per, p_entry.at);
+    FOR v_usage IN
+        SELECT value, least(sum(quota.charged(line)), quota.max_amount()) AS used,
+               coalesce(sum(line.reserved) FILTER (WHERE state = 'held'), 0) AS held,
+               array_agg(id) FILTER (WHERE state = 'held' AND line.reserved > 0) AS holds
+          FROM quota.entry e,
+               LATERAL (SELECT r.id, r.state, quota.lines(r) AS lines, quota.labels_of(r) ->> p_cap.tag AS value
+                          FROM quota.reservations r WHERE r.account = p_cap.account AND r.id = e.reservation OFFSET 0) made,
+               unnest(lines) line
+         WHERE e.account = p_cap.account AND e.at >= v_period.starts_at AND e.kind IN ('reserve', 'charge')
+           AND e.resource = p_cap.resource AND line.resource = p_cap.resource AND p_cap.value IN ('', made.value)
+         GROUP BY value
+    LOOP
+        v_slot := quota.running_slot(
+            p_account, p_cap.resource, 'own_cap', p_cap.per, NULL, p_entry.at, quota.scope('own_cap', p_cap.tag, v_usage.value));
+        CONTINUE WHEN v_slot.counter IS NOT NULL OR v_usage.used + v_usage.held = 0;
+        v_slot.tag := p_cap.tag;
+        v_slot.value := v_usage.value;
+        v_slot := quota.open(v_slot, p_cap.account, p_entry.at);
+        v_slot.used := v_usage.used;
+        v_slot.held := v_usage.held;
+        PERFORM quota.write_slots(ARRAY[v_slot], p_cap.account);
+        v_moves := v_moves || quota.move(v_slot.counter, used => v_slot.used, held => v_slot.held);
+
+        FOR v_reservation IN SELECT * FROM quota.reservations WHERE account = p_cap.account AND id = ANY (v_usage.holds) LOOP
+            SELECT * INTO v_line FROM unnest(quota.lines(v_reservation)) WHERE resource = p_cap.resource;
+            v_line.parts := quota.packed(
+                quota.parts(v_line.parts) || quota.part(v_slot.counter, first_unit => 0, end_unit => v_line.reserved));
+            v_reservation := quota.with_line(v_reservation, v_line);
+            UPDATE quota.reservations SET parts = v_reservation.parts, also = v_reservation.also
+             WHERE account = p_cap.account AND id = v_reservation.id;
+        END LOOP;
+    END LOOP;
+
+    IF v_moves IS NOT NULL THEN
+        p_entry.key := p_cap.id;
+        p_entry.amount := p_cap.size;
+        p_entry.moves := v_moves;
+        PERFORM quota.append(p_entry);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.new_account(p_account text, p_settings quota.settings, p_now timestamptz) RETURNS quota.account
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_account quota.account;
+BEGIN
+    v_account.account := p_account;
+    v_account.plan := p_settings.default_plan;
+    v_account.policy_version := p_settings.policy_version;
+    v_account.billing_anchor := p_now;
+    v_account.created_at := p_now;
+    v_account.suspended := false;
+    v_account.overrides := '{}';
+    RETURN v_account;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.save_account(p_account quota.account, p_at timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO quota.accounts (
+        account, plan, plan_expires_at, timezone, billing_anchor, stripe_customer, suspended, overrides, created_at,
+        policy_version, plan_due_at)
+    VALUES (
+        p_account.account, p_account.plan, p_account.plan_expires_at, p_account.timezone, p_account.billing_anchor,
+        p_account.stripe_customer, p_account.suspended, p_account.overrides, p_account.created_at,
+        p_account.policy_version, p_account.plan_due_at)
+    ON CONFLICT (account) DO UPDATE
+    SET plan = excluded.plan, plan_expires_at = excluded.plan_expires_at, timezone = excluded.timezone,
+        billing_anchor = excluded.billing_anchor, stripe_customer = excluded.stripe_customer, suspended = excluded.suspended,
+        overrides = excluded.overrides, policy_version = excluded.policy_version, plan_due_at = excluded.plan_due_at;
+
+    INSERT INTO quota.account_details (
+        account, overrides_plan, total_addons, direct_addons, first_month_from, rollover_due_at, own_caps, own_cap_count,
+        sealed_at)
+    VALUES (
+        p_account.account, p_account.overrides_plan, p_account.total_addons, p_account.direct_addons,
+        p_account.first_month_from, p_account.rollover_due_at, p_account.own_caps, p_account.own_cap_count, p_at)
+    ON CONFLICT (account) DO UPDATE
+    SET overrides_plan = excluded.overrides_plan, total_addons = excluded.total_addons,
+        direct_addons = excluded.direct_addons, first_month_from = excluded.first_month_from,
+        rollover_due_at = excluded.rollover_due_at, own_caps = excluded.own_caps, own_cap_count = excluded.own_cap_count,
+        sealed_at = excluded.sealed_at;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.choose_plan(p_account quota.account, p_at timestamptz, p_cause text, p_api_key text)
+RETURNS quota.account
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_previous_plan text := p_account.plan;
+    v_best quota.plan_claim;
+    v_addons_due_at timestamptz;
+BEGIN
+    SELECT * INTO v_best FROM quota.plan_claim
+     WHERE account = p_account.account AND (ends_at IS NULL OR ends_at > p_at) ORDER BY precedence LIMIT 1;
+    p_account.plan := coalesce(v_best.plan, (SELECT default_plan FROM quota.policies WHERE version = p_account.policy_version));
+    p_account.plan_expires_at := v_best.ends_at;
+
+    SELECT jsonb_object_agg(addon, total), jsonb_object_agg(addon, direct) FILTER (WHERE direct > 0), min(ends_at)
+      INTO p_account.total_addons, p_account.direct_addons, v_addons_due_at
+      FROM (SELECT addon, least(sum(quantity), quota.max_amount()) AS total,
+                   sum(quantity) FILTER (WHERE origin = 'direct') AS direct, min(ends_at) AS ends_at
+              FROM quota.addon_sources
+             WHERE account = p_account.account AND (ends_at IS NULL OR ends_at > p_at) GROUP BY addon) live;
+    SELECT least(min(ends_at), v_addons_due_at) INTO p_account.plan_due_at
+      FROM quota.plan_sources WHERE account = p_account.account AND ends_at > p_at;
+
+    p_account.rollover_due_at := quota.schedule_rollover(p_account, p_at);
+    PERFORM quota.save_account(p_account, p_at);
+    IF p_account.plan IS DISTINCT FROM v_previous_plan THEN
+        INSERT INTO quota.plan_changes (account, at, previous_plan, plan, cause, api_key)
+        VALUES (p_account.account, p_at, v_previous_plan, p_account.plan, p_cause, p_api_key);
+        PERFORM quota.emit(p_account.account, 'plan.changed', jsonb_build_object(
+            'plan', p_account.plan, 'previous_plan', v_previous_plan,
+            'plan_expires_at', p_account.plan_expires_at, 'cause', p_cause), p_at);
+    END IF;
+    RETURN p_account;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.set_account(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_fields jsonb := p_call -> 'fields';
+    v_origin text := coalesce(p_call ->> 'origin', 'direct');
+    v_claims jsonb := p_call -> 'claims';
+    v_addon_claims jsonb := p_call -> 'addon_claims';
+    v_direct quota.plan_sources;
+    v_account quota.account := jsonb_populate_record(p_account, v_fields - 'plan' - 'plan_expires_at');
+    v_refusal json;
+    v_claim record;
+BEGIN
+    IF v_fields ?| '{plan, plan_expires_at, addons}' THEN
+        -- A plan that has lapsed is gone, so its old expiry does not end the next one.
+        SELECT * INTO v_direct FROM quota.plan_sources
+         WHERE account = p_account.account AND origin = 'direct' AND (ends_at IS NULL OR ends_at > p_now);
+        IF v_fields ? 'plan' THEN v_direct.plan := v_fields ->> 'plan'; END IF;
+        IF v_fields ? 'plan_expires_at' THEN v_direct.ends_at := v_fields ->> 'plan_expires_at'; END IF;
+        IF v_direct.plan IS NOT NULL THEN
+            v_claims := jsonb_build_object(v_direct.plan, v_direct.ends_at);
+        ELSIF v_fields ->> 'plan_expires_at' IS NULL THEN
+            v_claims := '{}';
+            v_direct.ends_at := NULL;
+        ELSE
+            RETURN quota.refusal('invalid_request', 'plan_expires_at: there is no plan to expire; send `plan` with it');
+        END IF;
+        SELECT coalesce(jsonb_agg(jsonb_build_object('addon', key, 'quantity', value, 'ends_at', v_direct.ends_at)), '[]')
+          INTO v_addon_claims FROM jsonb_each(coalesce(v_fields -> 'addons', p_account.direct_addons));
+    END IF;
+
+    v_refusal := coalesce(
+        quota.refuse_names(p_account, v_claims, v_fields),
+        quota.refuse_overrides(p_account, v_fields -> 'overrides'));
+    IF v_refusal IS NOT NULL THEN
+        RETURN v_refusal;
+    END IF;
+    -- Raises if this server does not know the zone, which would otherwise fail every later call.
+    PERFORM quota.period('day', coalesce(v_account.timezone, 'UTC'), p_now, p_now);
+
+    v_account.billing_anchor := coalesce(v_account.billing_anchor, p_account.created_at);
+    IF v_account.billing_anchor <> p_account.billing_anchor AND NOT v_fields ? 'first_month_from' THEN
+        v_account.first_month_from := NULL;
+    END IF;
+    IF v_account.billing_anchor <> p_account.billing_anchor OR p_call ? 'running' THEN
+        PERFORM quota.move_billing_periods(v_account, p_call ->> 'running', p_now);
+    END IF;
+
+    IF v_claims IS NOT NULL THEN
+        DELETE FROM quota.plan_sources WHERE account = p_account.account AND origin = v_origin;
+        FOR v_claim IN SELECT key AS plan, value::timestamptz AS ends_at FROM jsonb_each_text(v_claims) LOOP
+            INSERT INTO quota.plan_sources (account, origin, plan, ends_at)
+            VALUES (p_account.account, v_origin, v_claim.plan, v_claim.ends_at);
+        END LOOP;
+    END IF;
+    IF v_addon_claims IS NOT NULL THEN
+        DELETE FROM quota.addon_sources WHERE account = p_account.account AND origin = v_origin;
+        FOR v_claim IN
+            SELECT addon, quantity, ends_at, row_number() OVER () AS number
+              FROM jsonb_populate_recordset(NULL::quota.addon_sources, v_addon_claims) WHERE quantity > 0
+        LOOP
+            INSERT INTO quota.addon_sources (account, origin, number, addon, quantity, ends_at)
+            VALUES (p_account.account, v_origin, v_claim.number, v_claim.addon, v_claim.quantity, v_claim.ends_at);
+        END LOOP;
+    END IF;
+    RETURN to_json(quota.choose_plan(v_account, p_now, p_call ->> 'cause', p_call ->> 'api_key'));
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.refuse_names(p_account quota.account, p_claims jsonb, p_fields jsonb) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_field text;
+    v_name text;
+BEGIN
+    FOR v_field, v_name IN
+        SELECT 'plan', jsonb_object_keys(p_claims)
+        UNION ALL SELECT 'overrides_plan', p_fields ->> 'overrides_plan' WHERE p_fields ->> 'overrides_plan' IS NOT NULL
+    LOOP
+        IF NOT EXISTS (SELECT FROM quota.plans WHERE name = v_name AND NOT retired)
+           AND NOT EXISTS (SELECT FROM quota.plan_sources WHERE account = p_account.account AND plan = v_name) THEN
+            RETURN quota.refusal('unknown_plan', format('%s: the policy has no plan %L', v_field, v_name));
+        END IF;
+    END LOOP;
+    FOR v_name IN SELECT jsonb_object_keys(p_fields -> 'addons') LOOP
+        IF NOT EXISTS (SELECT FROM quota.addons WHERE version = p_account.policy_version AND name = v_name AND NOT retired)
+           AND NOT EXISTS (SELECT FROM quota.addon_sources WHERE account = p_account.account AND addon = v_name) THEN
+            RETURN quota.refusal('invalid_request', format('addons: the policy has no add-on %L', v_name));
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.refuse_overrides(p_account quota.account, p_overrides jsonb) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_name text;
+    v_override jsonb;
+    v_cap jsonb;
+    v_refusal json;
+BEGIN
+    FOR v_name, v_override IN SELECT * FROM jsonb_each(p_overrides) LOOP
+        IF NOT EXISTS (SELECT FROM quota.resources WHERE name = v_name AND NOT retired) THEN
+            RETURN quota.unknown_resource(v_name, 'overrides');
+        ELSIF v_override - 'allowance' <> '{}' AND (SELECT stock FROM quota.resources WHERE name = v_name) THEN
+            RETURN quota.refusal('invalid_request', format('overrides.%s: stock has only an `allowance`', v_name));
+        END IF;
+        FOR v_cap IN SELECT jsonb_array_elements(v_override -> 'caps') LOOP
+            v_refusal := quota.refuse_cap(p_account, v_cap ->> 'tag', v_cap ->> 'value', format('overrides.%s.caps.', v_name));
+            IF v_refusal IS NOT NULL THEN
+                RETURN v_refusal;
+            END IF;
+        END LOOP;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.move_billing_periods(p_account quota.account, p_running text, p_now timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_counter quota.counters;
+    v_period record;
+    v_ends_at timestamptz;
+BEGIN
+    FOR v_counter IN
+        SELECT * FROM quota.counters
+         WHERE account = p_account.account AND per IN ('billing_month', 'billing_year') AND starts_at <= p_now AND p_now < ends_at
+    LOOP
+        v_period := quota.period_of(p_account, v_counter.per, p_now);
+        v_ends_at := CASE
+            WHEN p_running IS NULL AND v_counter.starts_at < p_account.billing_anchor
+                THEN least(v_counter.ends_at, p_account.billing_anchor)
+            WHEN p_running = 'restart' AND v_counter.starts_at < v_period.starts_at THEN v_period.starts_at
+            WHEN p_running IN ('restart', 'stretch') THEN v_period.ends_at
+            WHEN p_running = 'finish' THEN least(v_counter.ends_at, v_period.ends_at) END;
+        IF v_ends_at <> v_counter.ends_at THEN
+            UPDATE quota.counters SET ends_at = v_ends_at, cut_short = v_ends_at < ends_at
+             WHERE account = p_account.account AND id = v_counter.id;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.features(p_account quota.account) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT feature COLLATE "C" FROM (
+            SELECT unnest(features) FROM quota.plans WHERE name = p_account.plan
+            UNION
+            SELECT unnest(features) FROM quota.addons WHERE version = p_account.policy_version AND p_account.total_addons ? name
+        ) given (feature) ORDER BY 1);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.is_window(p_per text) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT left(p_per, 1) IN ('1', '2', '3', '4', '5', '6', '7', '8', '9')
+$$;
+
+CREATE OR REPLACE FUNCTION quota.first_midnight(p_midnight timestamp) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_evening timestamptz := p_midnight::timestamptz - interval '4 hours';
+    v_unchanged timestamptz := v_evening + extract(epoch FROM p_midnight - v_evening::timestamp) * interval '1 second';
+BEGIN
+    RETURN CASE WHEN v_unchanged::timestamp = p_midnight THEN v_unchanged ELSE p_midnight::timestamptz END;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.period(
+    p_per text, p_zone text, p_anchor timestamptz, p_now timestamptz,
+    OUT starts_at timestamptz, OUT ends_at timestamptz
+)
+LANGUAGE plpgsql SET timezone = 'UTC' AS $$
+DECLARE
+    v_length integer := CASE p_per WHEN 'billing_year' THEN 12 ELSE 1 END;
+    v_months integer;
+    v_local timestamp;
+BEGIN
+    IF p_per = 'lifetime' THEN
+        starts_at := '-infinity';
+        ends_at := 'infinity';
+    ELSIF p_per IN ('billing_month', 'billing_year') THEN
+        -- Counted from the anchor each time, so that a short month does not pull the later ones back.
+        v_months := 12 * (extract(year FROM p_now) - extract(year FROM p_anchor))
+                    + extract(month FROM p_now) - extract(month FROM p_anchor);
+        v_months := v_length * floor(v_months::numeric / v_length);
+        IF p_anchor + make_interval(months => v_months) > p_now THEN
+            v_months := v_months - v_length;
+        END IF;
+        starts_at := p_anchor + make_interval(months => v_months);
+        ends_at := p_anchor + make_interval(months => v_months + v_length);
+    ELSE
+        -- Not AT TIME ZONE, which reads names such as CET as fixed offsets. Undone on return.
+        PERFORM set_config('timezone', p_zone, true);
+        IF p_per = 'hour' THEN
+            starts_at := date_trunc(p_per, p_now);
+            ends_at := starts_at + interval '1 hour';
+            RETURN;
+        END IF;
+        v_local := date_trunc(p_per, p_now::timestamp);
+        ends_at := quota.first_midnight(v_local);
+        WHILE ends_at <= p_now LOOP  -- twice where the clocks have gone back over midnight
+            starts_at := ends_at;
+            v_local := v_local + ('1 ' || p_per)::interval;
+            ends_at := quota.first_midnight(v_local);
+        END LOOP;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.zone_of(p_account quota.account) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce(p_account.timezone, (SELECT timezone FROM quota.policies WHERE version = p_account.policy_version), 'UTC');
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.period_of(
+    p_account quota.account, p_per text, p_now timestamptz, p_zone text DEFAULT NULL,
+    OUT starts_at timestamptz, OUT ends_at timestamptz
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_period record;
+BEGIN
+    IF p_per = 'billing_month' AND p_account.first_month_from <= p_now AND p_now < p_account.billing_anchor THEN
+        starts_at := p_account.first_month_from;
+        ends_at := p_account.billing_anchor;
+    ELSE
+        v_period := quota.period(p_per, coalesce(p_zone, quota.zone_of(p_account)), p_account.billing_anchor, p_now);
+        starts_at := v_period.starts_at;
+        ends_at := v_period.ends_at;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.time_for(p_account quota.account, p_settings quota.settings) RETURNS timestamptz
+LANGUAGE sql AS $$
+    SELECT coalesce(p_settings.frozen_at, greatest(
+        clock_timestamp(), CASE WHEN p_account.seen_at < clock_timestamp() + interval '1 day' THEN p_account.seen_at END))
+$$;
+
+CREATE OR REPLACE FUNCTION quota.is_behind(p_account quota.account, p_policy_version integer, p_now timestamptz) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT (least(p_account.holds_due_at, p_account.plan_due_at, p_account.rollover_due_at) <= p_now
+            OR p_account.policy_version < p_policy_version) IS TRUE
+$$;
+
+CREATE OR REPLACE FUNCTION quota.catch_up(p_account quota.account, p_policy_version integer, p_now timestamptz) RETURNS quota.account
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_turns_per_step CONSTANT integer := 100;
+    c_holds_per_step CONSTANT integer := 1000;
+    c_rollover_per_step CONSTANT interval := '400 days';
+    v_holds_left integer := c_holds_per_step;
+    v_rollover_until timestamptz;
+    v_policy_due_at timestamptz;
+    v_terms_due_at timestamptz;
+    v_expired record;
+BEGIN
+    FOR turn IN 1 .. c_turns_per_step LOOP
+        v_policy_due_at := NULL;
+        IF p_account.policy_version < p_policy_version THEN
+            SELECT least(greatest(max(applied_at), p_account.seen_at), p_now) INTO v_policy_due_at
+              FROM quota.policies WHERE version = p_account.policy_version + 1;
+        END IF;
+        v_terms_due_at := least(p_account.plan_due_at, v_policy_due_at);
+
+        IF p_account.rollover_due_at <= least(v_terms_due_at, p_account.holds_due_at, p_now) THEN
+            v_rollover_until := coalesce(v_rollover_until, p_account.rollover_due_at + c_rollover_per_step);
+            EXIT WHEN p_account.rollover_due_at > v_rollover_until;
+            p_account := quota.roll_over(p_account, least(v_terms_due_at, p_account.holds_due_at, p_now, v_rollover_until));
+        ELSIF v_terms_due_at <= least(p_account.holds_due_at, p_now) THEN
+            PERFORM quota.note_high_balances(p_account, v_terms_due_at);
+            IF v_terms_due_at = p_account.plan_due_at THEN
+                p_account := quota.choose_plan(p_account, v_terms_due_at, 'expiry', NULL);
+            ELSE
+                p_account.policy_version := p_account.policy_version + 1;
+                p_account := quota.choose_plan(p_account, v_terms_due_at, 'policy', NULL);
+            END IF;
+            p_account.seen_at := v_terms_due_at;
+        ELSIF p_account.holds_due_at <= p_now AND v_holds_left > 0 THEN
+            v_expired := quota.expire_holds(
+                p_account, least(least(v_terms_due_at, p_account.rollover_due_at) - interval '1 microsecond', p_now), v_holds_left);
+            v_holds_left := v_holds_left - v_expired.count;
+            p_account.holds_due_at := v_expired.next_due_at;
+        ELSE
+            EXIT;
+        END IF;
+    END LOOP;
+    RETURN p_account;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.expire_holds(
+    p_account quota.account, p_until timestamptz, p_most integer, OUT count integer, OUT next_due_at timestamptz
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_charging text[] := ARRAY(SELECT name FROM quota.resources WHERE commits_on_expiry);
+    v_hold quota.reservations;
+    v_due record;
+    v_free text[];
+    v_work quota.work;
+    v_work_at timestamptz;
+    v_entry quota.entry;
+    v_step record;
+BEGIN
+    count := 0;
+    FOR v_due IN
+        SELECT id, greatest(used_so_far, CASE WHEN resource = ANY (v_charging) THEN reserved ELSE 0 END) AS cost
+          FROM quota.reservations
+         WHERE account = p_account.account AND state = 'held' AND expires_at BETWEEN p_account.holds_due_at AND p_until
+         ORDER BY expires_at, id COLLATE "C" LIMIT p_most
+    LOOP
+        count := count + 1;
+        IF v_due.cost = 0 THEN
+            v_free := v_free || v_due.id;
+            CONTINUE;
+        END IF;
+        SELECT * INTO v_hold FROM quota.reservations WHERE account = p_account.account AND id = v_due.id;
+        IF v_free IS NOT NULL OR v_work_at <> v_hold.expires_at AND EXISTS (SELECT FROM unnest(v_work.loaded) WHERE ends_at <= v_hold.expires_at)
+            OR quota.is_large(v_work)
+        THEN
+            v_work := quota.post(v_work, p_account);
+            PERFORM quota.drop_holds(p_account.account, v_free);
+            v_free := NULL;
+        END IF;
+        v_work_at := v_hold.expires_at;
+
+        v_entry := quota.new_entry(p_account.account, 'expire', '{}', v_hold.expires_at);
+        v_entry.amount := v_due.cost;
+        v_entry.usage := CASE WHEN v_due.cost = v_hold.used_so_far THEN v_hold.reported_usage ELSE v_hold.usage END;
+        v_step := quota.settle(v_work, v_hold, p_account, v_entry, CASE WHEN v_hold.also IS NOT NULL THEN quota.also(v_hold) END);
+        v_work := v_step.work;
+        PERFORM quota.emit(v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
+    END LOOP;
+    PERFORM quota.post(v_work, p_account);
+    PERFORM quota.drop_holds(p_account.account, v_free);
+
+    SELECT min(expires_at) INTO next_due_at FROM quota.reservations
+     WHERE account = p_account.account AND state = 'held' AND expires_at >= p_account.holds_due_at;
+    UPDATE quota.accounts SET holds_due_at = next_due_at WHERE account = p_account.account;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.expiry_event(p_hold quota.reservations) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_build_object(
+        'account', p_hold.account, 'id', p_hold.id, 'resource', p_hold.resource, 'member', p_hold.member,
+        'reserved', p_hold.reserved, 'committed', p_hold.committed, 'metadata', coalesce(p_hold.metadata, '{}'))
+$$;
+
+CREATE OR REPLACE FUNCTION quota.drop_holds(p_account text, p_ids text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_holds quota.reservations[];
+    v_slots quota.slot[];
+    v_slot quota.slot;
+    v_move record;
+BEGIN
+    IF p_ids IS NULL THEN
+        RETURN;
+    END IF;
+    v_holds := ARRAY(SELECT r FROM quota.reservations r WHERE account = p_account AND id = ANY (p_ids));
+    UPDATE quota.reservations
+       SET state = 'expired', changed_at = expires_at, parts = NULL, also = CASE WHEN also IS NOT NULL THEN ARRAY(
+               SELECT jsonb_populate_record(line, '{"parts": null}') FROM unnest(also) line) END
+     WHERE account = p_account AND id = ANY (p_ids);
+    INSERT INTO quota.outbox (account, id, type, data, occurred_at)
+    SELECT p_account, gen_random_uuid(), 'reservation.expired', quota.expiry_event(hold), expires_at FROM unnest(v_holds) hold;
+
+    INSERT INTO quota.entries (account, at, kind, amount, resource, member, reservation, reservation_uuid, rate, tags, moves)
+    SELECT p_account, expires_at, 'expire', 0, line.resource, member, CASE WHEN quota.as_uuid(id) IS NULL THEN id END,
+           quota.as_uuid(id), rate, tags,
+           quota.packed(ARRAY(SELECT quota.move(counter, held => first_unit - end_unit) FROM unnest(quota.parts(line.parts))))
+      FROM unnest(v_holds) hold,
+           LATERAL (SELECT hold.resource, hold.parts UNION ALL SELECT resource, parts FROM unnest(hold.also)) line
+     ORDER BY expires_at, id COLLATE "C";
+
+    FOR v_move IN
+        SELECT counter, sum((end_unit - first_unit) * holds) AS units
+          FROM (SELECT line.parts, count(*) AS holds
+                  FROM unnest(v_holds) hold, LATERAL (SELECT hold.parts UNION ALL SELECT parts FROM unnest(hold.also)) line
+                 GROUP BY 1) alike,
+               unnest(quota.parts(alike.parts))
+         GROUP BY counter
+    LOOP
+        v_slot := (SELECT quota.as_slot(c) FROM quota.counters c WHERE account = p_account AND id = v_move.counter);
+        v_slot.held := v_slot.held - v_move.units;
+        v_slots := v_slots || v_slot;
+    END LOOP;
+    PERFORM quota.write_slots(coalesce(v_slots, '{}'), p_account);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.rolling_budgets(p_account quota.account) RETURNS SETOF quota.terms
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_resource text;
+    v_terms quota.terms;
+BEGIN
+    FOR v_resource IN
+        SELECT resource FROM quota.terms
+         WHERE version = p_account.policy_version AND plan = p_account.plan AND rollover_periods IS NOT NULL
+        UNION SELECT key FROM jsonb_each(p_account.overrides) WHERE value ? 'rollover_periods'
+    LOOP
+        v_terms := quota.terms_of(p_account, v_resource);
+        v_terms.resource := v_resource;
+        IF v_terms.rollover_periods IS NOT NULL THEN
+            RETURN NEXT v_terms;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.schedule_rollover(p_account quota.account, p_at timestamptz) RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_terms quota.terms;
+    v_slot quota.slot;
+    v_due_at timestamptz;
+BEGIN
+    FOR v_terms IN SELECT * FROM quota.rolling_budgets(p_account) LOOP
+        v_slot := quota.running_slot(p_account, v_terms.resource, 'allowance', v_terms.per, v_terms.allowance, p_at);
+        IF v_slot.counter IS NULL THEN
+            v_slot := quota.open(v_slot, p_account.account, p_at);
+        END IF;
+        v_due_at := least(v_due_at, v_slot.ends_at);
+    END LOOP;
+    RETURN v_due_at;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.roll_over(p_account quota.account, p_until timestamptz) RETURNS quota.account
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_terms quota.terms;
+BEGIN
+    FOR v_terms IN SELECT * FROM quota.rolling_budgets(p_account) LOOP
+        PERFORM quota.roll_budget_over(p_account, v_terms, p_until);
+    END LOOP;
+    p_account.rollover_due_at := quota.schedule_rollover(p_account, p_until);
+    PERFORM quota.save_account(p_account, p_until);
+    RETURN p_account;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.roll_budget_over(p_account quota.account, p_terms quota.terms, p_until timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    c_priority CONSTANT smallint := 25;
+    v_zone text := quota.zone_of(p_account);
+    v_running quota.slot := quota.running_slot(
+        p_account, p_terms.resource, 'allowance', p_terms.per, p_terms.allowance,
+        p_account.rollover_due_at - interval '1 microsecond');
+    v_left bigint := quota.room(v_running);
+    -- Periods are numbered from the running one. Each has its end, and the amount that rolled over then.
+    v_ends timestamptz[] := ARRAY[v_running.ends_at];
+    v_amounts bigint[];
+    v_period integer := 1;
+    v_unspent_new numeric := 0;
+    v_unspent_stored numeric := 1;
+    v_entry quota.entry;
+BEGIN
+    IF (SELECT cut_short FROM quota.counters WHERE account = p_account.account AND id = v_running.counter) THEN
+        v_left := 0;
+    END IF;
+    WHILE v_ends[v_period] <= p_until LOOP
+        WHILE cardinality(v_ends) < v_period + p_terms.rollover_periods LOOP
+            v_ends := v_ends || (quota.period_of(p_account, p_terms.per, v_ends[cardinality(v_ends)], v_zone)).ends_at;
+        END LOOP;
+        IF p_terms.rollover_max IS NOT NULL THEN
+            IF v_unspent_stored > 0 THEN
+                SELECT coalesce(sum(greatest(size - revoked - used, held)), 0) INTO v_unspent_stored FROM quota.counters
+                 WHERE account = p_account.account AND resource = p_terms.resource AND member = ''
+                   AND ends_at > v_ends[v_period] AND is_rollover;
+            END IF;
+            v_unspent_new := v_unspent_new - coalesce(v_amounts[v_period - p_terms.rollover_periods], 0);
+            v_left := greatest(least(v_left, p_terms.rollover_max - v_unspent_stored - v_unspent_new), 0);
+            v_unspent_new := v_unspent_new + v_left;
+        END IF;
+        v_amounts[v_period] := v_left;
+        v_left := p_terms.allowance;
+        v_period := v_period + 1;
+    END LOOP;
+
+    FOR period IN greatest(v_period - p_terms.rollover_periods, 1) .. v_period - 1 LOOP
+        v_entry := quota.new_entry(p_account.account, 'grant', '{"reason": "Rollover"}', v_ends[period]);
+        v_entry.resource := p_terms.resource;
+        v_entry.amount := v_amounts[period];
+        v_entry.key := concat_ws('-', 'rollover', p_terms.resource, to_char(v_entry.at, 'YYYYMMDD"T"HH24MISS"Z"'));
+        -- The id is taken only if the test clock has been here before.
+        CONTINUE WHEN v_entry.amount = 0 OR EXISTS (SELECT FROM quota.grants WHERE account = p_account.account AND id = v_entry.key);
+        PERFORM quota.issue_grant(v_entry, v_ends[period + p_terms.rollover_periods], c_priority, 0, true);
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.not_in_plan(p_account quota.account, p_resource text) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT quota.refusal('not_in_plan', format(
+        'Account %L (%s) has no budget for %s.',
+        p_account.account, coalesce('plan ' || p_account.plan, 'no plan'), p_resource))
+$$;
+
+CREATE OR REPLACE FUNCTION quota.suspended(p_account quota.account) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT quota.refusal('account_suspended', format('Account %L is suspended.', p_account.account))
+$$;
+
+CREATE OR REPLACE FUNCTION quota.unknown_resource(p_resource text, p_field text) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT quota.refusal('unknown_resource', format('%s: the policy has no resource %L', p_field, p_resource))
+$$;
+
+CREATE OR REPLACE FUNCTION quota.is_stock(p_resource text, p_field text) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT quota.refusal('invalid_request', format('%s: %L is stock, which is not spent; set its items instead', p_field, p_resource))
+$$;
+
+CREATE OR REPLACE FUNCTION quota.refuse_resource(p_resource text, p_field text) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_stock boolean := (SELECT stock FROM quota.resources WHERE name = p_resource AND NOT retired);
+BEGIN
+    RETURN CASE WHEN v_stock IS NULL THEN quota.unknown_resource(p_resource, p_field)
+        WHEN v_stock THEN quota.is_stock(p_resource, p_field) END;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.refuse_tags(p_account quota.account, p_tags jsonb, p_field text DEFAULT 'tags') RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_undeclared jsonb := p_tags - coalesce((SELECT tags FROM quota.policies WHERE version = p_account.policy_version), '{}');
+BEGIN
+    IF v_undeclared = '{}' THEN
+        RETURN NULL;
+    END IF;
+    RETURN (SELECT quota.refusal('invalid_request', format('%s: the policy''s `tags` do not declare %L', p_field, name))
+              FROM jsonb_object_keys(v_undeclared) name LIMIT 1);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.refuse_cap(p_account quota.account, p_tag text, p_value text, p_place text) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF p_tag NOT IN ('account', 'member', 'rate') THEN
+        RETURN quota.refuse_tags(p_account, jsonb_build_object(p_tag, p_value), p_place || 'by');
+    END IF;
+    RETURN CASE WHEN p_tag = 'rate' THEN quota.refuse_rate_name(nullif(p_value, ''), p_place || 'value') END;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.refuse_rate_name(p_rate text, p_field text) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF p_rate IS NULL OR EXISTS (SELECT FROM quota.rates WHERE name = p_rate AND until_version IS NULL) THEN
+        RETURN NULL;
+    END IF;
+    RETURN quota.refusal('unknown_rate', format('%s: the policy has no rate %L', p_field, p_rate));
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.shortfall(p_code text, p_work quota.work, p_account quota.account, p_amount bigint, p_now timestamptz)
+RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_slots quota.slot[] := p_work.slots;
+BEGIN
+    IF (p_work.budget).has_folded_grants THEN
+        -- How long to wait depends on which of them outlast each reset.
+        v_slots := ARRAY(SELECT slot FROM unnest(v_slots) slot WHERE is_folded IS NULL) || quota.folded_grants(
+            p_account.account, p_work.resource, (p_work.budget).rolls_over,
+            ARRAY(SELECT counter FROM unnest(v_slots) WHERE kind = 'grant' AND is_folded IS NULL),
+            ARRAY(SELECT DISTINCT ends_at FROM unnest(v_slots) WHERE kind <> 'grant' AND ends_at < 'infinity' ORDER BY 1), p_now);
+    END IF;
+    RETURN json_build_object(
+        'refused', p_code, 'plan', p_account.plan, 'now', p_now,
+        'terms_end_at', CASE WHEN p_account.total_addons IS NULL THEN p_account.plan_expires_at ELSE p_account.plan_due_at END,
+        'shortfalls', json_build_array(json_build_object(
+            'refused', p_code, 'resource', p_work.resource, 'amount', p_amount, 'available', quota.available(p_work.slots),
+            'is_stock', ((p_work.budget).resource).stock, 'slots', v_slots)));
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.naming(p_refusal json, p_resource text) RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT (p_refusal::jsonb || jsonb_build_object('resource', p_resource))::json
+$$;
+
+CREATE OR REPLACE FUNCTION quota.both_refusals(p_first json, p_second json) RETURNS json
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN p_first IS NULL OR p_second IS NULL OR p_first -> 'shortfalls' IS NULL THEN coalesce(p_first, p_second)
+        WHEN p_second -> 'shortfalls' IS NULL THEN p_second
+        ELSE jsonb_set(p_first::jsonb, '{shortfalls}', (p_first -> 'shortfalls')::jsonb || (p_second -> 'shortfalls')::jsonb)::json END
+$$;
+
+CREATE OR REPLACE FUNCTION quota.headline(p_slots quota.slot[], p_plan text) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_slot quota.slot;
+    v_limit numeric := 0;
+    v_resets_at timestamptz;
+BEGIN
+    FOREACH v_slot IN ARRAY p_slots LOOP
+        CONTINUE WHEN NOT quota.pays(v_slot.kind) OR v_slot.size = 0;
+        v_limit := v_limit + v_slot.size - v_slot.revoked;
+        IF v_slot.kind <> 'grant' THEN
+            v_resets_at := least(v_resets_at, nullif(v_slot.ends_at, 'infinity'));
+        END IF;
+    END LOOP;
+    RETURN json_build_object(
+        'plan', p_plan, 'resets_at', v_resets_at, 'limit', CASE WHEN v_limit IS NOT NULL THEN least(v_limit, quota.max_amount()) END);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.show(
+    INOUT work quota.work, p_account quota.account, p_reservation quota.reservations, p_call jsonb, p_replayed boolean,
+    p_now timestamptz, OUT answer json
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_available bigint := 0;
+BEGIN
+    IF p_reservation.resource IS NOT NULL THEN
+        work := quota.focus(work, p_account, p_reservation.resource, quota.labels_of(p_reservation), p_now);
+        v_available := quota.available(work.slots);
+    END IF;
+    answer := json_build_object(
+        'id', p_reservation.id, 'member', p_reservation.member, 'resource', p_reservation.resource,
+        'state', p_reservation.state, 'reserved', p_reservation.reserved, 'committed', p_reservation.committed,
+        'refunded', p_reservation.refunded, 'uncovered', p_reservation.uncovered, 'available', v_available,
+        'created_at', p_reservation.created_at, 'expires_at', p_reservation.expires_at,
+        'metadata', coalesce(p_reservation.metadata, '{}'), 'replayed', p_replayed);
+    -- The rest is absent where it has nothing to say, which is nearly always.
+    IF num_nonnulls(p_reservation.rate, p_reservation.reported_rate, p_reservation.tags, p_reservation.also,
+                    p_reservation.used_so_far, p_call -> 'with_headline') > 0 THEN
+        answer := answer::jsonb || jsonb_strip_nulls(jsonb_build_object(
+            'rate', coalesce(p_reservation.reported_rate, p_reservation.rate),
+            'usage', coalesce(p_reservation.reported_usage, p_reservation.usage),
+            'tags', p_reservation.tags,
+            'used_so_far', CASE WHEN p_reservation.state IN ('held', 'expired') THEN p_reservation.used_so_far END,
+            'also', CASE WHEN p_reservation.also IS NOT NULL THEN quota.also(p_reservation) END,
+            'headline', CASE WHEN p_call ? 'with_headline' THEN quota.headline(coalesce(work.slots, '{}'), p_account.plan) END));
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.balance_json(p_account quota.account, p_resource text, p_labels jsonb, p_replayed boolean, p_now timestamptz)
+RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_spent_grants_shown CONSTANT integer := 100;
+    v_work quota.work := quota.focus(NULL, p_account, p_resource, p_labels, p_now);
+BEGIN
+    RETURN json_build_object(
+        'account', p_account.account, 'resource', p_resource, 'plan', p_account.plan, 'replayed', p_replayed,
+        'available', quota.available(v_work.slots), 'is_stock', ((v_work.budget).resource).stock,
+        'slots', ARRAY(SELECT slot FROM unnest(v_work.slots) slot WHERE kind <> 'grant'),
+        'grants', ARRAY(
+            SELECT quota.grant_figures(counter, p_now)
+              FROM (SELECT c AS counter, used + revoked >= size AS is_spent,
+                           row_number() OVER (PARTITION BY used + revoked >= size ORDER BY id DESC) AS newest
+                      FROM quota.grants_in_force(p_account.account, p_resource, (v_work.budget).rolls_over, p_now) c) ranked
+             WHERE NOT is_spent OR newest <= c_spent_grants_shown
+             ORDER BY quota.priority((counter).priority), (counter).ends_at, (counter).id));
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.grant_figures(p_grant quota.counters, p_now timestamptz) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_build_object(
+        'id', p_grant.grant_id, 'amount', p_grant.size, 'used', p_grant.used, 'held', p_grant.held,
+        'revoked', least(p_grant.revoked, p_grant.size - p_grant.used - p_grant.held),
+        'remaining', CASE WHEN p_grant.ends_at > p_now
+            THEN greatest(p_grant.size - p_grant.revoked - p_grant.used - p_grant.held, 0) ELSE 0 END,
+        'expires_at', nullif(p_grant.ends_at, 'infinity'), 'priority', p_grant.priority,
+        'source', CASE WHEN p_grant.is_rollover THEN 'rollover' END)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.grant_json(p_account text, p_id text, p_replayed boolean, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_grant quota.grants;
+    v_counter quota.counters;
+BEGIN
+    SELECT * INTO v_grant FROM quota.grants WHERE account = p_account AND id = p_id;
+    SELECT * INTO v_counter FROM quota.counters WHERE account = p_account AND id = v_grant.counter;
+    RETURN quota.grant_figures(v_counter, p_now) || jsonb_build_object(
+        'account', p_account, 'resource', v_counter.resource, 'reason', v_grant.reason, 'created_at', v_grant.created_at,
+        'replayed', p_replayed);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.call(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    v_settings quota.settings := quota.begin_writing();
+BEGIN
+    IF v_settings.distributed THEN
+        PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
+    END IF;
+    RETURN quota.dispatch(v_settings, p_account, p_calls, p_wait_ms);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.call_batch(p_batch jsonb) RETURNS json
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    v_settings quota.settings := quota.begin_writing();
+    v_group jsonb;
+    v_answers json[] := '{}';
+BEGIN
+    IF v_settings.distributed THEN
+        RETURN NULL;
+    END IF;
+    FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
+        v_group := p_batch -> i;
+        v_answers := v_answers || quota.dispatch(v_settings, v_group ->> 'account', v_group -> 'calls', 0);
+    END LOOP;
+    RETURN to_json(v_answers);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.dispatch(p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_account quota.account;
+    v_is_open boolean;
+    v_now timestamptz;
+    v_work quota.work;
+    v_call jsonb;
+    v_op text;
+    v_step record;
+    v_answer json;
+    v_answers json[] := '{}';
+BEGIN
+    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
+        RETURN NULL;
+    END IF;
+    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    v_is_open := FOUND;
+    v_now := quota.time_for(v_account, p_settings);
+    IF NOT v_is_open THEN
+        v_account := quota.new_account(p_account, p_settings, v_now);
+    ELSIF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
+        v_account := quota.catch_up(v_account, p_settings.policy_version, v_now);
+        IF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+
+    FOR i IN 0 .. jsonb_array_length(p_calls) - 1 LOOP
+        v_call := p_calls -> i;
+        v_op := v_call ->> 'op';
+        IF NOT v_is_open AND (v_op = 'catch_up' OR v_op <> 'set_account' AND p_settings.default_plan IS NULL) THEN
+            v_answer := quota.unknown_account(p_account);
+        ELSIF v_op IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund') THEN
+            IF quota.is_large(v_work) THEN
+                v_work := quota.post(v_work, v_account);
+            END IF;
+            v_step := quota.on_reservation(v_work, v_account, v_call, v_now);
+            v_work := v_step.work;
+            v_answer := v_step.answer;
+        ELSE
+            v_work := quota.post(v_work, v_account);
+            v_answer := quota.on_account(v_account, v_call, v_now);
+            IF v_op IN ('set_account', 'set_cap', 'delete_cap') THEN
+                v_account := coalesce((SELECT a FROM quota.account a WHERE account = p_account), v_account);
+            END IF;
+        END IF;
+        v_answers := v_answers || v_answer;
+
+        -- A call that changes nothing opens no account either.
+        IF NOT v_is_open AND v_answer -> 'refused' IS NULL AND v_answer ->> 'replayed' IS DISTINCT FROM 'true' THEN
+            v_is_open := true;
+            PERFORM quota.save_account(v_account, v_now);
+            v_work := quota.post(v_work, v_account);
+            v_account.rollover_due_at := quota.schedule_rollover(v_account, v_now);
+            IF v_account.rollover_due_at IS NOT NULL THEN
+                PERFORM quota.save_account(v_account, v_now);
+            END IF;
+        END IF;
+    END LOOP;
+    v_work := quota.post(v_work, v_account);
+    RETURN to_json(v_answers);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.is_large(p_work quota.work) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(cardinality(p_work.loaded), 0) > 100
+$$;
+
+CREATE OR REPLACE FUNCTION quota.on_reservation(INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz, OUT answer json)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_id text := p_call ->> 'id';
+    v_op text := p_call ->> 'op';
+    v_reservation quota.reservations;
+    v_step record;
+    v_shown record;
+BEGIN
+    SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
+    IF NOT FOUND AND v_op IN ('commit', 'extend', 'refund') THEN
+        answer := quota.unknown_reservation(v_id);
+        RETURN;
+    END IF;
+    CASE v_op
+        WHEN 'reserve', 'charge' THEN v_step := quota.debit(work, v_reservation, p_account, p_call, p_now);
+        WHEN 'commit' THEN v_step := quota.commit(work, v_reservation, p_account, p_call, p_now);
+        WHEN 'release' THEN v_step := quota.release(work, v_reservation, p_account, p_call, p_now);
+        WHEN 'extend' THEN v_step := quota.extend(work, v_reservation, p_account, p_call, p_now);
+        WHEN 'refund' THEN v_step := quota.refund(work, v_reservation, p_account, p_call, p_now);
+    END CASE;
+    IF v_step.refusal IS NULL THEN
+        v_shown := quota.show(v_step.work, p_account, v_step.reservation, p_call, v_step.replayed, p_now);
+        work := v_shown.work;
+        answer := v_shown.answer;
+    ELSE
+        work := v_step.work;
+        answer := v_step.refusal;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.on_account(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_call ->> 'op' IN ('revoke', 'adjust', 'set_account') THEN
+        PERFORM quota.note_high_balances(p_account, p_now);
+    END IF;
+    CASE p_call ->> 'op'
+        WHEN 'grant' THEN RETURN quota.give_grant(p_account, p_call, p_now);
+        WHEN 'revoke' THEN RETURN quota.revoke_grant(p_account, p_call, p_now);
+        WHEN 'adjust' THEN RETURN quota.adjust(p_account, p_call, p_now);
+        WHEN 'set_item' THEN RETURN quota.set_item(p_account, p_call, p_now);
+        WHEN 'set_cap' THEN RETURN quota.set_cap(p_account, p_call, p_now);
+        WHEN 'delete_cap' THEN RETURN quota.delete_cap(p_account, p_call, p_now);
+        WHEN 'set_account' THEN RETURN quota.set_account(p_account, p_call, p_now);
+        WHEN 'catch_up' THEN
+            -- Its caller takes the journal before this time to be final.
+            INSERT INTO quota.account_details (account, sealed_at) VALUES (p_account.account, p_now)
+            ON CONFLICT (account) DO UPDATE SET sealed_at = excluded.sealed_at;
+            RETURN to_json(p_now);
+    END CASE;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.is_other_request(p_earlier bigint, p_call jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT (p_earlier <> (p_call ->> 'fingerprint')::bigint) IS TRUE
+$$;
+
+CREATE OR REPLACE FUNCTION quota.earlier_request(p_entry quota.entry) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT fingerprint FROM quota.keys WHERE account = p_entry.account AND kind = p_entry.kind AND key = p_entry.key);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.claim_key(p_entry quota.entry, p_call jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO quota.keys (account, kind, key, fingerprint, created_at)
+    VALUES (p_entry.account, p_entry.kind, p_entry.key, (p_call ->> 'fingerprint')::bigint, p_entry.at);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.ask(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql SET timezone = 'UTC' SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    v_call jsonb := p_calls -> 0;
+    v_op text := v_call ->> 'op';
+    v_settings quota.settings;
+    v_account quota.account;
+    v_now timestamptz;
+BEGIN
+    SELECT * INTO v_settings FROM quota.settings;
+    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    v_now := quota.time_for(v_account, v_settings);
+    IF v_account.account IS NULL THEN
+        IF v_op = 'account' OR v_op NOT IN ('tier', 'features') AND v_settings.default_plan IS NULL THEN
+            RETURN json_build_array(quota.unknown_account(p_account));
+        END IF;
+        v_account := quota.new_account(p_account, v_settings, v_now);
+    ELSIF quota.is_behind(v_account, v_settings.policy_version, v_now) THEN
+        IF quota.call(p_account, '[]', p_wait_ms) IS NULL THEN
+            RETURN NULL;
+        END IF;
+        SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    END IF;
+
+    CASE v_op
+        WHEN 'account' THEN RETURN json_build_array(v_account);
+        WHEN 'features' THEN RETURN json_build_array(json_build_object('features', quota.features(v_account)));
+        WHEN 'tier' THEN RETURN json_build_array(quota.tier(v_account, v_settings, v_now));
+        WHEN 'balances' THEN RETURN json_build_array(quota.balances(v_account, v_call, v_now));
+        WHEN 'reservations' THEN RETURN json_build_array(quota.find_reservations(v_account, v_call -> 'ids', v_now));
+        WHEN 'grants' THEN RETURN json_build_array(ARRAY(
+            SELECT quota.grant_json(p_account, id, false, v_now) FROM jsonb_array_elements_text(v_call -> 'ids') id));
+        WHEN 'reserve', 'charge' THEN RETURN json_build_array((quota.decide(NULL, v_account, v_call, v_now)).refusal);
+    END CASE;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.tier(p_account quota.account, p_settings quota.settings, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_settled boolean := quota.lock(p_account.account, 'shared', 0, p_settings.distributed);
+BEGIN
+    v_settled := v_settled AND NOT EXISTS (
+        SELECT FROM quota.accounts
+         WHERE account = p_account.account AND (plan, plan_due_at) IS DISTINCT FROM (p_account.plan, p_account.plan_due_at));
+    RETURN json_build_object(
+        'plan', p_account.plan, 'settled', v_settled, 'seconds_left', extract(epoch FROM p_account.plan_due_at - p_now));
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.balances(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_labels jsonb := quota.labels(p_call ->> 'member', p_call ->> 'rate', p_call -> 'tags');
+    v_refusal json;
+    v_name text;
+    v_balances json[] := '{}';
+BEGIN
+    IF p_call ?| '{tags, rate}' THEN
+        v_refusal := coalesce(
+            quota.refuse_tags(p_account, coalesce(p_call -> 'tags', '{}'), 'tag'),
+            quota.refuse_rate_name(p_call ->> 'rate', 'rate'));
+        IF v_refusal IS NOT NULL THEN
+            RETURN v_refusal;
+        END IF;
+    END IF;
+    FOR v_name IN
+        SELECT name FROM quota.resources WHERE NOT retired AND name = coalesce(p_call ->> 'resource', name) ORDER BY name
+    LOOP
+        v_balances := v_balances || quota.balance_json(p_account, v_name, v_labels, false, p_now);
+    END LOOP;
+    IF p_call ? 'resource' AND cardinality(v_balances) = 0 THEN
+        RETURN quota.unknown_resource(p_call ->> 'resource', 'resource');
+    END IF;
+    RETURN to_json(v_balances);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.find_reservations(p_account quota.account, p_ids jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_id text;
+    v_reservation quota.reservations;
+    v_work quota.work;
+    v_answers json[] := '{}';
+    v_shown record;
+BEGIN
+    FOR v_id IN SELECT jsonb_array_elements_text(p_ids) LOOP
+        SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
+        IF FOUND THEN
+            v_shown := quota.show(CASE WHEN NOT quota.is_large(v_work) THEN v_work END, p_account, v_reservation, '{}', false, p_now);
+            v_work := v_shown.work;
+            v_answers := v_answers || v_shown.answer;
+        ELSE
+            v_answers := v_answers || quota.unknown_reservation(v_id);
+        END IF;
+    END LOOP;
+    RETURN to_json(v_answers);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.audit(p_account text) RETURNS json
+LANGUAGE plpgsql STABLE SET enable_nestloop = off SET jit = off AS $$
+BEGIN
+    RETURN (
+        WITH journal AS NOT MATERIALIZED (
+            SELECT * FROM quota.entry WHERE account = p_account
+        ), counters AS (
+            SELECT * FROM quota.counters WHERE account = p_account
+        ), moves AS (
+            SELECT reservation, resource, (move).counter, sum((move).used) AS used, sum((move).held) AS held
+              FROM (SELECT reservation, resource, unnest(moves) AS move FROM journal) m GROUP BY 1, 2, 3
+        ), moved AS (
+            SELECT counter AS id, sum(used) AS used, sum(held) AS held FROM moves GROUP BY 1
+        ), granted AS (
+            SELECT key, min(resource) AS resource, sum(amount) FILTER (WHERE kind = 'grant') AS size,
+                   sum(amount) FILTER (WHERE kind = 'revoke') AS revoked
+              FROM journal WHERE kind IN ('grant', 'revoke') GROUP BY key
+        ), stocked AS (
+            SELECT resource, key AS id, sum(amount) AS amount FROM journal WHERE kind = 'item' GROUP BY 1, 2
+        ), booked AS (
+            SELECT reservation AS id, resource, min(at) AS first_at,
+                   sum(amount) FILTER (WHERE kind IN ('reserve', 'charge')) AS reserved,
+                   sum(net) AS charged, sum(uncovered) AS uncovered, bool_and(kind = 'reserve')::integer AS is_held
+              FROM journal WHERE reservation IS NOT NULL GROUP BY 1, 2
+        ), lines AS (
+            SELECT id, created_at, state, resource, reserved, quota.charged(r) AS charged, uncovered, parts
+              FROM quota.reservations r WHERE account = p_account AND resource IS NOT NULL
+            UNION ALL
+            SELECT id, created_at, state, (line).resource, (line).reserved, quota.charged(line), (line).uncovered, (line).parts
+              FROM (SELECT id, created_at, state, unnest(also) AS line FROM quota.reservations WHERE account = p_account) r
+        ), pruned AS (
+            SELECT coalesce(max(pruned_before), '-infinity') AS before FROM quota.accounts WHERE account = p_account
+        ), line_figures AS (
+            SELECT id, resource, l.parts, CASE l.state WHEN 'held' THEN l.reserved ELSE l.charged END AS covered,
+                   ARRAY[l.reserved, l.charged, l.uncovered, (l.state = 'held')::integer]::numeric[] AS stored,
+                   ARRAY[b.reserved, b.charged, b.uncovered, b.is_held] AS recomputed
+              FROM lines l FULL JOIN booked b USING (id, resource)
+             WHERE coalesce(l.created_at, b.first_at) >= (SELECT before FROM pruned)
+        ), carried AS (
+            -- Each counter's share of a line: by the line's parts, and by its entries' moves.
+            SELECT id, resource, counter, sum(in_parts) AS in_parts, sum(in_moves) AS in_moves FROM (
+                SELECT id, resource, (part).counter, (part).end_unit - (part).first_unit AS in_parts, 0 AS in_moves
+                  FROM (SELECT id, resource, unnest(quota.parts(parts)) AS part FROM line_figures) p
+                UNION ALL
+                SELECT reservation, resource, counter, 0, used + held FROM moves WHERE reservation IS NOT NULL) shares
+             GROUP BY 1, 2, 3 HAVING sum(in_parts) <> sum(in_moves)
+        ), figures AS (
+            SELECT coalesce(c.resource, g.resource) AS resource,
+                   concat_ws(' ',
+                             coalesce('grant ' || g.key, c.kind || coalesce(' ' || c.grant_id, ' per ' || c.per, '')),
+                             'of ' || nullif(c.member, ''), '(counter ' || id || ')') AS subject,
+                   ARRAY['used', 'held', 'size', 'revoked'] AS fields,
+                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END, c.revoked]::numeric[] AS stored,
+                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0), coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
+              FROM counters c FULL JOIN moved m USING (id) FULL JOIN granted g ON g.key = c.grant_id
+            UNION ALL
+            SELECT resource, 'item ' || id, ARRAY['amount'], ARRAY[i.amount]::numeric[], ARRAY[coalesce(s.amount, 0)]
+              FROM (SELECT * FROM quota.items WHERE account = p_account) i FULL JOIN stocked s USING (resource, id)
+            UNION ALL
+            SELECT resource, 'reservation ' || id, ARRAY['reserved', 'charged', 'uncovered', 'is_held'], stored, recomputed
+              FROM line_figures
+            UNION ALL
+            -- Parts are judged only where the line's own figures are right. Two kinds of counter may differ: an
+            -- account's cap gives open holds a part as it starts, and an adjustment can leave an allowance too
+            -- little to give back. The second query below still pins the allowance's.
+            SELECT l.resource, 'reservation ' || l.id, ARRAY['parts on counter ' || counter], ARRAY[in_parts], ARRAY[in_moves]
+              FROM carried JOIN line_figures l USING (id, resource) LEFT JOIN counters c ON c.id = counter
+             WHERE l.stored = l.recomputed
+               AND (c.kind = 'own_cap' AND in_parts > in_moves OR c.kind = 'allowance' AND in_parts < in_moves) IS NOT TRUE
+            UNION ALL
+            SELECT l.resource, 'reservation ' || l.id, ARRAY['parts'], ARRAY[(
+                       SELECT coalesce(sum(end_unit - first_unit), 0) FROM unnest(quota.parts(l.parts))
+                        WHERE counter IN (SELECT id FROM counters WHERE quota.pays(kind)))], ARRAY[covered]::numeric[]
+              FROM line_figures l
+             WHERE l.stored = l.recomputed AND (id, resource) IN (
+                    SELECT s.id, s.resource FROM carried s JOIN counters c ON c.id = s.counter
+                     WHERE c.kind = 'allowance' AND in_parts < in_moves)
+        )
+        SELECT json_agg(difference) FROM (
+            SELECT * FROM (
+                SELECT p_account AS account, resource, subject,
+                       unnest(fields) AS field, unnest(stored) AS stored, unnest(recomputed) AS journal
+                  FROM figures WHERE stored IS DISTINCT FROM recomputed) f
+             WHERE stored IS DISTINCT FROM journal
+               -- Where a whole row is missing on one side, its zeros are no news.
+               AND (stored + journal IS NOT NULL OR coalesce(stored, journal) <> 0 OR field = 'reserved')
+             ORDER BY subject, field LIMIT 1000) difference);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.prune(
+    p_account text, p_before timestamptz, p_limit integer,
+    OUT entries integer, OUT reservations integer, OUT done boolean
+)
+LANGUAGE plpgsql SET timezone = 'UTC' SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    c_least_cost CONSTANT integer := 25;  -- of a day, counted in rows, however few it has
+    v_policy_zone text := (SELECT timezone FROM quota.settings);
+    v_account quota.accounts;
+    v_room integer := p_limit;
+    v_pruned timestamptz;
+    v_next timestamptz;
+    v_part record;
+    v_to timestamptz;
+    v_folded record;
+    v_count integer;
+BEGIN
+    SELECT * INTO STRICT v_account FROM quota.accounts WHERE account = p_account;
+    v_pruned := coalesce(v_account.pruned_before, '-infinity');
+    entries := 0;
+    reservations := 0;
+
+    WHILE v_pruned < p_before AND v_room > 0 LOOP
+        SELECT min(at) INTO v_next FROM quota.entries WHERE account = p_account AND at >= v_pruned AND at < p_before;
+        IF v_next IS NULL THEN
+            v_pruned := p_before;
+            EXIT;
+        END IF;
+        -- No checkpoint spans a moment at which a monthly statement might start.
+        SELECT max(starts_at) AS starts_at, min(ends_at) AS ends_at INTO v_part
+          FROM (VALUES ('day', 'UTC'), ('day', v_policy_zone), ('day', coalesce(v_account.timezone, 'UTC')),
+                       ('billing_month', 'UTC')) calendars (per, zone),
+               quota.period(per, zone, v_account.billing_anchor, v_next);
+        SELECT at INTO v_to FROM quota.entries WHERE account = p_account AND at >= v_next AND at < v_part.ends_at
+         ORDER BY at OFFSET v_room LIMIT 1;
+        v_to := least(v_to + interval '1 microsecond', v_part.ends_at, p_before);
+
+        v_folded := quota.fold(p_account, v_part.starts_at, v_next, v_to);
+        entries := entries + v_folded.entries;
+        reservations := reservations + v_folded.reservations;
+        v_room := v_room - greatest(v_folded.entries, c_least_cost);
+        v_pruned := v_to;
+    END LOOP;
+    UPDATE quota.accounts SET pruned_before = v_pruned WHERE account = p_account;
+    done := v_pruned >= p_before;
+
+    IF done THEN
+        -- Releases of ids that were never reserved, which have no entry to go with.
+        DELETE FROM quota.reservations WHERE account = p_account AND id = ANY (ARRAY(
+            SELECT id FROM quota.reservations
+             WHERE account = p_account AND resource IS NULL AND created_at < p_before LIMIT p_limit));
+        GET DIAGNOSTICS v_count = ROW_COUNT;
+        reservations := reservations + v_count;
+        done := v_count < p_limit;
+    END IF;
+    IF done THEN
+        done := quota.prune_counters(p_account, v_pruned, p_limit) < p_limit;
+    END IF;
+    IF done THEN
+        DELETE FROM quota.keys WHERE account = p_account AND created_at < p_before AND key = ANY (ARRAY(
+            SELECT key FROM quota.keys WHERE account = p_account AND created_at < p_before LIMIT p_limit));
+        GET DIAGNOSTICS v_count = ROW_COUNT;
+        done := v_count < p_limit;
+    END IF;
+    IF done THEN
+        DELETE FROM quota.outbox WHERE account = p_account AND id = ANY (ARRAY(
+            SELECT id FROM quota.outbox
+             WHERE account = p_account AND occurred_at < p_before
+               AND (state = 'done' OR type <> 'stripe.meter_event')
+             LIMIT p_limit));
+        GET DIAGNOSTICS v_count = ROW_COUNT;
+        done := v_count < p_limit;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.fold(
+    p_account text, p_merge_from timestamptz, p_from timestamptz, p_to timestamptz,
+    OUT entries integer, OUT reservations integer
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    -- The audit checks each grant and item against its own entries, so those stay.
+    c_kept CONSTANT quota.entry_kind[] := '{grant, revoke, item}';
+    v_entries quota.entry[];
+    v_members text[];
+    v_ids text[];
+    v_checkpoint quota.entry;
+BEGIN
+    SELECT array_agg(e), array_agg(DISTINCT coalesce(member, '')), array_agg(DISTINCT reservation), count(*)
+      INTO v_entries, v_members, v_ids, entries FROM quota.entry e
+     WHERE account = p_account AND at >= p_from AND at < p_to AND kind <> ALL (c_kept);
+    DELETE FROM quota.entries WHERE account = p_account AND at >= p_from AND at < p_to AND kind <> ALL (c_kept);
+
+    DELETE FROM quota.reservations
+     WHERE account = p_account AND id = ANY (v_ids) AND state <> 'held' AND coalesce(changed_at, created_at) < p_to;
+    GET DIAGNOSTICS reservations = ROW_COUNT;
+
+    FOR v_checkpoint IN
+        SELECT * FROM quota.entry
+         WHERE account = p_account AND at >= p_merge_from AND at < p_from AND kind = 'checkpoint'
+           AND coalesce(member, '') = ANY (v_members)
+    LOOP
+        v_entries := v_entries || v_checkpoint;
+        DELETE FROM quota.entries WHERE account = p_account AND at = v_checkpoint.at AND id = v_checkpoint.id;
+    END LOOP;
+
+    FOREACH v_checkpoint IN ARRAY quota.checkpoints(v_entries) LOOP
+        PERFORM quota.append(v_checkpoint);
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.checkpoints(p_entries quota.entry[]) RETURNS quota.entry[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_huge CONSTANT bigint := 2 ^ 44;  -- an entry with such a figure is summed with no other, lest the sum overflow
+BEGIN
+    RETURN ARRAY(
+        WITH numbered AS (
+            SELECT *, dense_rank() OVER (
+                       ORDER BY resource, member, rate, least(from_allowance, from_grants, from_overage) < 0,
+                                CASE WHEN c_huge < greatest(
+                                    abs(net), abs(uncovered), (SELECT max(abs(used) + abs(held)) FROM unnest(moves)))
+                                THEN id END) AS line
+              FROM unnest(p_entries)
+        ), moved AS (
+            SELECT line, counter, sum(used)::bigint AS used, sum(held)::bigint AS held
+              FROM numbered, unnest(moves) GROUP BY 1, 2
+        ), moves AS (
+            SELECT line, array_agg(quota.move(counter, used, held) ORDER BY counter) AS moves
+              FROM moved WHERE (used, held) <> (0, 0) GROUP BY line
+        ), sums AS (
+            SELECT line, account, 'checkpoint' AS kind, resource, member, rate, min(at) AS at,
+                   to_char(max(last_at) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS key,
+                   abs(sum(net)) AS amount, sum(from_allowance) AS from_allowance, sum(from_grants) AS from_grants,
+                   sum(from_overage) AS from_overage, sum(uncovered) AS uncovered,
+                   quota.sum_usage(array_agg(usage) FILTER (WHERE usage IS NOT NULL)) AS usage
+              FROM numbered GROUP BY line, account, resource, member, rate
+        )
+        SELECT jsonb_populate_record(NULL::quota.entry, to_jsonb(sums) || jsonb_build_object('moves', moves))
+          FROM sums LEFT JOIN moves USING (line)
+         WHERE num_nonnulls(moves, usage) > 0 OR (from_allowance, from_grants, from_overage, uncovered) <> (0, 0, 0, 0));
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.prune_counters(p_account text, p_pruned_before timestamptz, p_limit integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_ended_by timestamptz := least(
+        p_pruned_before - interval '1 day',
+        (SELECT min(created_at) FROM quota.reservations WHERE account = p_account AND changed_at - created_at > interval '1 day'),
+        (SELECT min(created_at) FROM quota.reservations WHERE account = p_account AND state = 'held'));
+    v_last bigint := quota.next_counter(p_account) - 1;
+    v_ids bigint[];
+    v_grants text[];
+    v_from timestamptz;
+BEGIN
+    SELECT array_agg(id), array_agg(grant_id) FILTER (WHERE is_rollover), min(starts_at) - interval '2 days'
+      INTO v_ids, v_grants, v_from
+      FROM (SELECT * FROM quota.counters
+             WHERE account = p_account AND id < v_last AND ends_at <= v_ended_by AND (kind <> 'grant' OR is_rollover)
+             ORDER BY id LIMIT p_limit) ended;
+    IF v_ids IS NULL THEN
+        RETURN 0;
+    END IF;
+
+    UPDATE quota.entries
+       SET moves = quota.packed(ARRAY(
+               SELECT move FROM unnest(quota.array_literal(moves)::quota.move[]) move WHERE counter <> ALL (v_ids)))
+     WHERE account = p_account AND at >= v_from AND at < p_pruned_before AND kind = 'checkpoint'
+       AND EXISTS (SELECT FROM unnest(quota.array_literal(moves)::quota.move[]) WHERE counter = ANY (v_ids));
+    DELETE FROM quota.entries
+     WHERE account = p_account AND at >= v_from AND at < p_pruned_before AND CASE kind
+        WHEN 'checkpoint' THEN num_nonnulls(moves, usage, from_allowance, from_grants, from_overage, uncovered) = 0
+        ELSE kind IN ('grant', 'revoke') AND key = ANY (v_grants) END;
+    DELETE FROM quota.grants WHERE account = p_account AND id = ANY (v_grants);
+    DELETE FROM quota.counters WHERE account = p_account AND id = ANY (v_ids);
+    RETURN cardinality(v_ids);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.apply_policy(p_policy jsonb) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_answer json;
+BEGIN
+    IF (SELECT oldest_served_revision > '0001' FROM quota.settings FOR UPDATE) THEN
+        RAISE operator_intervention USING MESSAGE = 'the policy in force needs a later release of quota-ledger';
+    END IF;
+    v_answer := quota.store_policy(p_policy, true);
+    RETURN v_answer ->> 'version';
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.run(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    v_settings quota.settings := quota.begin_writing();
+BEGIN
+    IF v_settings.distributed THEN
+        PERFORM set_config('plan_cache_mode', 'auto', true);
+    END IF;
+    RETURN quota.dispatch_for_0_1(v_settings, p_account, p_calls, p_wait_ms);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.run_batch(p_batch jsonb) RETURNS json
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    v_settings quota.settings := quota.begin_writing();
+    v_answers json[] := '{}';
+BEGIN
+    IF v_settings.distributed THEN
+        RETURN NULL;
+    END IF;
+    FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
+        v_answers := v_answers || quota.dispatch_for_0_1(v_settings, p_batch -> i ->> 0, p_batch -> i -> 1, 0);
+    END LOOP;
+    RETURN to_json(v_answers);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.read(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql SET timezone = 'UTC' AS $$
+DECLARE
+    v_op text := p_calls -> 0 ->> 'op';
+    v_answer json := quota.ask(p_account, p_calls, p_wait_ms) -> 0;
+    v_refusal json := quota.refuse_0_1((SELECT s FROM quota.settings s), p_account);
+BEGIN
+    IF v_answer IS NULL THEN
+        RETURN NULL;
+    ELSIF v_refusal IS NOT NULL AND v_op <> 'tier' THEN
+        v_answer := v_refusal;
+    ELSIF json_typeof(v_answer) = 'array' THEN
+        v_answer := to_json(ARRAY(SELECT quota.answer_for_0_1(p_account, item::jsonb) FROM json_array_elements(v_answer) item));
+    END IF;
+    RETURN json_build_array(v_answer);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.dispatch_for_0_1(p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_refusal json;
+    v_answers json;
+BEGIN
+    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
+        RETURN NULL;
+    END IF;
+    v_refusal := quota.refuse_0_1(p_settings, p_account);
+    -- Catching up is harmless, and refusing it would stop their jobs for the other accounts.
+    IF v_refusal IS NOT NULL AND jsonb_path_exists(p_calls, '$[*] ? (@.op != "catch_up")') THEN
+        RETURN (SELECT json_agg(v_refusal) FROM jsonb_array_elements(p_calls));
+    END IF;
+    v_answers := quota.dispatch(p_settings, p_account, to_jsonb(ARRAY(
+        SELECT call || '{"with_headline": true}' FROM jsonb_array_elements(p_calls) call)), 0);
+    RETURN CASE WHEN v_answers IS NOT NULL THEN to_json(ARRAY(
+        SELECT quota.answer_for_0_1(p_account, answer::jsonb) FROM json_array_elements(v_answers) answer)) END;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.refuse_0_1(p_settings quota.settings, p_account text) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_account quota.account;
+BEGIN
+    IF p_settings.oldest_served_revision > '0001' THEN
+        RETURN quota.refusal('unavailable', 'The policy uses keys that are too new for this release: upgrade quota-ledger.');
+    END IF;
+    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    IF num_nonnulls(v_account.own_caps, v_account.total_addons, v_account.overrides_plan) > 0
+        OR jsonb_path_exists(v_account.overrides, '$.** ? (exists (@.tag) || exists (@.bonus_per) || exists (@.rollover_periods))')
+        OR jsonb_path_exists(v_account.overrides, '$.**.per ? (@ like_regex "^[0-9]|year$")')
+        OR EXISTS (
+            SELECT FROM quota.grants g WHERE account = p_account
+               AND (SELECT priority FROM quota.counters WHERE account = p_account AND id = g.counter) IS NOT NULL)
+    THEN
+        RETURN quota.refusal('unavailable', format(
+            'Account %L has something that is too new for this release: upgrade quota-ledger.', p_account));
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.answer_for_0_1(p_account text, p_answer jsonb) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_shortfall jsonb := p_answer -> 'shortfalls' -> 0;
+BEGIN
+    IF p_answer ? 'state' THEN  -- a reservation
+        RETURN json_build_array(
+            p_answer -> 'id', p_answer -> 'member', p_answer -> 'resource', p_answer -> 'state', p_answer -> 'reserved',
+            p_answer -> 'committed', p_answer -> 'refunded', p_answer -> 'uncovered', p_answer -> 'available',
+            p_answer -> 'created_at', p_answer -> 'expires_at', p_answer -> 'metadata', p_answer -> 'replayed',
+            p_answer #> '{headline, plan}', p_answer #> '{headline, limit}', p_answer #> '{headline, resets_at}');
+    ELSIF v_shortfall IS NOT NULL THEN
+        RETURN p_answer || jsonb_build_object(
+            'plan_expires_at', p_answer -> 'terms_end_at', 'slots', quota.slots_for_0_1(v_shortfall -> 'slots', '[]'),
+            'available', CASE p_answer ->> 'refused' WHEN 'budget_exhausted' THEN v_shortfall -> 'available' ELSE '0' END);
+    ELSIF p_answer ? 'slots' THEN  -- a balance
+        RETURN p_answer || jsonb_build_object('slots', quota.slots_for_0_1(p_answer -> 'slots', p_answer -> 'grants'));
+    ELSIF p_answer ? 'remaining' THEN  -- a grant
+        RETURN json_build_object(
+            'grant', p_answer, 'counter', quota.slots_for_0_1('[]', jsonb_build_array(p_answer)) -> 0,
+            'now', quota.now(), 'replayed', p_answer -> 'replayed');
+    END IF;
+    RETURN p_answer;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.slots_for_0_1(p_slots jsonb, p_grants jsonb) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_agg(slot ORDER BY array_position(
+               '{allowance, grant, overage, cap, concurrency}', replace(slot ->> 'kind', 'member_', '')), number)
+      FROM (SELECT slot || jsonb_build_object(
+                       'grant_id', NULL, 'member', coalesce(slot ->> 'value', ''),
+                       'starts_at', coalesce(slot ->> 'starts_at', '-infinity')), number
+              FROM jsonb_array_elements(p_slots) WITH ORDINALITY slots (slot, number)
+            UNION ALL
+            SELECT given || jsonb_build_object(
+                       'kind', 'grant', 'per', NULL, 'grant_id', given -> 'id', 'member', '', 'size', given -> 'amount',
+                       'starts_at', '-infinity', 'ends_at', coalesce(given ->> 'expires_at', 'infinity')), number
+              FROM jsonb_array_elements(p_grants) WITH ORDINALITY grants (given, number)) listed (slot, number)
+$$;

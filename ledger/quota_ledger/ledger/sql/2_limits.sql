@@ -1,0 +1,401 @@
+-- How large each limit is, and which counters apply to a call. Nothing here writes.
+
+-- A plan's terms for a resource, under an account's overrides and with its add-ons. This is the one place
+-- that says how large a limit is. A NULL `per` means that there is no budget.
+CREATE FUNCTION quota.terms(
+    p_version integer, p_plan text, p_resource text, p_overrides jsonb, p_overrides_plan text, p_addons jsonb
+) RETURNS quota.terms
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_terms quota.terms;
+    v_override jsonb;
+    v_added numeric;
+BEGIN
+    SELECT * INTO v_terms FROM quota.terms WHERE version = p_version AND plan = p_plan AND resource = p_resource;
+    IF p_overrides = '{}' AND p_addons IS NULL THEN
+        RETURN v_terms;
+    END IF;
+
+    IF p_overrides_plan IS NULL OR p_overrides_plan = p_plan THEN
+        v_override := p_overrides -> p_resource;
+    END IF;
+    IF p_addons IS NOT NULL THEN
+        SELECT sum((adds ->> p_resource)::numeric * (p_addons ->> name)::numeric) INTO v_added
+          FROM quota.addons WHERE version = p_version AND p_addons ? name;
+    END IF;
+    IF v_terms.per IS NULL AND (v_override IS NOT NULL OR v_added > 0) THEN
+        v_terms.allowance := 0;
+        v_terms.per := CASE
+            WHEN (SELECT stock FROM quota.resources WHERE name = p_resource) THEN 'lifetime'
+            WHEN v_override IS NULL THEN 'billing_month' ELSE 'month' END;
+    END IF;
+
+    IF v_override IS NOT NULL THEN
+        v_terms := jsonb_populate_record(v_terms, v_override - 'caps');
+        IF v_override ? 'caps' THEN
+            v_terms.caps := quota.caps_from(v_override -> 'caps');
+        END IF;
+        -- An override can take away what the plan's rollover rests on.
+        IF v_terms.allowance IS NULL OR v_terms.per = 'lifetime' OR quota.is_window(v_terms.per) THEN
+            v_terms.rollover_periods := NULL;
+        END IF;
+    END IF;
+    IF v_added > 0 AND v_terms.allowance IS NOT NULL THEN
+        v_terms.allowance := least(v_terms.allowance + v_added, quota.max_amount());
+    END IF;
+    RETURN v_terms;
+END $$;
+
+CREATE FUNCTION quota.terms_of(p_account quota.account, p_resource text) RETURNS quota.terms
+LANGUAGE sql STABLE AS $$
+    SELECT quota.terms(
+        p_account.policy_version, p_account.plan, p_resource,
+        p_account.overrides, p_account.overrides_plan, p_account.total_addons)
+$$;
+
+-- The largest integer that every JSON reader keeps exact.
+CREATE FUNCTION quota.max_amount() RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT 9007199254740991
+$$;
+
+CREATE FUNCTION quota.pays(p_kind quota.counter_kind) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT p_kind IN ('bonus', 'allowance', 'grant', 'overage')
+$$;
+
+-- The lower pays first. The allowance stands where a grant with no priority does, and wins the tie.
+CREATE FUNCTION quota.priority(p_priority smallint) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(p_priority, 50)
+$$;
+
+-- Whose usage a counter counts: everyone's (''), a member's, or that of one value of a tag ('team/search').
+CREATE FUNCTION quota.scope(p_kind quota.counter_kind, p_tag text, p_value text) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN p_tag IS NULL OR p_tag = 'account' AND p_kind = 'cap' THEN ''
+        WHEN p_kind = 'member_cap' THEN coalesce(p_value, '')
+        ELSE p_tag || '/' || coalesce(p_value, '') END
+$$;
+
+-- What caps can count a call by: its tags, with the two that are built in.
+CREATE FUNCTION quota.labels(p_member text, p_rate text, p_tags jsonb) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce(p_tags, '{}') || jsonb_build_object('member', p_member, 'rate', p_rate)
+$$;
+
+-- How much more fits in a slot. A downgrade can leave one over its size; an unlimited one ends with bigint.
+CREATE FUNCTION quota.room(p_slot quota.slot) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT greatest(coalesce(p_slot.size, 9223372036854775807) - p_slot.revoked - p_slot.used - p_slot.held, 0)
+$$;
+
+-- The most that the slots could give: what the payers have together, within the tightest cap.
+-- NULL if unlimited.
+CREATE FUNCTION quota.available(p_slots quota.slot[]) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_slot quota.slot;
+    v_payable bigint := 0;
+    v_permitted bigint;
+BEGIN
+    FOREACH v_slot IN ARRAY p_slots LOOP
+        IF v_slot.kind = 'concurrency' THEN
+            CONTINUE;
+        ELSIF NOT quota.pays(v_slot.kind) THEN
+            v_permitted := least(v_permitted, quota.room(v_slot));
+        ELSIF v_slot.size IS NULL AND quota.room(v_slot) > quota.max_amount() THEN
+            v_payable := NULL;
+        ELSIF v_payable IS NOT NULL THEN
+            v_payable := least(v_payable + quota.room(v_slot), quota.max_amount());
+        END IF;
+    END LOOP;
+    RETURN least(v_payable, v_permitted);
+END $$;
+
+-- The slot of that kind, or a NULL.
+CREATE FUNCTION quota.slot_of(p_slots quota.slot[], p_kind quota.counter_kind) RETURNS quota.slot
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_slot quota.slot;
+BEGIN
+    FOREACH v_slot IN ARRAY p_slots LOOP
+        IF v_slot.kind = p_kind THEN
+            RETURN v_slot;
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE FUNCTION quota.as_slot(p_counter quota.counters) RETURNS quota.slot
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_slot quota.slot;
+BEGIN
+    v_slot.counter := p_counter.id;
+    v_slot.resource := p_counter.resource;
+    v_slot.kind := p_counter.kind;
+    v_slot.per := p_counter.per;
+    v_slot.starts_at := p_counter.starts_at;
+    v_slot.ends_at := p_counter.ends_at;
+    v_slot.size := p_counter.size;
+    v_slot.used := coalesce(p_counter.used, 0);
+    v_slot.held := coalesce(p_counter.held, 0);
+    v_slot.revoked := coalesce(p_counter.revoked, 0);
+    v_slot.stored_used := v_slot.used;
+    v_slot.stored_held := v_slot.held;
+    RETURN v_slot;
+END $$;
+
+-- The counter that a limit has running at p_now, or the empty one that it would open. A new period stops
+-- short of its neighbours, so a new time zone or anchor never makes two overlap.
+CREATE FUNCTION quota.running_slot(
+    p_account quota.account, p_resource text, p_kind quota.counter_kind, p_per text, p_size bigint, p_now timestamptz,
+    p_scope text DEFAULT ''
+) RETURNS quota.slot
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_counter quota.counters;
+    v_period record;
+    v_slot quota.slot;
+BEGIN
+    SELECT * INTO v_counter FROM quota.counters
+     WHERE account = p_account.account AND resource = p_resource AND member = p_scope AND ends_at > p_now
+       AND kind = p_kind AND per = p_per AND starts_at <= p_now;
+    IF NOT FOUND THEN
+        v_counter.resource := p_resource;
+        v_counter.kind := p_kind;
+        v_counter.per := p_per;
+        IF NOT quota.is_window(p_per) THEN
+            v_period := quota.period_of(p_account, p_per, p_now);
+            SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_now)),
+                   least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_now))
+              INTO v_counter.starts_at, v_counter.ends_at
+              FROM quota.counters
+             WHERE account = p_account.account AND resource = p_resource AND member = p_scope
+               AND ends_at > v_period.starts_at AND kind = p_kind AND per = p_per;
+        END IF;
+    END IF;
+
+    v_slot := quota.as_slot(v_counter);
+    v_slot.size := p_size;
+    IF p_kind = 'allowance' THEN
+        -- A new limit has thresholds of its own.
+        v_slot.alerted_percent := CASE
+            WHEN coalesce(v_counter.alerted_size, v_counter.size) = p_size THEN v_counter.alerted_percent ELSE 0 END;
+    END IF;
+    RETURN v_slot;
+END $$;
+
+-- The slot that a cap has for one value of its tag, or a NULL if it sets that value no limit.
+CREATE FUNCTION quota.cap_slot(
+    p_account quota.account, p_resource text, p_cap quota.cap, p_value text, p_now timestamptz
+) RETURNS quota.slot
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_size bigint := coalesce((p_cap.sizes ->> p_value)::bigint, p_cap.size);
+    v_id text;
+    v_slot quota.slot;
+BEGIN
+    IF p_cap.kind = 'own_cap' THEN
+        SELECT id, size INTO v_id, v_size FROM quota.caps
+         WHERE account = p_account.account AND resource = p_resource AND tag = p_cap.tag AND per = p_cap.per
+           AND value IN (p_value, '')
+         ORDER BY value = '' LIMIT 1;
+    END IF;
+    IF v_size IS NULL THEN
+        RETURN NULL;
+    END IF;
+    v_slot := quota.running_slot(
+        p_account, p_resource, p_cap.kind, p_cap.per, v_size, p_now, quota.scope(p_cap.kind, p_cap.tag, p_value));
+    v_slot.tag := p_cap.tag;
+    v_slot.value := p_value;
+    v_slot.cap := v_id;
+    RETURN v_slot;
+END $$;
+
+-- The grants that count at p_now, spent ones included.
+CREATE FUNCTION quota.grants_in_force(p_account text, p_resource text, p_rolls_over boolean, p_now timestamptz)
+RETURNS SETOF quota.counters
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM quota.counters
+     WHERE account = p_account AND resource = p_resource AND member = '' AND ends_at > p_now AND kind = 'grant'
+       AND revoked < size AND (p_rolls_over OR is_rollover IS NULL)
+$$;
+
+-- The grants that are not among p_loaded, summed into one slot for each stretch between p_moments in which
+-- some expire. An account may have thousands, of which a call needs only the total.
+CREATE FUNCTION quota.folded_grants(
+    p_account text, p_resource text, p_rolls_over boolean, p_loaded bigint[], p_moments timestamptz[], p_now timestamptz
+) RETURNS quota.slot[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT jsonb_populate_record(NULL::quota.slot, to_jsonb(sums)) FROM (
+            SELECT p_resource AS resource, 'grant' AS kind, true AS is_folded, min(ends_at) AS ends_at,
+                   least(sum(unspent), quota.max_amount()) AS size, 0 AS used, 0 AS revoked,
+                   least(sum(least(held, unspent)), quota.max_amount()) AS held
+              FROM (SELECT ends_at, held, greatest(size - revoked - used, 0) AS unspent
+                      FROM quota.grants_in_force(p_account, p_resource, p_rolls_over, p_now)
+                     WHERE id NOT IN (SELECT unnest(p_loaded))) grants
+             GROUP BY width_bucket(ends_at - interval '1 microsecond', p_moments)) sums);
+END $$;
+
+-- The payers, in the order of spending. Grants are loaded until they have room for p_units, and the rest folded.
+CREATE FUNCTION quota.payers(
+    p_account quota.account, p_resource text, p_terms quota.terms, p_units bigint, p_now timestamptz,
+    OUT slots quota.slot[], OUT has_folded_grants boolean
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_least_loaded CONSTANT integer := 16;
+    v_rolls_over boolean := p_terms.rollover_periods IS NOT NULL;
+    v_grant quota.counters;
+    v_slot quota.slot;
+    v_loaded bigint[] := '{}';
+    v_after_allowance quota.slot[];
+BEGIN
+    IF p_terms.bonus_amount IS NOT NULL THEN
+        slots := slots || quota.running_slot(p_account, p_resource, 'bonus', p_terms.bonus_per, p_terms.bonus_amount, p_now);
+    END IF;
+    FOR v_grant IN
+        SELECT * FROM quota.grants_in_force(p_account.account, p_resource, v_rolls_over, p_now)
+         ORDER BY used + revoked >= size, quota.priority(priority), ends_at, id
+    LOOP
+        has_folded_grants := v_grant.used + v_grant.revoked >= v_grant.size
+            OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
+        EXIT WHEN has_folded_grants;
+        v_slot := quota.as_slot(v_grant);
+        v_loaded := v_loaded || v_grant.id;
+        p_units := p_units - quota.room(v_slot);
+        IF quota.priority(v_grant.priority) < quota.priority(NULL) THEN
+            slots := slots || v_slot;
+        ELSE
+            v_after_allowance := v_after_allowance || v_slot;
+        END IF;
+    END LOOP;
+    IF has_folded_grants THEN
+        v_after_allowance := v_after_allowance
+            || quota.folded_grants(p_account.account, p_resource, v_rolls_over, v_loaded, '{}', p_now);
+    END IF;
+
+    IF p_terms.per IS NOT NULL THEN
+        slots := slots || quota.running_slot(p_account, p_resource, 'allowance', p_terms.per, p_terms.allowance, p_now);
+    END IF;
+    slots := slots || v_after_allowance;
+    IF p_terms.overage > 0 THEN
+        slots := slots || quota.running_slot(p_account, p_resource, 'overage', p_terms.per, p_terms.overage, p_now);
+    END IF;
+END $$;
+
+-- Adds a resource to the working set, with the slots that all of its calls share.
+CREATE FUNCTION quota.load_budget(
+    p_work quota.work, p_account quota.account, p_resource text, p_units bigint, p_now timestamptz
+) RETURNS quota.work
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_terms quota.terms := quota.terms_of(p_account, p_resource);
+    v_payers record := quota.payers(p_account, p_resource, v_terms, p_units, p_now);
+    v_resource quota.resources;
+    v_budget quota.budget;
+    v_slot quota.slot;
+    v_loaded quota.slot[] := coalesce(p_work.loaded, '{}');
+BEGIN
+    SELECT * INTO v_resource FROM quota.resources WHERE name = p_resource;
+    v_budget.resource := v_resource;
+    v_budget.rolls_over := v_terms.rollover_periods IS NOT NULL;
+    v_budget.has_folded_grants := v_payers.has_folded_grants;
+    v_budget.caps := coalesce(v_terms.caps, '{}');
+    IF p_account.own_caps IS NOT NULL THEN
+        v_budget.caps := v_budget.caps || ARRAY(
+            SELECT jsonb_populate_record(NULL::quota.cap, cap || '{"kind": "own_cap"}')
+              FROM jsonb_array_elements(p_account.own_caps) cap WHERE cap ->> 'resource' = p_resource);
+    END IF;
+
+    v_budget.first_payer := cardinality(v_loaded) + 1;
+    FOREACH v_slot IN ARRAY coalesce(v_payers.slots, '{}') LOOP
+        v_slot.place := cardinality(v_loaded) + 1;
+        v_loaded := v_loaded || v_slot;
+    END LOOP;
+    v_budget.last_payer := cardinality(v_loaded);
+
+    -- Holds are counted even when unlimited, so that a limit set later knows about them.
+    v_slot := quota.running_slot(p_account, p_resource, 'concurrency', 'lifetime', v_terms.concurrency, p_now);
+    v_slot.place := cardinality(v_loaded) + 1;
+    v_loaded := v_loaded || v_slot;
+    v_budget.concurrency := v_slot.place;
+
+    p_work.loaded := v_loaded;
+    p_work.budget := v_budget;
+    IF v_resource.name IS NOT NULL THEN
+        p_work.budgets := p_work.budgets || v_budget;
+    END IF;
+    RETURN p_work;
+END $$;
+
+-- Every loaded slot as it stands now, those in hand included.
+CREATE FUNCTION quota.all_slots(p_work quota.work) RETURNS quota.slot[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_slots quota.slot[] := coalesce(p_work.loaded, '{}');
+    v_slot quota.slot;
+BEGIN
+    FOREACH v_slot IN ARRAY coalesce(p_work.slots, '{}') LOOP
+        v_slots[v_slot.place] := v_slot;
+    END LOOP;
+    RETURN v_slots;
+END $$;
+
+-- Takes in hand the slots that apply to a resource and labels: the payers, the caps, and concurrency. Only
+-- those that the working set lacks are read.
+CREATE FUNCTION quota.focus(
+    p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz
+) RETURNS quota.work
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_budget quota.budget;
+    v_loaded quota.slot[];
+    v_slots quota.slot[];
+    v_slot quota.slot;
+    v_cap quota.cap;
+    v_key text;
+    v_place integer;
+BEGIN
+    IF p_work.resource = p_resource AND p_work.labels = p_labels THEN
+        RETURN p_work;
+    END IF;
+    IF p_work.budgets IS NOT NULL THEN
+        p_work.loaded := quota.all_slots(p_work);
+        FOREACH v_budget IN ARRAY p_work.budgets LOOP
+            EXIT WHEN (v_budget.resource).name = p_resource;
+        END LOOP;
+    END IF;
+    IF (v_budget.resource).name IS DISTINCT FROM p_resource THEN
+        p_work := quota.load_budget(p_work, p_account, p_resource, 0, p_now);
+        v_budget := p_work.budget;
+    END IF;
+
+    v_loaded := p_work.loaded;
+    v_slots := v_loaded[v_budget.first_payer : v_budget.last_payer];
+    FOREACH v_cap IN ARRAY v_budget.caps LOOP
+        v_key := concat_ws('/', p_resource, v_cap.kind, v_cap.per, v_cap.tag, p_labels ->> v_cap.tag);
+        v_place := array_position(p_work.keys, v_key);
+        IF v_place IS NULL THEN
+            v_slot := quota.cap_slot(p_account, p_resource, v_cap, p_labels ->> v_cap.tag, p_now);
+            CONTINUE WHEN v_slot.kind IS NULL;
+            v_place := cardinality(v_loaded) + 1;
+            v_slot.place := v_place;
+            v_loaded[v_place] := v_slot;
+            p_work.keys[v_place] := v_key;
+            p_work.loaded := v_loaded;
+        END IF;
+        v_slots := v_slots || v_loaded[v_place];
+    END LOOP;
+
+    p_work.resource := p_resource;
+    p_work.labels := p_labels;
+    p_work.budget := v_budget;
+    p_work.slots := v_slots || v_loaded[v_budget.concurrency];
+    RETURN p_work;
+END $$;

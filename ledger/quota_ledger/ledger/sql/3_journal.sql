@@ -1,0 +1,358 @@
+-- Moving units: taking them, giving them back, and writing both down.
+-- Locks: every function here that writes needs its caller to hold the account.
+
+CREATE FUNCTION quota.part(counter bigint, first_unit bigint, end_unit bigint) RETURNS quota.part
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(counter, first_unit, end_unit)::quota.part
+$$;
+
+CREATE FUNCTION quota.move(counter bigint, used bigint DEFAULT 0, held bigint DEFAULT 0) RETURNS quota.move
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(counter, used, held)::quota.move
+$$;
+
+CREATE FUNCTION quota.parts(p_packed text) RETURNS quota.part[]
+LANGUAGE sql STABLE AS $$
+    SELECT quota.array_literal(p_packed)::quota.part[]
+$$;
+
+-- The entry that a call will make, with no moves yet.
+CREATE FUNCTION quota.new_entry(p_account text, p_kind quota.entry_kind, p_call jsonb, p_at timestamptz)
+RETURNS quota.entry
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_entry quota.entry := jsonb_populate_record(NULL::quota.entry, p_call - 'id');
+BEGIN
+    v_entry.account := p_account;
+    v_entry.kind := p_kind;
+    v_entry.at := p_at;
+    RETURN v_entry;
+END $$;
+
+-- Adds units to the entry's bill, under whoever paid them.
+CREATE FUNCTION quota.attribute(p_entry quota.entry, p_payer quota.counter_kind, p_units bigint) RETURNS quota.entry
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    CASE p_payer
+        WHEN 'allowance', 'bonus' THEN p_entry.from_allowance := coalesce(p_entry.from_allowance, 0) + p_units;
+        WHEN 'grant' THEN p_entry.from_grants := coalesce(p_entry.from_grants, 0) + p_units;
+        WHEN 'overage' THEN p_entry.from_overage := coalesce(p_entry.from_overage, 0) + p_units;
+    END CASE;
+    p_entry.net := coalesce(p_entry.net, 0) + p_units;
+    RETURN p_entry;
+END $$;
+
+-- The id as a uuid, if it has the one spelling that a uuid is read back in. Any other is another id.
+CREATE FUNCTION quota.as_uuid(p_id text) RETURNS uuid
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN length(p_id) = 36 AND p_id ~ '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$' THEN p_id::uuid END
+$$;
+
+-- Packs an entry into the journal, which gives it its id.
+CREATE FUNCTION quota.append(p_entry quota.entry) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_uuid uuid := quota.as_uuid(p_entry.reservation);
+    v_moves text := quota.packed(p_entry.moves);
+BEGIN
+    INSERT INTO quota.entries (
+        at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
+        member, reservation, reservation_uuid, key, reason, api_key, moves, rate, usage, tags)
+    VALUES (
+        p_entry.at, p_entry.amount, nullif(p_entry.from_allowance, 0), nullif(p_entry.from_grants, 0),
+        nullif(p_entry.from_overage, 0), nullif(p_entry.uncovered, 0), p_entry.kind, p_entry.account,
+        p_entry.resource, p_entry.member, CASE WHEN v_uuid IS NULL THEN p_entry.reservation END, v_uuid,
+        p_entry.key, p_entry.reason, p_entry.api_key, v_moves, p_entry.rate, p_entry.usage, p_entry.tags);
+END $$;
+
+-- Counters are numbered within their account. Pruning spares the last, so no number comes twice.
+CREATE FUNCTION quota.next_counter(p_account text) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT coalesce(max(id), 0) + 1 FROM quota.counters WHERE account = p_account);
+END $$;
+
+-- Gives a slot its counter. Periods open here, on first use, so there is no reset job.
+CREATE FUNCTION quota.open(p_slot quota.slot, p_account text, p_now timestamptz) RETURNS quota.slot
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_scope text := quota.scope(p_slot.kind, p_slot.tag, p_slot.value);
+BEGIN
+    IF quota.is_window(p_slot.per) THEN
+        p_slot.starts_at := p_now;
+        p_slot.ends_at := p_now + p_slot.per::interval;
+    END IF;
+    p_slot.counter := quota.next_counter(p_account);
+    INSERT INTO quota.counters
+           (account, id, resource, kind, per, member, starts_at, ends_at, size, used, held, revoked, alerted_percent)
+    VALUES (p_account, p_slot.counter, p_slot.resource, p_slot.kind, p_slot.per, v_scope,
+            p_slot.starts_at, p_slot.ends_at, p_slot.size, 0, 0, 0, 0);
+    RETURN p_slot;
+END $$;
+
+-- Writes the slots that have moved: the only writer of `used` and `held`. A debit stamps the size that it
+-- was decided under, for the CHECK to hold the row to; other moves leave the size alone.
+CREATE FUNCTION quota.write_slots(p_slots quota.slot[], p_account text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_slot quota.slot;
+BEGIN
+    FOREACH v_slot IN ARRAY p_slots LOOP
+        CONTINUE WHEN v_slot.is_folded OR v_slot.used = v_slot.stored_used AND v_slot.held = v_slot.stored_held
+            AND v_slot.is_debited IS NULL;
+        UPDATE quota.counters
+           SET used = v_slot.used, held = v_slot.held, size = CASE WHEN v_slot.is_debited THEN v_slot.size ELSE size END,
+               alerted_percent = coalesce(v_slot.alerted_percent, alerted_percent),
+               alerted_size = CASE WHEN v_slot.alerted_percent > 0 THEN v_slot.size ELSE alerted_size END
+         WHERE account = p_account AND id = v_slot.counter AND used = v_slot.stored_used AND held = v_slot.stored_held;
+        IF NOT FOUND THEN
+            RAISE 'counter % is missing, or changed under its account''s lock', v_slot.counter;
+        END IF;
+    END LOOP;
+END $$;
+
+-- Writes the working set, each counter once however many calls moved it, and gives back an empty one.
+CREATE FUNCTION quota.post(p_work quota.work, p_account quota.account) RETURNS quota.work
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM quota.write_slots(quota.all_slots(p_work), p_account.account);
+    IF p_work.holds_due_at < coalesce(p_account.holds_due_at, 'infinity') THEN
+        UPDATE quota.accounts SET holds_due_at = p_work.holds_due_at
+         WHERE account = p_account.account AND (holds_due_at IS NULL OR holds_due_at > p_work.holds_due_at);
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Posts the working set and takes the same call in hand afresh, with grants loaded for p_units.
+CREATE FUNCTION quota.reload(p_work quota.work, p_account quota.account, p_units bigint, p_now timestamptz)
+RETURNS quota.work
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_work quota.work := quota.post(p_work, p_account);
+BEGIN
+    v_work := quota.load_budget(v_work, p_account, p_work.resource, p_units, p_now);
+    RETURN quota.focus(v_work, p_account, p_work.resource, p_work.labels, p_now);
+END $$;
+
+-- Debits the slots in hand with a line's units from p_first_unit on. They must be available. Payers take
+-- turns, and each cap carries them all. A `reserve` entry holds them, and any other uses them.
+CREATE FUNCTION quota.take(
+    INOUT work quota.work, INOUT entry quota.entry, p_account quota.account, p_first_unit bigint, p_units bigint,
+    p_takes_a_turn boolean, OUT parts quota.part[]
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_holds boolean := entry.kind = 'reserve';
+    v_paid bigint := 0;
+    v_slot quota.slot;
+    v_slots quota.slot[];
+    v_moves quota.move[] := entry.moves;
+    v_first bigint;
+    v_units bigint;
+BEGIN
+    IF (work.budget).has_folded_grants THEN
+        IF p_units > (SELECT coalesce(sum(quota.room(slot)), 0) FROM unnest(work.slots) slot
+                       WHERE slot.kind = 'grant' AND slot.is_folded IS NULL)
+           AND EXISTS (SELECT FROM unnest(work.slots) slot WHERE slot.is_folded AND quota.room(slot) > 0) THEN
+            work := quota.reload(work, p_account, p_units, entry.at);
+        END IF;
+    END IF;
+
+    FOREACH v_slot IN ARRAY work.slots LOOP
+        IF quota.pays(v_slot.kind) THEN
+            v_first := p_first_unit + v_paid;
+            v_units := least(p_units - v_paid, quota.room(v_slot));
+            v_paid := v_paid + v_units;
+        ELSE
+            v_first := p_first_unit;
+            v_units := CASE v_slot.kind WHEN 'concurrency' THEN p_takes_a_turn::integer ELSE p_units END;
+        END IF;
+        -- Any debit puts a period in use, but a window waits for its first unit.
+        IF v_slot.counter IS NULL AND v_slot.is_folded IS NULL AND (v_units > 0 OR v_slot.ends_at IS NOT NULL) THEN
+            v_slot := quota.open(v_slot, entry.account, entry.at);
+        END IF;
+
+        IF v_units > 0 THEN
+            v_slot.is_debited := true;
+            parts := parts || quota.part(v_slot.counter, first_unit => v_first, end_unit => v_first + v_units);
+            IF v_holds THEN
+                v_slot.held := v_slot.held + v_units;
+                v_moves := v_moves || quota.move(v_slot.counter, held => v_units);
+            ELSE
+                v_slot.used := v_slot.used + v_units;
+                v_moves := v_moves || quota.move(v_slot.counter, used => v_units);
+                IF quota.pays(v_slot.kind) THEN
+                    entry := quota.attribute(entry, v_slot.kind, v_units);
+                END IF;
+            END IF;
+        END IF;
+        v_slots := v_slots || v_slot;
+    END LOOP;
+    work.slots := v_slots;
+    entry.moves := v_moves;
+END $$;
+
+-- Cuts a line's parts at unit p_cost. What is kept stays where it came from, as used, and the rest goes back there.
+CREATE FUNCTION quota.cut(
+    INOUT work quota.work, INOUT entry quota.entry, p_account quota.account, p_parts quota.part[], p_was_held boolean,
+    p_cost bigint, OUT parts quota.part[]
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_slots quota.slot[] := work.slots;
+    v_counters bigint[];  -- finds a counter's place among those slots
+    v_moves quota.move[];
+    v_slot quota.slot;
+    v_part quota.part;
+    v_place integer;
+    v_had bigint;
+    v_kept bigint;
+    v_billed bigint;
+    v_move quota.move;
+    v_grants_moved boolean := false;
+BEGIN
+    FOREACH v_slot IN ARRAY v_slots LOOP
+        v_counters := v_counters || v_slot.counter;
+    END LOOP;
+
+    FOREACH v_part IN ARRAY p_parts LOOP
+        v_place := array_position(v_counters, v_part.counter);
+        IF v_place IS NOT NULL THEN
+            v_slot := v_slots[v_place];
+        ELSE  -- it no longer applies: an ended period, say, or a spent grant
+            v_slot := (SELECT quota.as_slot(c) FROM quota.counters c WHERE account = entry.account AND id = v_part.counter);
+        END IF;
+
+        v_had := v_part.end_unit - v_part.first_unit;
+        v_kept := CASE v_slot.kind WHEN 'concurrency' THEN 0 ELSE least(v_had, greatest(p_cost - v_part.first_unit, 0)) END;
+        IF v_kept > 0 THEN
+            parts := parts || quota.part(v_part.counter, v_part.first_unit, end_unit => v_part.first_unit + v_kept);
+        END IF;
+        IF p_was_held THEN
+            v_billed := v_kept;
+            v_move := quota.move(v_part.counter, used => v_kept, held => -v_had);
+        ELSE
+            CONTINUE WHEN v_kept = v_had;
+            v_billed := v_kept - v_had;
+            -- An adjustment may have taken these units off the counter already; the bill still drops.
+            v_move := quota.move(v_part.counter, used => greatest(v_billed, -v_slot.used));
+        END IF;
+        v_moves := v_moves || v_move;
+        v_slot.used := v_slot.used + v_move.used;
+        v_slot.held := v_slot.held + v_move.held;
+        IF quota.pays(v_slot.kind) THEN
+            entry := quota.attribute(entry, v_slot.kind, v_billed);
+        END IF;
+
+        IF v_place IS NOT NULL THEN
+            v_slots[v_place] := v_slot;
+        ELSE
+            PERFORM quota.write_slots(ARRAY[v_slot], entry.account);
+            v_grants_moved := v_grants_moved OR v_slot.kind = 'grant';
+        END IF;
+    END LOOP;
+
+    work.slots := v_slots;
+    entry.moves := v_moves;
+    IF v_grants_moved THEN
+        work := quota.reload(work, p_account, 0, entry.at);
+    END IF;
+END $$;
+
+-- Appends an entry whose moves were made on the slots in hand, which were p_before, and sends what it sets off.
+CREATE FUNCTION quota.book(p_work quota.work, p_entry quota.entry, p_before quota.slot[]) RETURNS quota.work
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_resource quota.resources := (p_work.budget).resource;
+BEGIN
+    PERFORM quota.append(p_entry);
+    IF v_resource.alerts <> '{}' THEN
+        p_work.slots := quota.announce_thresholds(p_work.slots, p_before, v_resource.alerts, p_entry);
+    END IF;
+    IF v_resource.low IS NOT NULL AND p_entry.net > 0 THEN
+        PERFORM quota.announce_low_balance(p_work.slots, p_before, v_resource.low, p_entry);
+    END IF;
+    RETURN p_work;
+END $$;
+
+-- Queues an event. It is sent only if the calling transaction commits.
+CREATE FUNCTION quota.emit(p_account text, p_type text, p_data jsonb, p_at timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_id uuid := gen_random_uuid();
+    v_data jsonb := p_data || jsonb_build_object('account', p_account);
+BEGIN
+    INSERT INTO quota.outbox (account, id, type, data, occurred_at) VALUES (p_account, v_id, p_type, v_data, p_at);
+END $$;
+
+-- Announces each threshold that the running allowance has just reached, once for its period and limit.
+CREATE FUNCTION quota.announce_thresholds(
+    p_slots quota.slot[], p_before quota.slot[], p_percents integer[], p_entry quota.entry
+) RETURNS quota.slot[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_slot quota.slot;
+    v_percent integer;
+BEGIN
+    FOR i IN 1 .. cardinality(p_slots) LOOP
+        v_slot := p_slots[i];
+        CONTINUE WHEN v_slot.kind <> 'allowance';
+        EXIT WHEN coalesce(v_slot.size, 0) = 0 OR v_slot.used <= (quota.slot_of(p_before, 'allowance')).used;
+        FOREACH v_percent IN ARRAY p_percents LOOP
+            CONTINUE WHEN v_percent <= v_slot.alerted_percent OR v_slot.used::numeric * 100 < v_slot.size * v_percent;
+            v_slot.alerted_percent := v_percent;
+            p_slots[i] := v_slot;
+            PERFORM quota.emit(p_entry.account, 'budget.threshold', jsonb_build_object(
+                'resource', v_slot.resource, 'threshold', v_percent, 'used', v_slot.used, 'limit', v_slot.size,
+                'per', v_slot.per, 'resets_at', nullif(v_slot.ends_at, 'infinity')), p_entry.at);
+        END LOOP;
+    END LOOP;
+    RETURN p_slots;
+END $$;
+
+-- What bonus, allowance and grants have left, with holds not counted. NULL if unlimited.
+CREATE FUNCTION quota.unspent(p_slots quota.slot[]) RETURNS numeric
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_slot quota.slot;
+    v_unspent numeric := 0;
+BEGIN
+    FOREACH v_slot IN ARRAY p_slots LOOP
+        CONTINUE WHEN v_slot.kind NOT IN ('bonus', 'allowance', 'grant');
+        v_unspent := v_unspent + v_slot.size - least(v_slot.revoked + v_slot.used, v_slot.size);
+    END LOOP;
+    RETURN v_unspent;
+END $$;
+
+CREATE FUNCTION quota.announce_low_balance(
+    p_slots quota.slot[], p_before quota.slot[], p_low bigint, p_entry quota.entry
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_remaining numeric := quota.unspent(p_slots);
+BEGIN
+    IF v_remaining <= p_low THEN
+        INSERT INTO quota.low_balances (account, resource) VALUES (p_entry.account, p_entry.resource)
+        ON CONFLICT DO NOTHING;
+        IF FOUND OR coalesce(quota.unspent(p_before) > p_low, true) THEN
+            PERFORM quota.emit(p_entry.account, 'balance.low', jsonb_build_object(
+                'resource', p_entry.resource, 'remaining', v_remaining, 'low', p_low), p_entry.at);
+        END IF;
+    END IF;
+END $$;
+
+-- A balance that is above its `low` may be announced again. A charge sees that for itself, so this is for
+-- whatever else is about to lower one.
+CREATE FUNCTION quota.note_high_balances(p_account quota.account, p_now timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_resource text;
+    v_work quota.work;
+BEGIN
+    FOR v_resource IN SELECT resource FROM quota.low_balances WHERE account = p_account.account LOOP
+        v_work := quota.focus(NULL, p_account, v_resource, '{}', p_now);
+        IF coalesce(quota.unspent(v_work.slots) > ((v_work.budget).resource).low, true) THEN
+            DELETE FROM quota.low_balances WHERE account = p_account.account AND resource = v_resource;
+        END IF;
+    END LOOP;
+END $$;

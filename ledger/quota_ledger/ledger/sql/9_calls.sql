@@ -1,0 +1,300 @@
+-- The ways in: `call` and `call_batch` to change an account, and `ask` to read one.
+-- Plans are made once per connection, perhaps while the tables are empty, so they are held to indexes.
+
+-- One account's calls: see quota.dispatch.
+CREATE FUNCTION quota.call(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    v_settings quota.settings := quota.begin_writing();
+BEGIN
+    IF v_settings.distributed THEN
+        PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
+    END IF;
+    RETURN quota.dispatch(v_settings, p_account, p_calls, p_wait_ms);
+END $$;
+
+-- Runs a list of {account, calls} in one transaction, and so one flush to disk. It waits for no lock: a busy
+-- account's answer is null. Under Citus the accounts live on different nodes, and the whole answer is NULL,
+-- which tells the client to send each by itself.
+CREATE FUNCTION quota.call_batch(p_batch jsonb) RETURNS json
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    v_settings quota.settings := quota.begin_writing();
+    v_group jsonb;
+    v_answers json[] := '{}';
+BEGIN
+    IF v_settings.distributed THEN
+        RETURN NULL;
+    END IF;
+    FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
+        v_group := p_batch -> i;
+        v_answers := v_answers || quota.dispatch(v_settings, v_group ->> 'account', v_group -> 'calls', 0);
+    END LOOP;
+    RETURN to_json(v_answers);
+END $$;
+
+-- Makes the transaction fit to write the ledger, and gives the settings that its calls will follow.
+CREATE FUNCTION quota.begin_writing() RETURNS quota.settings
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- Any stricter level would go on reading from a snapshot older than the account's lock.
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE invalid_transaction_state USING MESSAGE = format(
+            'the ledger needs a READ COMMITTED transaction, not %s', upper(current_setting('transaction_isolation')));
+    END IF;
+    PERFORM quota.make_durable();
+    RETURN (SELECT s FROM quota.settings s);
+END $$;
+
+-- Every change to an account comes through here: takes its lock, catches it up, then answers its calls in
+-- order from one working set. Returns NULL, with no call made, if the lock was not free within p_wait_ms or
+-- if the account is still behind after one step. Either way the caller tries again.
+CREATE FUNCTION quota.dispatch(p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_account quota.account;
+    v_is_open boolean;
+    v_now timestamptz;
+    v_work quota.work;
+    v_call jsonb;
+    v_op text;
+    v_step record;
+    v_answer json;
+    v_answers json[] := '{}';
+BEGIN
+    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
+        RETURN NULL;
+    END IF;
+    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    v_is_open := FOUND;
+    v_now := quota.time_for(v_account, p_settings);
+    IF NOT v_is_open THEN
+        v_account := quota.new_account(p_account, p_settings, v_now);
+    ELSIF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
+        v_account := quota.catch_up(v_account, p_settings.policy_version, v_now);
+        IF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+
+    FOR i IN 0 .. jsonb_array_length(p_calls) - 1 LOOP
+        v_call := p_calls -> i;
+        v_op := v_call ->> 'op';
+        IF NOT v_is_open AND (v_op = 'catch_up' OR v_op <> 'set_account' AND p_settings.default_plan IS NULL) THEN
+            v_answer := quota.unknown_account(p_account);
+        ELSIF v_op IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund') THEN
+            IF quota.is_large(v_work) THEN
+                v_work := quota.post(v_work, v_account);
+            END IF;
+            v_step := quota.on_reservation(v_work, v_account, v_call, v_now);
+            v_work := v_step.work;
+            v_answer := v_step.answer;
+        ELSE
+            v_work := quota.post(v_work, v_account);
+            v_answer := quota.on_account(v_account, v_call, v_now);
+            IF v_op IN ('set_account', 'set_cap', 'delete_cap') THEN
+                v_account := coalesce((SELECT a FROM quota.account a WHERE account = p_account), v_account);
+            END IF;
+        END IF;
+        v_answers := v_answers || v_answer;
+
+        -- A call that changes nothing opens no account either.
+        IF NOT v_is_open AND v_answer -> 'refused' IS NULL AND v_answer ->> 'replayed' IS DISTINCT FROM 'true' THEN
+            v_is_open := true;
+            PERFORM quota.save_account(v_account, v_now);
+            v_work := quota.post(v_work, v_account);
+            v_account.rollover_due_at := quota.schedule_rollover(v_account, v_now);
+            IF v_account.rollover_due_at IS NOT NULL THEN
+                PERFORM quota.save_account(v_account, v_now);
+            END IF;
+        END IF;
+    END LOOP;
+    v_work := quota.post(v_work, v_account);
+    RETURN to_json(v_answers);
+END $$;
+
+-- The working set is copied from step to step, so a large one is better posted and begun afresh.
+CREATE FUNCTION quota.is_large(p_work quota.work) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(cardinality(p_work.loaded), 0) > 100
+$$;
+
+CREATE FUNCTION quota.on_reservation(INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz, OUT answer json)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_id text := p_call ->> 'id';
+    v_op text := p_call ->> 'op';
+    v_reservation quota.reservations;
+    v_step record;
+    v_shown record;
+BEGIN
+    SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
+    IF NOT FOUND AND v_op IN ('commit', 'extend', 'refund') THEN
+        answer := quota.unknown_reservation(v_id);
+        RETURN;
+    END IF;
+    CASE v_op
+        WHEN 'reserve', 'charge' THEN v_step := quota.debit(work, v_reservation, p_account, p_call, p_now);
+        WHEN 'commit' THEN v_step := quota.commit(work, v_reservation, p_account, p_call, p_now);
+        WHEN 'release' THEN v_step := quota.release(work, v_reservation, p_account, p_call, p_now);
+        WHEN 'extend' THEN v_step := quota.extend(work, v_reservation, p_account, p_call, p_now);
+        WHEN 'refund' THEN v_step := quota.refund(work, v_reservation, p_account, p_call, p_now);
+    END CASE;
+    IF v_step.refusal IS NULL THEN
+        v_shown := quota.show(v_step.work, p_account, v_step.reservation, p_call, v_step.replayed, p_now);
+        work := v_shown.work;
+        answer := v_shown.answer;
+    ELSE
+        work := v_step.work;
+        answer := v_step.refusal;
+    END IF;
+END $$;
+
+CREATE FUNCTION quota.on_account(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_call ->> 'op' IN ('revoke', 'adjust', 'set_account') THEN
+        PERFORM quota.note_high_balances(p_account, p_now);
+    END IF;
+    CASE p_call ->> 'op'
+        WHEN 'grant' THEN RETURN quota.give_grant(p_account, p_call, p_now);
+        WHEN 'revoke' THEN RETURN quota.revoke_grant(p_account, p_call, p_now);
+        WHEN 'adjust' THEN RETURN quota.adjust(p_account, p_call, p_now);
+        WHEN 'set_item' THEN RETURN quota.set_item(p_account, p_call, p_now);
+        WHEN 'set_cap' THEN RETURN quota.set_cap(p_account, p_call, p_now);
+        WHEN 'delete_cap' THEN RETURN quota.delete_cap(p_account, p_call, p_now);
+        WHEN 'set_account' THEN RETURN quota.set_account(p_account, p_call, p_now);
+        WHEN 'catch_up' THEN
+            -- Its caller takes the journal before this time to be final.
+            INSERT INTO quota.account_details (account, sealed_at) VALUES (p_account.account, p_now)
+            ON CONFLICT (account) DO UPDATE SET sealed_at = excluded.sealed_at;
+            RETURN to_json(p_now);
+    END CASE;
+END $$;
+
+-- A key is stored with its request's fingerprint: on the reservation or the grant that has it as id, or else
+-- in quota.keys. With none stored, no request is another.
+CREATE FUNCTION quota.is_other_request(p_earlier bigint, p_call jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT (p_earlier <> (p_call ->> 'fingerprint')::bigint) IS TRUE
+$$;
+
+CREATE FUNCTION quota.earlier_request(p_entry quota.entry) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT fingerprint FROM quota.keys WHERE account = p_entry.account AND kind = p_entry.kind AND key = p_entry.key);
+END $$;
+
+CREATE FUNCTION quota.claim_key(p_entry quota.entry, p_call jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO quota.keys (account, kind, key, fingerprint, created_at)
+    VALUES (p_entry.account, p_entry.kind, p_entry.key, (p_call ->> 'fingerprint')::bigint, p_entry.at);
+END $$;
+
+-- Answers one question about an account, in the same form as quota.call. It takes the lock only if the
+-- account has to catch up first, so readers do not queue behind writers.
+CREATE FUNCTION quota.ask(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+LANGUAGE plpgsql SET timezone = 'UTC' SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    v_call jsonb := p_calls -> 0;
+    v_op text := v_call ->> 'op';
+    v_settings quota.settings;
+    v_account quota.account;
+    v_now timestamptz;
+BEGIN
+    SELECT * INTO v_settings FROM quota.settings;
+    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    v_now := quota.time_for(v_account, v_settings);
+    IF v_account.account IS NULL THEN
+        IF v_op = 'account' OR v_op NOT IN ('tier', 'features') AND v_settings.default_plan IS NULL THEN
+            RETURN json_build_array(quota.unknown_account(p_account));
+        END IF;
+        v_account := quota.new_account(p_account, v_settings, v_now);
+    ELSIF quota.is_behind(v_account, v_settings.policy_version, v_now) THEN
+        IF quota.call(p_account, '[]', p_wait_ms) IS NULL THEN
+            RETURN NULL;
+        END IF;
+        SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    END IF;
+
+    CASE v_op
+        WHEN 'account' THEN RETURN json_build_array(v_account);
+        WHEN 'features' THEN RETURN json_build_array(json_build_object('features', quota.features(v_account)));
+        WHEN 'tier' THEN RETURN json_build_array(quota.tier(v_account, v_settings, v_now));
+        WHEN 'balances' THEN RETURN json_build_array(quota.balances(v_account, v_call, v_now));
+        WHEN 'reservations' THEN RETURN json_build_array(quota.find_reservations(v_account, v_call -> 'ids', v_now));
+        WHEN 'grants' THEN RETURN json_build_array(ARRAY(
+            SELECT quota.grant_json(p_account, id, false, v_now) FROM jsonb_array_elements_text(v_call -> 'ids') id));
+        WHEN 'reserve', 'charge' THEN RETURN json_build_array((quota.decide(NULL, v_account, v_call, v_now)).refusal);
+    END CASE;
+END $$;
+
+-- The plan that picks rate limits. It may be cached only if no writer was at work, or has been since it was read.
+CREATE FUNCTION quota.tier(p_account quota.account, p_settings quota.settings, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_settled boolean := quota.lock(p_account.account, 'shared', 0, p_settings.distributed);
+BEGIN
+    v_settled := v_settled AND NOT EXISTS (
+        SELECT FROM quota.accounts
+         WHERE account = p_account.account AND (plan, plan_due_at) IS DISTINCT FROM (p_account.plan, p_account.plan_due_at));
+    RETURN json_build_object(
+        'plan', p_account.plan, 'settled', v_settled, 'seconds_left', extract(epoch FROM p_account.plan_due_at - p_now));
+END $$;
+
+-- Of the resource that the call names, or of all.
+CREATE FUNCTION quota.balances(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_labels jsonb := quota.labels(p_call ->> 'member', p_call ->> 'rate', p_call -> 'tags');
+    v_refusal json;
+    v_name text;
+    v_balances json[] := '{}';
+BEGIN
+    IF p_call ?| '{tags, rate}' THEN
+        v_refusal := coalesce(
+            quota.refuse_tags(p_account, coalesce(p_call -> 'tags', '{}'), 'tag'),
+            quota.refuse_rate_name(p_call ->> 'rate', 'rate'));
+        IF v_refusal IS NOT NULL THEN
+            RETURN v_refusal;
+        END IF;
+    END IF;
+    FOR v_name IN
+        SELECT name FROM quota.resources WHERE NOT retired AND name = coalesce(p_call ->> 'resource', name) ORDER BY name
+    LOOP
+        v_balances := v_balances || quota.balance_json(p_account, v_name, v_labels, false, p_now);
+    END LOOP;
+    IF p_call ? 'resource' AND cardinality(v_balances) = 0 THEN
+        RETURN quota.unknown_resource(p_call ->> 'resource', 'resource');
+    END IF;
+    RETURN to_json(v_balances);
+END $$;
+
+CREATE FUNCTION quota.find_reservations(p_account quota.account, p_ids jsonb, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_id text;
+    v_reservation quota.reservations;
+    v_work quota.work;
+    v_answers json[] := '{}';
+    v_shown record;
+BEGIN
+    FOR v_id IN SELECT jsonb_array_elements_text(p_ids) LOOP
+        SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
+        IF FOUND THEN
+            v_shown := quota.show(CASE WHEN NOT quota.is_large(v_work) THEN v_work END, p_account, v_reservation, '{}', false, p_now);
+            v_work := v_shown.work;
+            v_answers := v_answers || v_shown.answer;
+        ELSE
+            v_answers := v_answers || quota.unknown_reservation(v_id);
+        END IF;
+    END LOOP;
+    RETURN to_json(v_answers);
+END $$;
