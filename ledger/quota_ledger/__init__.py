@@ -44,15 +44,18 @@ if TYPE_CHECKING:
     from quota_ledger.ledger.account_models import Account, PlanChange
     from quota_ledger.ledger.audit import AuditReport, Difference
     from quota_ledger.ledger.models import (
+        AccountCap,
         Balance,
         CapUsage,
         Entry,
         Grant,
         GrantUsage,
+        Item,
         Move,
         PeriodUsage,
         Reservation,
     )
+    from quota_ledger.ledger.price_list import PriceList
     from quota_ledger.ledger.retention import PruneReport
     from quota_ledger.ledger.statement_models import AccountLine, Line, Statement
     from quota_ledger.ledger.walk import SkippedAccount
@@ -70,15 +73,18 @@ else:
             ".ledger.account_models": ["Account", "PlanChange"],
             ".ledger.audit": ["AuditReport", "Difference"],
             ".ledger.models": [
+                "AccountCap",
                 "Balance",
                 "CapUsage",
                 "Entry",
                 "Grant",
                 "GrantUsage",
+                "Item",
                 "Move",
                 "PeriodUsage",
                 "Reservation",
             ],
+            ".ledger.price_list": ["PriceList"],
             ".ledger.walk": ["SkippedAccount"],
             ".ledger.retention": ["PruneReport"],
             ".ledger.statement_models": ["AccountLine", "Line", "Statement"],
@@ -89,6 +95,7 @@ else:
 
 __all__ = [
     "Account",
+    "AccountCap",
     "AccountLine",
     "AccountSuspended",
     "AmountTooLarge",
@@ -112,6 +119,7 @@ __all__ = [
     "IdempotencyConflict",
     "Identity",
     "InvalidRequest",
+    "Item",
     "Ledger",
     "Line",
     "Move",
@@ -123,6 +131,7 @@ __all__ = [
     "PlanChange",
     "Policy",
     "PolicyError",
+    "PriceList",
     "PruneReport",
     "QuotaError",
     "QuotaMiddleware",

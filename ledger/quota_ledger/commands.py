@@ -16,18 +16,27 @@ from quota_ledger import errors
 from quota_ledger.db.pages import Page, Paging
 from quota_ledger.db.signing import acting_api_key
 from quota_ledger.ledger.account_models import Account, AccountChanges, PlanChange
-from quota_ledger.ledger.filters import AccountFilter, BalanceFilter, EntryFilter, ReservationFilter
-from quota_ledger.ledger.models import Balance, Entry, Grant, Reservation
+from quota_ledger.ledger.filters import (
+    AccountFilter,
+    BalanceFilter,
+    EntryFilter,
+    ReservationFilter,
+    ResourceFilter,
+)
+from quota_ledger.ledger.models import AccountCap, Balance, Entry, Grant, Item, Reservation
+from quota_ledger.ledger.price_list import Features, PriceList
 from quota_ledger.ledger.requests import (
     AdjustRequest,
+    CapRequest,
     CommitRequest,
     ExtendRequest,
     GrantRequest,
+    ItemRequest,
     RefundRequest,
     ReserveRequest,
 )
 from quota_ledger.ledger.statement_models import Statement, StatementQuery
-from quota_ledger.values import Empty, Input, checked_id
+from quota_ledger.values import Done, Empty, Input, checked_id
 
 __all__ = ["COMMANDS", "BoundCommand", "Command", "acting_api_key"]
 
@@ -44,7 +53,7 @@ class Command(Generic[Request, Result]):
     method: Literal["GET", "POST", "PUT", "DELETE"]
     path: str
     request: type[Request]
-    """The query of a GET, and the body of anything else."""
+    """The body of a POST or PUT, and the query of anything else."""
     result: type[Result]
     subject: str
     """The heading under which the API's reference lists it."""
@@ -148,19 +157,24 @@ LIST_RESERVATIONS = Command(
 
 GET_BALANCE = Command(
     "get_balance", "GET", _ACCOUNT + "/balances/{resource}", BalanceFilter, Balance,
-    subject="Budgets", scope="read", refusals=_NO_RESOURCE,
+    subject="Budgets", scope="read", refusals=(*_NO_RESOURCE, errors.UnknownRate),
     description="An account that is not open yet shows the default plan's.",
 )
 LIST_BALANCES = Command(
     "list_balances", "GET", _ACCOUNT + "/balances", BalanceFilter, Page[Balance],
-    subject="Budgets", scope="read", refusals=(errors.UnknownAccount,),
+    subject="Budgets", scope="read", refusals=(errors.UnknownAccount, errors.UnknownRate),
     description="One for each resource that the account has a budget or a grant for, all on one page.",
 )
 GRANT = Command(
     "grant", "POST", _ACCOUNT + "/grants", GrantRequest, Grant,
     subject="Budgets", scope="admin", keyed=True, status=201, refusals=_NO_RESOURCE,
-    description="Give credits, which are spent after the allowance and outlive any plan. "
-    "The key becomes the id.",
+    description="Give credits, which outlive any plan. They are spent after the allowance, "
+    "unless their `priority` is lower. The key becomes the id.",
+)
+LIST_GRANTS = Command(
+    "list_grants", "GET", _ACCOUNT + "/grants", Paging, Page[Grant],
+    subject="Budgets", scope="read", refusals=(errors.UnknownAccount,),
+    description="Live, spent and expired ones, oldest first.",
 )
 REVOKE = Command(
     "revoke", "POST", _ACCOUNT + "/grants/{id}/revoke", Empty, Grant,
@@ -183,6 +197,39 @@ GET_STATEMENT = Command(
     description="Usage is dated by its commit and a refund by its own time, so a past range never changes.",
 )
 
+SET_CAP = Command(
+    "set_cap", "PUT", _ACCOUNT + "/caps/{id}", CapRequest, AccountCap,
+    subject="Caps", scope="spend", refusals=(*_NO_RESOURCE, errors.UnknownRate),
+    description="Give the account a cap of its own, or replace it. A call must pass the plan's caps too.",
+)
+DELETE_CAP = Command(
+    "delete_cap", "DELETE", _ACCOUNT + "/caps/{id}", Empty, Done,
+    subject="Caps", scope="spend", refusals=(errors.UnknownAccount,),
+    description="Remove one of the account's own caps. Safe to repeat.",
+)
+LIST_CAPS = Command(
+    "list_caps", "GET", _ACCOUNT + "/caps", ResourceFilter, Page[AccountCap],
+    subject="Caps", scope="read", refusals=(errors.UnknownAccount,),
+    description="The account's own caps, by id.",
+)
+
+SET_ITEM = Command(
+    "set_item", "PUT", _ACCOUNT + "/items/{resource}/{id}", ItemRequest, Item,
+    subject="Stock", scope="spend",
+    refusals=(*_NO_RESOURCE, errors.BudgetExhausted, errors.NotInPlan, errors.AccountSuspended),
+    description="Set an item's size, so a repeat changes nothing. Shrinking always passes.",
+)
+DELETE_ITEM = Command(
+    "delete_item", "DELETE", _ACCOUNT + "/items/{resource}/{id}", Empty, Done,
+    subject="Stock", scope="spend", refusals=_NO_RESOURCE,
+    description="Remove an item, which frees its room. Safe to repeat.",
+)
+LIST_ITEMS = Command(
+    "list_items", "GET", _ACCOUNT + "/items/{resource}", Paging, Page[Item],
+    subject="Stock", scope="read", refusals=_NO_RESOURCE,
+    description="What the account keeps of a stock resource, by id.",
+)
+
 SET_ACCOUNT = Command(
     "set_account", "PUT", _ACCOUNT, AccountChanges, Account,
     subject="Accounts", scope="admin", refusals=(errors.UnknownPlan, errors.UnknownResource),
@@ -203,4 +250,16 @@ LIST_ACCOUNTS = Command(
     subject="Accounts", scope="read",
     description="By id.",
 )
+GET_FEATURES = Command(
+    "get_features", "GET", _ACCOUNT + "/features", Empty, Features,
+    subject="Accounts", scope="read",
+    description="An account that is not open yet has the default plan's.",
+)
+LIST_PLANS = Command(
+    "list_plans", "GET", "/v1/plans", Empty, PriceList,
+    subject="Accounts", scope="read",
+    description="The plans, add-ons and packs of the policy in force, for a pricing page.",
+)
 # fmt: on
+
+__all__ += [name.upper() for name in COMMANDS]

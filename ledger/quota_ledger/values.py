@@ -134,13 +134,18 @@ class Empty(Input):
 EMPTY = Empty()
 
 
+class Done(Output):
+    """No fields. What was asked for is now so."""
+
+
 def invalid_request(errors: Iterable[Mapping[str, Any]]) -> InvalidRequest:
     """One refusal that names each bad field and its cause, from pydantic's list of errors."""
     causes = []
     for error in list(errors)[:10]:
         place = ".".join(str(part)[:80] for part in error["loc"]) or "body"
         message = "unknown field" if error["type"] == "extra_forbidden" else error["msg"]
-        causes.append(f"{place}: {message.removeprefix('Value error, ')}")
+        names_its_fields = not error["loc"] and error["type"] == "value_error"  # a rule across fields
+        causes.append(("" if names_its_fields else f"{place}: ") + message.removeprefix("Value error, "))
     return InvalidRequest("; ".join(causes))
 
 

@@ -47,10 +47,25 @@ def surface():
     }
 
 
+def requirement(line):
+    """Of a line that says what a caller must supply: the rest of the line, and those names."""
+    if match := re.fullmatch(r"(.*) requires \[(.*)\](.*)", line):
+        return match[1] + match[3], set(filter(None, match[2].split(", ")))
+    return None
+
+
 def broken(promised, now):
     """The promises that `now` does not keep."""
 
+    required = dict(filter(None, map(requirement, now)))
+    without_defaults = {line.partition(", default ")[0] for line in now if line.startswith("python ")}
+
     def is_kept(line):
+        if found := requirement(line):
+            call, names = found
+            return call in required and required[call] <= names  # asking for less breaks nobody
+        if line in without_defaults:
+            return True  # an argument that has become optional
         place, _, value = line.partition(" may be ")
         # A table's default changes when it gains a key, and each key's own default has a line.
         return line in now or (value and f"{place} may be any text" in now) or ': default={"' in line

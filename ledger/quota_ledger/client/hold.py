@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from quota_ledger.errors import AmountTooLarge, InvalidRequest, UnknownRate
 from quota_ledger.ledger.models import Reservation
 from quota_ledger.ledger.requests import CommitRequest, ExtendRequest
 from quota_ledger.values import validated
@@ -95,6 +96,18 @@ def warn_of_dropped_usage(hold: Hold, closed: Reservation) -> None:
             "work under the key %r of %r reported %s=%s, which is not charged: it was already %s. "
             "Give each attempt a key of its own.",
             *(closed.id, closed.account, name, cost, closed.state),
+        )
+
+
+@contextmanager
+def passing_over_a_bad_report(reservation: Reservation, instead: str) -> Iterator[None]:
+    """Work whose report is refused must not go free. What follows the block does `instead`."""
+    try:
+        yield
+    except (UnknownRate, InvalidRequest, AmountTooLarge) as error:
+        log.error(
+            "what was reported for reservation %r of %r was refused (%s), so %s",
+            *(reservation.id, reservation.account, error.detail, instead),
         )
 
 

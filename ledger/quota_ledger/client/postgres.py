@@ -99,6 +99,10 @@ class AsyncPostgres:
         """The policy in force, at most a second old unless PostgreSQL is down."""
         return await self._policy.get_or_last_known(POLICY_MAX_AGE_SECONDS, patience_seconds=0.1)
 
+    async def fresh_policy(self) -> Policy:
+        """As it is now. Its text is parsed only if it has changed."""
+        return await self._policy.get(max_age_seconds=0)
+
     def forget_policy(self) -> None:
         self._policy.forget()
 

@@ -2,17 +2,60 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from quota_ledger.db.pages import Paging
 from quota_ledger.ledger.models import EntryKind, State
-from quota_ledger.values import Id, Input, Time
+from quota_ledger.policy import RateName, Tags
+from quota_ledger.policy.tags import MAX_TAGS
+from quota_ledger.values import Id, Input, Time, check_id
 
 Order = Literal["oldest", "newest"]
 
 
+class Labels(Input):
+    """A balance's arguments as Python gives them."""
+
+    member: Id | None
+    rate: RateName | None
+    tags: Tags | None
+
+    def as_filter(self) -> "BalanceFilter":
+        pairs = [f"{name}:{value}" for name, value in (self.tags or {}).items()]
+        return BalanceFilter(member=self.member, rate=self.rate, tag=pairs)
+
+
 class BalanceFilter(Input):
     member: Id | None = Field(None, description="Show the caps that this member's calls must pass.")
+    rate: RateName | None = Field(None, description="The same for a rate.")
+    tag: list[str] = Field(
+        default=[],
+        max_length=MAX_TAGS,
+        description="The same for tags, each as `name:value`.",
+        examples=[["team:search"]],
+    )
+
+    @field_validator("tag")
+    @classmethod
+    def _gives_each_name_a_value(cls, pairs: list[str]) -> list[str]:
+        names = set()
+        for pair in pairs:
+            name, _, value = pair.partition(":")
+            if not name or not value:
+                raise ValueError(f"{pair[:80]!r} is not a name and a value, such as team:search")
+            if name in names:
+                raise ValueError(f"{name[:80]!r} has more than one value")
+            check_id(value)
+            names.add(check_id(name))
+        return pairs
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return dict(pair.split(":", 1) for pair in self.tag)
+
+
+class ResourceFilter(Paging):
+    resource: Id | None = Field(None, description="Only those of this resource.")
 
 
 class HistoryFilter(Paging):

@@ -1,26 +1,60 @@
 """What a statement is asked for, and what it says."""
 
-from typing import Literal
+from datetime import date
+from typing import Annotated
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, BeforeValidator, Field, field_validator
 
 from quota_ledger.ledger.ranges import Range
-from quota_ledger.values import Output, UtcTime
+from quota_ledger.values import Output, Timezone, UtcTime, check_id
 
 FIGURES = ("charged", "refunded", "net", "from_allowance", "from_grants", "from_overage", "uncovered")
 
 
+def _joined(names: object) -> object:
+    is_list = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+    return ",".join(names) or "resource" if is_list else names  # type: ignore[arg-type]
+
+
 class StatementQuery(Range):
-    by: Literal["resource", "member"] = Field("resource", description="`member` splits each resource's line.")
+    by: Annotated[str, BeforeValidator(_joined)] = Field(
+        "resource",
+        max_length=1000,
+        description="What else splits a resource's line: any of `day`, `member`, `rate` and the policy's "
+        "tags, with commas between them.",
+        examples=["day,rate"],
+    )
+    timezone: Timezone | None = Field(None, description="Where a `day` starts. Default: the policy's.")
+
+    @field_validator("by")
+    @classmethod
+    def _lists_names(cls, by: str) -> str:
+        return ",".join(dict.fromkeys(check_id(name.strip()) for name in by.split(",")))
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return tuple(name for name in self.by.split(",") if name != "resource")
 
 
 def _absent(value: object) -> bool:
-    return value is None
+    return not value
 
 
 class Line(Output):
     resource: str
+    day: date | None = Field(None, exclude_if=_absent, description="Only by day.")
     member: str | None = Field(None, exclude_if=_absent, description="Only by member, and if one was named.")
+    rate: str | None = Field(
+        None, exclude_if=_absent, description="Only by rate: the one that priced the work."
+    )
+    tags: dict[str, str] = Field(
+        default_factory=dict, exclude_if=_absent, description="Those in `by` that the calls carried."
+    )
+    usage: dict[str, int] = Field(
+        default_factory=dict,
+        exclude_if=_absent,
+        description="The quantities that were charged, by unit. Refunds change none.",
+    )
     charged: int
     refunded: int = Field(description="Refunds, and what a late commit or release took off an expiry.")
     net: int = Field(description="`charged` less `refunded`. The three `from_` figures add up to it.")

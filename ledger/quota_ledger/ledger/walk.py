@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 from quota_ledger.db.calls import Call, Query
 from quota_ledger.db.database import Database
 from quota_ledger.errors import QuotaError, Unavailable
+from quota_ledger.policy import Policy
 from quota_ledger.values import Output
 
 log = logging.getLogger("quota_ledger.jobs")
@@ -29,6 +30,8 @@ class Runner(Protocol):
     def database(self) -> Database: ...
 
     async def run(self, work: Call[T] | Query[T]) -> T: ...
+
+    async def fresh_policy(self) -> Policy: ...
 
 
 class SkippedAccount(Output):

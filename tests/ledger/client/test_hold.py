@@ -120,3 +120,20 @@ def test_work_on_a_hold_that_another_has_released_raises_and_logs_its_usage(ledg
         hold.used = ledger.release("acme", "job").reserved - 10
 
     assert "reported amount=40, which is not charged" in caplog.text
+
+
+def test_a_block_that_fails_after_its_hold_expired_keeps_what_it_had_reported(ledger, clock):
+    with suppress(KeyError), ledger.hold("acme", "tokens", 50, key="job") as hold:
+        ledger.extend("acme", "job", 60, used=30)
+        clock.advance(seconds=60)
+        work(hold, None, fails=True)
+
+    assert ledger.balance("acme", "tokens").available == 70
+
+
+def test_an_exception_commits_what_extend_last_reported(ledger):
+    with suppress(KeyError), ledger.hold("acme", "tokens", 50, key="job") as hold:
+        ledger.extend("acme", "job", 60, used=30)
+        work(hold, None, fails=True)
+
+    assert (hold.reservation.state, hold.reservation.available) == ("committed", 70)

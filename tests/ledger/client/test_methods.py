@@ -16,7 +16,13 @@ from quota_ledger.errors import BudgetExhausted
 
 ROOT = Path(__file__).parents[3]
 PUBLIC = [name for name in dir(Ledger) if not name.startswith("_")]
-METHOD_OF = {"get_balance": "balance", "list_balances": "balances", "get_statement": "statement"}
+METHOD_OF = {
+    "get_balance": "balance",
+    "list_balances": "balances",
+    "get_statement": "statement",
+    "get_features": "features",
+    "list_plans": "plans",
+}
 
 
 def arguments(client, name):
@@ -108,8 +114,8 @@ def test_the_commands_and_their_methods_load_no_driver():
     program = """
 import sys
 from quota_ledger import Hold, Reservation, Statement, commands
-from quota_ledger.client.asynchronous import accounts, budgets, reservations
-from quota_ledger.client.blocking import accounts, budgets, reservations
+from quota_ledger.client.asynchronous.methods import AsyncMethods
+from quota_ledger.client.blocking.methods import Methods
 print(sorted({"alembic", "psycopg", "redis", "sqlalchemy", "starlette"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -9,8 +9,8 @@ from quota_ledger.ledger.audit import audit
 from quota_ledger.ledger.lists import EntryFilter, list_entries
 from quota_ledger.ledger.ranges import between
 from quota_ledger.ledger.retention import prune
-from quota_ledger.ledger.statements import lines, statement
 from quota_ledger_api.cli.ranges import read_range
+from tests.support.statements import lines, statement
 
 POLICY = """
 timezone = "America/Sao_Paulo"

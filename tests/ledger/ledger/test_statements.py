@@ -5,8 +5,8 @@ import pytest
 from quota_ledger.errors import InvalidRequest, UnknownAccount
 from quota_ledger.ledger.ranges import between
 from quota_ledger.ledger.statement_models import FIGURES
-from quota_ledger.ledger.statements import lines, statement
 from quota_ledger_api.cli.ranges import read_range
+from tests.support.statements import lines, statement
 
 POLICY = """
 default_plan = "basic"

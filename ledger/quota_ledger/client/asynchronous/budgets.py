@@ -1,12 +1,12 @@
 """Balances, grants, the journal and statements."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from quota_ledger import commands
 from quota_ledger.client.base import AsyncClient, TransactionT
-from quota_ledger.db.pages import Page
-from quota_ledger.ledger.filters import BalanceFilter, EntryFilter, Order
+from quota_ledger.db.pages import Page, Paging
+from quota_ledger.ledger.filters import EntryFilter, Labels, Order
 from quota_ledger.ledger.models import Balance, Entry, EntryKind, Grant
 from quota_ledger.ledger.requests import AdjustRequest, GrantRequest
 from quota_ledger.ledger.statement_models import Statement, StatementQuery
@@ -20,18 +20,29 @@ class AsyncBudgetMethods(AsyncClient[TransactionT]):
         resource: str,
         *,
         member: str | None = None,
+        rate: str | None = None,
+        tags: Mapping[str, str] | None = None,
         connection: TransactionT | None = None,
     ) -> Balance:
-        """What the account has of a resource now. An account not yet opened shows the default plan's."""
-        wanted = validated(BalanceFilter, member=member)
+        """What the account has of a resource now. An account not yet opened shows the default plan's.
+
+        `member`, `rate` and `tags` bring in the caps that a call with those would have to pass.
+        """
+        wanted = validated(Labels, member=member, rate=rate, tags=tags).as_filter()
         command = commands.GET_BALANCE.bind(wanted, account=account, resource=resource)
         return await self.execute(command, connection=connection)
 
     async def balances(
-        self, account: str, *, member: str | None = None, connection: TransactionT | None = None
+        self,
+        account: str,
+        *,
+        member: str | None = None,
+        rate: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        connection: TransactionT | None = None,
     ) -> list[Balance]:
         """`balance` for each resource that the account has a budget or a grant for."""
-        wanted = validated(BalanceFilter, member=member)
+        wanted = validated(Labels, member=member, rate=rate, tags=tags).as_filter()
         page = await self.execute(commands.LIST_BALANCES.bind(wanted, account=account), connection=connection)
         return page.items
 
@@ -42,17 +53,31 @@ class AsyncBudgetMethods(AsyncClient[TransactionT]):
         amount: int,
         *,
         key: str,
+        priority: int | None = None,
         expires_at: datetime | None = None,
         reason: str | None = None,
         connection: TransactionT | None = None,
     ) -> Grant:
-        """Give credits that are spent after the allowance and outlive any plan. `key` becomes their id."""
+        """Give credits that outlive any plan. `key` becomes the grant's id.
+
+        The lower `priority`, from 0 to 100, pays first. The allowance, then grants with none, are at 50.
+        """
         request = validated(
-            GrantRequest, resource=resource, amount=amount, expires_at=expires_at, reason=reason
+            GrantRequest,
+            resource=resource,
+            amount=amount,
+            priority=priority,
+            expires_at=expires_at,
+            reason=reason,
         )
         return await self.execute(
             commands.GRANT.bind(request, key=key, account=account), connection=connection
         )
+
+    async def list_grants(self, account: str, *, cursor: str | None = None, limit: int = 100) -> Page[Grant]:
+        """A page of the account's grants, live, spent or expired, oldest first."""
+        paging = validated(Paging, cursor=cursor, limit=limit)
+        return await self.execute(commands.LIST_GRANTS.bind(paging, account=account))
 
     async def revoke(self, account: str, id: str, *, connection: TransactionT | None = None) -> Grant:
         """Take back what is unspent of a grant, and whatever returns to it later. Safe to repeat."""
@@ -104,14 +129,22 @@ class AsyncBudgetMethods(AsyncClient[TransactionT]):
         return await self.execute(commands.LIST_ENTRIES.bind(wanted, account=account))
 
     async def statement(
-        self, account: str, from_: datetime, to: datetime, *, by: str | Sequence[str] = "resource"
+        self,
+        account: str,
+        from_: datetime,
+        to: datetime,
+        *,
+        by: str | Sequence[str] = "resource",
+        timezone: str | None = None,
     ) -> Statement:
         """What the account was charged from `from_` up to, but not including, `to`.
 
         Usage is dated by its commit and a refund by its own time, so a past range never changes.
+        `by` splits each resource's line by any of `day`, `member`, `rate` and the policy's tags. Days
+        start at midnight in `timezone`, which is the policy's by default.
 
         Raises:
-            InvalidRequest: the range starts or ends inside a day that has been pruned.
+            InvalidRequest: pruning has summed what the range or `by` would tell apart.
         """
-        wanted = validated(StatementQuery, **{"from": from_}, to=to, by=by)
+        wanted = validated(StatementQuery, **{"from": from_}, to=to, by=by, timezone=timezone)
         return await self.execute(commands.GET_STATEMENT.bind(wanted, account=account))

@@ -5,9 +5,7 @@ from datetime import datetime
 from os import PathLike
 from typing import Any
 
-from quota_ledger.client.asynchronous.accounts import AsyncAccountMethods
-from quota_ledger.client.asynchronous.budgets import AsyncBudgetMethods
-from quota_ledger.client.asynchronous.reservations import AsyncReservationMethods
+from quota_ledger.client.asynchronous.methods import AsyncMethods
 from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.commands import BoundCommand, Result
 from quota_ledger.db.calls import AsyncTransaction
@@ -23,11 +21,7 @@ from quota_ledger.policy import Policy, parse_policy, versions
 from quota_ledger.values import checked_amount, validated
 
 
-class AsyncLedger(
-    AsyncReservationMethods[AsyncTransaction],
-    AsyncBudgetMethods[AsyncTransaction],
-    AsyncAccountMethods[AsyncTransaction],
-):
+class AsyncLedger(AsyncMethods[AsyncTransaction]):
     """Budgets in PostgreSQL. Make one, and use it from any thread, event loop or forked worker.
 
     Args:
@@ -101,14 +95,17 @@ class AsyncLedger(
         *,
         account: str | None = None,
         by: str | Sequence[str] = "resource",
+        timezone: str | None = None,
         on_progress: Progress | None = None,
     ) -> AsyncGenerator[AccountLine, None]:
-        """The lines of every account's `statement`, or of one's, in order and in constant memory."""
-        wanted = validated(StatementQuery, **{"from": from_}, to=to, by=by)
+        """The lines of every account's `statement`, or of one's, in order and in constant memory.
+
+        Raises:
+            Unavailable: after the other accounts' lines, if some are locked or broken. It names them.
+        """
+        wanted = validated(StatementQuery, **{"from": from_}, to=to, by=by, timezone=timezone)
         return self._postgres.stream(
-            lambda postgres: statements.lines(
-                postgres, wanted, account=account, by_member=wanted.by == "member", on_progress=on_progress
-            )
+            lambda postgres: statements.lines(postgres, wanted, account=account, on_progress=on_progress)
         )
 
     async def audit(self, *, on_progress: Progress | None = None) -> AuditReport:

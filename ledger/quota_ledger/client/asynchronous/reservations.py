@@ -1,15 +1,12 @@
 """A reservation's life."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 from quota_ledger import commands
 from quota_ledger.client.base import AsyncClient, TransactionT
-from quota_ledger.client.hold import Hold, keeping_the_first_error, warn_of_dropped_usage
 from quota_ledger.db.pages import Page
-from quota_ledger.errors import InvalidRequest, ReservationClosed
 from quota_ledger.ledger.filters import Order, ReservationFilter
 from quota_ledger.ledger.models import Reservation, State
 from quota_ledger.ledger.requests import CommitRequest, ExtendRequest, RefundRequest, ReserveRequest
@@ -21,15 +18,22 @@ class AsyncReservationMethods(AsyncClient[TransactionT]):
         self,
         account: str,
         resource: str,
-        amount: int,
+        amount: int | None = None,
         *,
         key: str,
+        rate: str | None = None,
+        usage: Mapping[str, int] | None = None,
+        also: Mapping[str, int] | None = None,
         member: str | None = None,
+        tags: Mapping[str, str] | None = None,
         hold_seconds: int | None = None,
         metadata: Mapping[str, Any] | None = None,
         connection: TransactionT | None = None,
     ) -> Reservation:
         """Hold `amount` of a resource, all or none, until it is committed, released or expires.
+
+        In place of `amount`, `rate` prices the quantities in `usage`. `also` holds amounts of further
+        resources with it, and `member` and `tags` say whose caps it counts against.
 
         `key` becomes the reservation's id. After `Unavailable`, call again with the same key: the
         amount is held once. With `connection`, the hold commits or rolls back with your transaction,
@@ -44,7 +48,11 @@ class AsyncReservationMethods(AsyncClient[TransactionT]):
             ReserveRequest,
             resource=resource,
             amount=amount,
+            rate=rate,
+            usage=usage,
+            also=also,
             member=member,
+            tags=tags,
             hold_seconds=hold_seconds,
             metadata=metadata,
         )
@@ -56,16 +64,28 @@ class AsyncReservationMethods(AsyncClient[TransactionT]):
         self,
         account: str,
         resource: str,
-        amount: int,
+        amount: int | None = None,
         *,
         key: str,
+        rate: str | None = None,
+        usage: Mapping[str, int] | None = None,
+        also: Mapping[str, int] | None = None,
         member: str | None = None,
+        tags: Mapping[str, str] | None = None,
         metadata: Mapping[str, Any] | None = None,
         connection: TransactionT | None = None,
     ) -> Reservation:
         """Reserve and commit in one step, taking no concurrency slot. Otherwise as `reserve`."""
         request = validated(
-            ReserveRequest, resource=resource, amount=amount, member=member, metadata=metadata
+            ReserveRequest,
+            resource=resource,
+            amount=amount,
+            rate=rate,
+            usage=usage,
+            also=also,
+            member=member,
+            tags=tags,
+            metadata=metadata,
         )
         return await self.execute(
             commands.CHARGE.bind(request, key=key, account=account), connection=connection
@@ -77,18 +97,25 @@ class AsyncReservationMethods(AsyncClient[TransactionT]):
         id: str,
         amount: int | None = None,
         *,
+        rate: str | None = None,
+        usage: Mapping[str, int] | None = None,
+        also: Mapping[str, int] | None = None,
         metadata: Mapping[str, Any] | None = None,
         connection: TransactionT | None = None,
     ) -> Reservation:
         """Report the real cost (default: all that was reserved), and give back the rest. Safe to repeat.
 
+        `usage`, in place of `amount`, is priced as at the reserve, by `rate` if another did the work.
         A cost over the hold, or after its expiry, is charged as far as it fits now, and the rest is
         reported as `uncovered`.
 
         Raises:
             ReservationClosed: it was released, or committed at another amount.
+            UnknownRate: the rate, or one of the units, has no price. The hold stays open.
         """
-        request = validated(CommitRequest, amount=amount, metadata=metadata)
+        request = validated(
+            CommitRequest, amount=amount, rate=rate, usage=usage, also=also, metadata=metadata
+        )
         return await self.execute(
             commands.COMMIT.bind(request, account=account, id=id), connection=connection
         )
@@ -108,14 +135,15 @@ class AsyncReservationMethods(AsyncClient[TransactionT]):
         hold_seconds: int,
         *,
         used: int | None = None,
+        usage: Mapping[str, int] | None = None,
         connection: TransactionT | None = None,
     ) -> Reservation:
-        """Keep a hold for `hold_seconds` from now. If it expires after all, the last `used` is charged.
+        """Keep a hold for `hold_seconds` from now. If it expires, the last `used` or `usage` is charged.
 
         Raises:
             ReservationClosed: it is no longer held.
         """
-        request = validated(ExtendRequest, hold_seconds=hold_seconds, used=used)
+        request = validated(ExtendRequest, hold_seconds=hold_seconds, used=used, usage=usage)
         return await self.execute(
             commands.EXTEND.bind(request, account=account, id=id), connection=connection
         )
@@ -175,68 +203,3 @@ class AsyncReservationMethods(AsyncClient[TransactionT]):
             limit=limit,
         )
         return await self.execute(commands.LIST_RESERVATIONS.bind(wanted, account=account))
-
-    @asynccontextmanager
-    async def hold(
-        self,
-        account: str,
-        resource: str,
-        amount: int,
-        *,
-        key: str,
-        member: str | None = None,
-        hold_seconds: int | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        keep_alive: bool = False,
-        connection: TransactionT | None = None,
-    ) -> AsyncIterator[Hold]:
-        """Reserve for the length of a `with` block, and commit `hold.used` however it ends.
-
-        If `used` was never set, a clean exit commits the whole amount and an exception releases it.
-        With `keep_alive`, the hold is extended while the block runs, for up to 24 hours.
-        """
-        if keep_alive and connection is not None:
-            raise InvalidRequest("keep_alive: cannot reach a hold inside your transaction; omit `connection`")
-        terms: dict[str, Any] = {"member": member, "hold_seconds": hold_seconds, "metadata": metadata}
-        hold = Hold(await self.reserve(account, resource, amount, key=key, connection=connection, **terms))
-
-        async def renew(seconds: int) -> Reservation:
-            return await self.execute(
-                commands.EXTEND.bind(hold._extend_request(seconds), account=account, id=key)
-            )
-
-        try:
-            with self._kept_alive(hold.reservation, renew) if keep_alive else nullcontext():
-                yield hold
-        except BaseException:
-            with keeping_the_first_error(hold):
-                hold.reservation = await self._uninterrupted(
-                    self._settle(hold, connection, failed=True), connection
-                )
-            raise
-        hold.reservation = await self._uninterrupted(self._settle(hold, connection, failed=False), connection)
-
-    async def _settle(self, hold: Hold, connection: TransactionT | None, *, failed: bool) -> Reservation:
-        account, id = hold.reservation.account, hold.reservation.id
-        try:
-            if hold.reservation.state == "held":
-                if failed and not hold._cost():
-                    return await self._abandon(hold.reservation, connection)
-                command = commands.COMMIT.bind(hold._commit_request(), account=account, id=id)
-                return await self.execute(command, connection=connection)
-        except ReservationClosed:
-            if (
-                closed := await self.get_reservation(account, id, connection=connection)
-            ).state != "committed":
-                warn_of_dropped_usage(hold, closed)
-                raise
-        # Another block with this key has paid for the work, whatever this one used.
-        warn_of_dropped_usage(hold, paid := await self.get_reservation(account, id, connection=connection))
-        return paid
-
-    async def _abandon(self, reserved: Reservation, connection: TransactionT | None) -> Reservation:
-        """For a block that failed before it reported any cost."""
-        account, id = reserved.account, reserved.id
-        if reserved.replayed:
-            return reserved  # the block that made the hold may still be at work
-        return await self.release(account, id, connection=connection)

@@ -11,6 +11,7 @@ from quota_ledger.client.base import Client, TransactionT
 from quota_ledger.db.pages import Page, Paging
 from quota_ledger.ledger.account_models import Account, AccountChanges, PlanChange
 from quota_ledger.ledger.filters import AccountFilter
+from quota_ledger.ledger.price_list import PriceList
 from quota_ledger.values import EMPTY, validated
 
 
@@ -34,12 +35,15 @@ class AccountMethods(Client[TransactionT]):
         stripe_customer: str | EllipsisType | None = ...,
         suspended: bool | EllipsisType | None = ...,
         overrides: Mapping[str, Mapping[str, Any] | None] | EllipsisType | None = ...,
+        overrides_plan: str | EllipsisType | None = ...,
+        addons: Mapping[str, int] | EllipsisType | None = ...,
         connection: TransactionT | None = None,
     ) -> Account:
         """Open or change an account. An argument that is left out stays as it is; None clears it.
 
         A new plan applies to the next call and keeps the usage. If a subscription or bought time gives
-        the account a plan that the policy lists later, that one stays in force.
+        the account a plan that the policy lists later, that one stays in force. `addons` are quantities
+        by name, and end at `plan_expires_at`. With `overrides_plan`, `overrides` apply only on that plan.
         """
         given = {
             "plan": plan,
@@ -49,6 +53,8 @@ class AccountMethods(Client[TransactionT]):
             "stripe_customer": stripe_customer,
             "suspended": suspended,
             "overrides": overrides,
+            "overrides_plan": overrides_plan,
+            "addons": addons,
         }
         changes = validated(
             AccountChanges, **{name: value for name, value in given.items() if value is not ...}
@@ -83,3 +89,12 @@ class AccountMethods(Client[TransactionT]):
         """A page of the account's plans over time, oldest first, with the cause of each change."""
         paging = validated(Paging, cursor=cursor, limit=limit)
         return self.execute(commands.LIST_PLAN_CHANGES.bind(paging, account=account))
+
+    def features(self, account: str, *, connection: TransactionT | None = None) -> list[str]:
+        """Those of the account's plan and add-ons, sorted. One not yet opened has the default plan's."""
+        found = self.execute(commands.GET_FEATURES.bind(EMPTY, account=account), connection=connection)
+        return found.features
+
+    def plans(self) -> PriceList:
+        """The plans, add-ons and packs of the policy in force, for a pricing page."""
+        return self.execute(commands.LIST_PLANS.bind(EMPTY))

@@ -6,9 +6,7 @@ from datetime import datetime
 from os import PathLike
 from typing import Any
 
-from quota_ledger.client.blocking.accounts import AccountMethods
-from quota_ledger.client.blocking.budgets import BudgetMethods
-from quota_ledger.client.blocking.reservations import ReservationMethods
+from quota_ledger.client.blocking.methods import Methods
 from quota_ledger.client.postgres import Postgres
 from quota_ledger.commands import BoundCommand, Result
 from quota_ledger.db.calls import Transaction
@@ -24,11 +22,7 @@ from quota_ledger.policy import Policy, parse_policy, versions
 from quota_ledger.values import checked_amount, validated
 
 
-class Ledger(
-    ReservationMethods[Transaction],
-    BudgetMethods[Transaction],
-    AccountMethods[Transaction],
-):
+class Ledger(Methods[Transaction]):
     """Budgets in PostgreSQL. Make one, and use it from any thread, event loop or forked worker.
 
     Args:
@@ -100,14 +94,17 @@ class Ledger(
         *,
         account: str | None = None,
         by: str | Sequence[str] = "resource",
+        timezone: str | None = None,
         on_progress: Progress | None = None,
     ) -> Generator[AccountLine, None, None]:
-        """The lines of every account's `statement`, or of one's, in order and in constant memory."""
-        wanted = validated(StatementQuery, **{"from": from_}, to=to, by=by)
+        """The lines of every account's `statement`, or of one's, in order and in constant memory.
+
+        Raises:
+            Unavailable: after the other accounts' lines, if some are locked or broken. It names them.
+        """
+        wanted = validated(StatementQuery, **{"from": from_}, to=to, by=by, timezone=timezone)
         return self._postgres.stream(
-            lambda postgres: statements.lines(
-                postgres, wanted, account=account, by_member=wanted.by == "member", on_progress=on_progress
-            )
+            lambda postgres: statements.lines(postgres, wanted, account=account, on_progress=on_progress)
         )
 
     def audit(self, *, on_progress: Progress | None = None) -> AuditReport:
