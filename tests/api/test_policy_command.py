@@ -2,10 +2,13 @@
 
 import pytest
 
+from quota_ledger import Policy, PolicyError
+
 POLICY = """default_plan = "free"
 resources.tokens = {}
 plans.free.budgets.tokens = { allowance = 100, per = "day" }
 """
+UNRELATED = POLICY.replace("free", "basic").replace("tokens", "credits")
 HELD = POLICY + 'operations.chat = { resource = "tokens", cost = 4000, hold = true }\n'
 
 
@@ -27,6 +30,32 @@ def test_an_empty_file_is_refused_and_changes_nothing(text, cli, use_policy, sav
         assert refused.returncode == 2
         assert "the policy is empty" in refused.stderr
     assert ledger.charge("acme", "tokens", 1, key="k").available == 99
+
+
+@pytest.mark.parametrize("text", ["", UNRELATED], ids=["empty", "unrelated"])
+def test_retiring_everything_needs_force(text, cli, use_policy, saved, ledger):
+    use_policy(POLICY)
+    ledger.set_account("acme")
+
+    with pytest.raises(PolicyError, match="would retire every resource and plan"):
+        ledger.apply_policy(saved(text))
+    assert cli("policy", "apply", saved(text)).returncode == 2
+    assert ledger.get_policy().version == 1
+
+    assert cli("policy", "apply", saved(text), "--force").stdout.endswith("Version 2 is in force.\n")
+
+
+def test_a_ledger_with_no_accounts_takes_any_policy_but_an_empty_one(use_policy):
+    use_policy(POLICY)
+
+    with pytest.raises(PolicyError, match="would retire every resource and plan"):
+        use_policy("")
+    assert use_policy(UNRELATED) == 2
+
+
+def test_a_policy_that_was_not_read_from_text_is_refused(ledger):
+    with pytest.raises(PolicyError, match="has no text to store"):
+        ledger.apply_policy(Policy(resources={"tokens": {}}))
 
 
 def test_the_first_policy_with_new_keys_warns_of_older_instances(cli, use_policy, saved):

@@ -9,8 +9,16 @@ from genai_prices.data_snapshot import get_snapshot
 from typer.testing import CliRunner
 
 from quota_ledger import InvalidRequest, parse_policy
+from quota_ledger.llm import usage_of
 from quota_ledger.policy.published import published_rate
 from quota_ledger_api.cli.main import app
+from tests.support.llm_answers import (
+    ANTHROPIC_USAGE,
+    CHAT_USAGE,
+    anthropic_events,
+    anthropic_message,
+    chat_completion,
+)
 
 
 def rates(*arguments, per_dollar="1_000_000", resource="credits"):
@@ -34,6 +42,29 @@ def test_the_table_is_a_policy_with_the_markup_in_it():
         "output": Decimal("0.01125"),
         "web_search": Decimal("11.25"),
     }
+
+
+@pytest.mark.parametrize(
+    ("model", "answer", "dollars"),
+    [
+        ("gpt-4o", chat_completion(CHAT_USAGE), "0.00375"),
+        ("claude-sonnet-4-5", anthropic_message(ANTHROPIC_USAGE), "0.01483"),
+        ("claude-sonnet-4-5", anthropic_events(ANTHROPIC_USAGE), "0.01483"),
+        ("claude-sonnet-4-5", anthropic_message({"input_tokens": 200_000, "output_tokens": 1_000}), "0.615"),
+        (
+            "claude-sonnet-4-5",
+            anthropic_message({"input_tokens": 200_001, "output_tokens": 1_000}),
+            "1.222506",
+        ),
+    ],
+)
+def test_an_answer_is_charged_its_published_price(model, answer, dollars, ledger, use_policy):
+    plan = 'default_plan = "p"\nplans.p.budgets.credits.allowance = "unlimited"\n'
+    use_policy(plan + rates(model, per_dollar="1_000_000_000").stdout)
+
+    charged = ledger.charge("acme", "credits", rate=model, usage=usage_of(answer), key="call")
+
+    assert charged.committed == Decimal(dollars) * 1_000_000_000
 
 
 def test_a_rate_can_have_another_name_provider_or_variant():

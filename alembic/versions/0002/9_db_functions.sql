@@ -94,7 +94,8 @@ BEGIN
         END IF;
     END LOOP;
 
-    IF NOT p_force AND NOT (
+    -- Until an account is open, any other price list may take the place of the first, such as the starter's.
+    IF NOT p_force AND (p_policy -> 'resources' = '[]' OR EXISTS (SELECT FROM quota.accounts)) AND NOT (
         SELECT bool_or(p_policy -> section @> jsonb_build_array(jsonb_build_object('name', name)))
           FROM (SELECT 'resources', name FROM quota.resources WHERE NOT retired
                 UNION ALL SELECT 'plans', name FROM quota.plans WHERE NOT retired) in_force (section, name))

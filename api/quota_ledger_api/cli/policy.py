@@ -36,7 +36,10 @@ async def apply_with_diff(
     _warn(*cautions(new))
     for line in policy_changes(old if old.version else None, new) or ["Only comments or layout changed."]:
         out.print(line, style={"+": "green", "-": "red"}.get(line[0]))
-    out.print("Not applied." if dry_run else f"Version {await ledger.apply_policy(new)} is in force.")
+    if dry_run:
+        out.print("Not applied.")
+    else:
+        out.print(f"Version {await ledger.apply_policy(new, force=force)} is in force.")
 
 
 def _refuse_if_empty(policy: Policy) -> None:
