@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from quota_ledger import AsyncLedger, BudgetExhausted, Ledger, QuotaError, Unavailable
-from quota_ledger.ledger.recovery import sweep
 
 
 def at_once(url, barrier, calls):
@@ -38,7 +37,7 @@ def churn(url, seed, rounds):
                 key = f"{seed}-{number}-{round}"
                 await asyncio.gather(*(job(ledger, dice, account, key) for account in dice.sample("abcd", 3)))
                 await ledger.set_account(dice.choice("abcd"), plan=dice.choice(["small", "large"]))
-                await sweep(ledger.database)
+                await ledger.sweep()
 
     async def job(ledger, dice, account, key):
         try:

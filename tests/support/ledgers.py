@@ -12,6 +12,7 @@ from psycopg.rows import dict_row
 from sqlalchemy import make_url
 
 from quota_ledger import AsyncLedger, Ledger, parse_policy
+from quota_ledger.client import internals
 from quota_ledger.db.citus import distribute_tables
 
 
@@ -79,7 +80,7 @@ def admin(postgres_url):
         connection.execute("DROP SCHEMA IF EXISTS quota CASCADE")
         Ledger(postgres_url).migrate()
         if has_citus(connection):
-            run_async(postgres_url, lambda ledger: distribute_tables(ledger.database))
+            run_async(postgres_url, lambda ledger: distribute_tables(internals(ledger).database))
         yield connection
 
 

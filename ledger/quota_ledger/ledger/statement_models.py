@@ -6,20 +6,25 @@ from typing import Annotated
 from pydantic import AliasChoices, BeforeValidator, Field, field_validator
 
 from quota_ledger.ledger.ranges import Range
+from quota_ledger.policy.tags import BUILT_IN_TAGS, MAX_TAGS
 from quota_ledger.values import Output, Timezone, UtcTime, check_id
 
 FIGURES = ("charged", "refunded", "net", "from_allowance", "from_grants", "from_overage", "uncovered")
 
 
+MAX_SPLITS = len(("resource", "day", *BUILT_IN_TAGS)) + MAX_TAGS
+
+
 def _joined(names: object) -> object:
-    is_list = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
-    return ",".join(names) or "resource" if is_list else names  # type: ignore[arg-type]
+    """Python may give a list."""
+    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+        return ",".join(names) or "resource"
+    return names
 
 
 class StatementQuery(Range):
     by: Annotated[str, BeforeValidator(_joined)] = Field(
         "resource",
-        max_length=1000,
         description="What else splits a resource's line: any of `day`, `member`, `rate` and the policy's "
         "tags, with commas between them.",
         examples=["day,rate"],
@@ -29,6 +34,8 @@ class StatementQuery(Range):
     @field_validator("by")
     @classmethod
     def _lists_names(cls, by: str) -> str:
+        if by.count(",") >= MAX_SPLITS:
+            raise ValueError(f"may list at most {MAX_SPLITS} names")
         return ",".join(dict.fromkeys(check_id(name.strip()) for name in by.split(",")))
 
     @property

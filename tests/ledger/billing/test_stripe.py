@@ -8,7 +8,6 @@ import stripe
 from quota_ledger.billing.stripe.meters import MeterSender
 from quota_ledger.billing.stripe.report import reconcile_stripe
 from quota_ledger.errors import Unavailable
-from quota_ledger.ledger.retention import prune
 from tests.support.stripe_meters import Meters
 from tests.support.stripe_stand_in import API_KEY, HangUp, error
 from tests.support.webhooks import NOON, subscription
@@ -263,9 +262,9 @@ async def test_pruning_keeps_unsent_usage(ledger, async_ledger, send, clock, sql
     ledger.charge("acme", "tokens", 2, key="unsent")
     clock.advance(days=40)
 
-    assert (await prune(async_ledger.database)).entries == 1
+    assert (await async_ledger.prune()).entries == 1
     await send()
-    assert (await prune(async_ledger.database)).entries == 1
+    assert (await async_ledger.prune()).entries == 1
     assert sql("SELECT state::text, data -> 'value' AS value FROM quota.outbox") == [
         {"state": "failed", "value": 2}
     ]

@@ -1,6 +1,7 @@
 """Concurrent calls share statements, and one call's trouble stays its own."""
 
 import asyncio
+import random
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -145,3 +146,22 @@ async def test_an_account_that_was_slow_shares_no_statement_until_it_is_quick(as
     for n in range(40):
         await outcomes(*(async_ledger.charge(each, "tokens", 1, key=str(n)) for each in ("heavy", "acme")))
     assert 2 in sizes
+
+
+async def test_each_accounts_calls_stay_in_order_when_every_statement_counts_as_slow(
+    async_ledger, monkeypatch
+):
+    for name in ("SLOW_SECONDS", "SLOW_SECONDS_PER_CALL", "LONGEST_ROUND_TRIP_SECONDS"):
+        monkeypatch.setattr(batcher, name, 0)
+    generator, calls = random.Random(7), {account: [] for account in "abcdefgh"}
+
+    for n in range(400):
+        account = generator.choice("aabbcdefgh")
+        calls[account].append(asyncio.create_task(async_ledger.charge(account, "tokens", 1, key=str(n))))
+        if generator.random() < 0.2:
+            await asyncio.sleep(generator.random() / 200)
+
+    for made in calls.values():
+        assert [answer.available for answer in await asyncio.gather(*made)] == list(
+            range(99, 99 - len(made), -1)
+        )

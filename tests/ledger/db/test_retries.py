@@ -4,6 +4,7 @@ from collections import Counter
 import psycopg
 import pytest
 
+from quota_ledger.client import internals
 from quota_ledger.db.retries import OUTBOX, GiveUp, RetryLater, drain
 
 EMIT = "SELECT quota.emit(%s, 'note', '{}', now())"
@@ -12,7 +13,7 @@ PAUSE = "SELECT extract(epoch FROM due_at - now()) AS seconds FROM quota.outbox"
 
 @pytest.fixture
 def run(async_ledger):
-    return lambda handler: drain(async_ledger.database, OUTBOX, {"note": handler})
+    return lambda handler: drain(internals(async_ledger).database, OUTBOX, {"note": handler})
 
 
 def raising(error):
@@ -59,7 +60,7 @@ async def test_a_message_is_leased_with_no_connection_held_and_outlives_a_crash(
 
     crashing = asyncio.create_task(run(hang))
     await started.wait()
-    assert async_ledger.database.engine.pool.checkedout() == 0
+    assert internals(async_ledger).database.engine.pool.checkedout() == 0
     crashing.cancel()
     assert await run(succeed) == 0
 

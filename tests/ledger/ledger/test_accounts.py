@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from quota_ledger import InvalidRequest, NotInPlan, UnknownAccount, UnknownPlan, UnknownResource
+from quota_ledger.client import internals
 from quota_ledger.db.pages import Paging
 from quota_ledger.ledger.account_lists import list_plan_changes
 from quota_ledger.ledger.accounts import claim_plans
@@ -62,12 +63,12 @@ def test_a_bad_change_is_named_and_opens_nothing(ledger, changes, refusal, cause
 def test_the_last_listed_of_the_plans_in_force_wins_and_each_lapse_is_dated_on_time(ledger, clock):
     start = clock.now
     ledger.set_account("acme", plan="team", plan_expires_at=start + DAY)
-    ledger.run(claim_plans("acme", "biller", {"pro": start + 2 * DAY}, cause="paid"))
+    internals(ledger).run(claim_plans("acme", "biller", {"pro": start + 2 * DAY}, cause="paid"))
 
     clock.advance(days=10)
 
     assert ledger.balance("acme", "tokens").available == 100
-    history = ledger.run(list_plan_changes("acme", Paging())).items
+    history = internals(ledger).run(list_plan_changes("acme", Paging())).items
     assert [(change.at, change.plan, change.cause) for change in history] == [
         (start, "team", "direct"),
         (start + DAY, "pro", "expiry"),

@@ -12,8 +12,6 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from sqlalchemy.exc import DBAPIError
 
 from quota_ledger import AsyncLedger, QuotaError, parse_policy
-from quota_ledger.ledger.audit import audit
-from quota_ledger.ledger.recovery import sweep
 from tests.ledger.ledger import model
 from tests.support.ledgers import empty
 
@@ -172,7 +170,7 @@ class LedgerAgainstModel(RuleBasedStateMachine):
         for account in self.accounts.values():
             account.move_to(self.clock.now)
         if random.random() < 0.3:
-            self.run(sweep(self.ledger.database))
+            self.run(self.ledger.sweep())
 
     @invariant()
     def balances_agree(self):
@@ -189,7 +187,7 @@ class LedgerAgainstModel(RuleBasedStateMachine):
             }
 
     def teardown(self):
-        assert self.run(audit(self.ledger.database)).differences == []
+        assert self.run(self.ledger.audit()).differences == []
 
 
 @pytest.fixture

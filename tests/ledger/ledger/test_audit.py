@@ -2,8 +2,6 @@ import asyncio
 
 import pytest
 
-from quota_ledger.ledger.audit import audit
-
 POLICY = """
 default_plan = "basic"
 [resources.tokens]
@@ -26,7 +24,7 @@ def _history(clock, use_policy, ledger):
 
 
 async def test_an_untouched_ledger_is_clean(async_ledger):
-    report = await audit(async_ledger.database)
+    report = await async_ledger.audit()
 
     assert (report.ok, report.accounts, report.differences) == (True, 2, [])
 
@@ -75,7 +73,7 @@ async def test_an_untouched_ledger_is_clean(async_ledger):
 async def test_a_planted_fault_is_named_and_nothing_else(async_ledger, sql, fault, found):
     sql(f"{fault} AND account = 'acme'")
 
-    report = await audit(async_ledger.database)
+    report = await async_ledger.audit()
 
     assert not report.ok
     assert {d.account for d in report.differences} == {"acme"}
@@ -94,7 +92,7 @@ async def test_calls_under_way_raise_no_alarm(async_ledger):
     traffic = asyncio.gather(*map(work, range(4)))
     reports = []
     while not traffic.done():
-        reports.append(await audit(async_ledger.database))
+        reports.append(await async_ledger.audit())
     await traffic
 
     assert len(reports) > 1

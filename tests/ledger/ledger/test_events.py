@@ -5,6 +5,7 @@ import pytest
 from sqlalchemy import create_engine
 from standardwebhooks import Webhook
 
+from quota_ledger.client import internals
 from quota_ledger.db.engines import sqlalchemy_url
 from quota_ledger.ledger.outbox import backlog, discard_unwanted_events, resend_events
 from quota_ledger_api.payments import Payments
@@ -136,7 +137,7 @@ async def test_an_event_that_does_not_get_through_goes_again_under_its_id(
     assert row["state"] == state
     assert reason in row["reason"]
 
-    assert await async_ledger.run(resend_events()) == 1
+    assert await internals(async_ledger).run(resend_events()) == 1
     first, second = await receiver.events()
 
     assert first == second
@@ -163,10 +164,10 @@ async def test_with_no_url_events_are_no_backlog_and_do_not_pile_up(async_ledger
     sql("SELECT quota.emit('old', 'not an event', '{}', now())")
     sql("UPDATE quota.outbox SET due_at = now() - interval '61 minutes'")
     ledger.set_account("new", plan="pro")
-    assert (await async_ledger.run(backlog(sends_events=True))).waiting == 3
-    assert (await async_ledger.run(backlog(sends_events=False))).waiting == 1
+    assert (await internals(async_ledger).run(backlog(sends_events=True))).waiting == 3
+    assert (await internals(async_ledger).run(backlog(sends_events=False))).waiting == 1
 
-    await discard_unwanted_events(async_ledger.database)
+    await discard_unwanted_events(internals(async_ledger).database)
 
     kept = sql("SELECT account, type FROM quota.outbox ORDER BY account")
     assert [tuple(row.values()) for row in kept] == [("new", "plan.changed"), ("old", "not an event")]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from quota_ledger.client import internals
 from quota_ledger.ledger.lists import EntryFilter, list_entries
 
 UUID = "0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05"
@@ -14,7 +15,7 @@ def test_each_spelling_of_a_uuid_is_an_id_of_its_own(books, sql):
         books.charge("acme", "tokens", 1, key=key)
 
     for key in keys:
-        entries = books.run(list_entries("acme", EntryFilter(reservation=key))).items
+        entries = internals(books).run(list_entries("acme", EntryFilter(reservation=key))).items
         assert [entry.reservation for entry in entries] == [key]
     assert sql("SELECT count(*) FROM quota.entries WHERE reservation IS NULL") == [{"count": 1}]
 

@@ -6,7 +6,6 @@ from sqlalchemy import create_engine
 
 from quota_ledger import AsyncLedger
 from quota_ledger.db.engines import sqlalchemy_url
-from quota_ledger.ledger.recovery import sweep
 
 
 async def abandon(ledger, accounts, each):
@@ -27,7 +26,7 @@ async def test_sweepers_running_together_expire_each_hold_once(books, async_ledg
 
     async def sweeper():
         async with AsyncLedger(database_url, timeout=30) as own:
-            await sweep(own.database)
+            await own.sweep()
 
     await asyncio.gather(*(sweeper() for _ in range(4)))
 
@@ -52,10 +51,10 @@ async def test_the_sweeper_passes_over_a_locked_account(books, async_ledger, clo
         books.charge("locked", "tokens", 0, key="slow", connection=slow)
         clock.advance(minutes=5)
 
-        assert await sweep(async_ledger.database) == 1
+        assert await async_ledger.sweep() == 1
     engine.dispose()
 
-    assert await sweep(async_ledger.database) == 1
+    assert await async_ledger.sweep() == 1
     assert states(sql) == {"expired": 2, "committed": 1}
 
 

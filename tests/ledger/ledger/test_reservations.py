@@ -15,6 +15,7 @@ from quota_ledger import (
     UnknownAccount,
     UnknownResource,
 )
+from quota_ledger.client import internals
 from quota_ledger.ledger.calls import debit
 from quota_ledger.ledger.lists import EntryFilter, list_entries
 from quota_ledger.ledger.requests import ReserveRequest
@@ -237,7 +238,7 @@ def test_the_journal_tells_the_story_with_an_expiry_dated_when_it_was_due(books,
     done = books.commit("acme", "job", 30, metadata={"finish": "stop"})
     books.refund("acme", "job", 5, key="ticket", reason="slow")
 
-    entries = books.run(list_entries("acme", EntryFilter())).items
+    entries = internals(books).run(list_entries("acme", EntryFilter())).items
 
     assert [(entry.kind, entry.at, entry.net, entry.reason) for entry in entries] == [
         ("reserve", held.created_at, 0, None),

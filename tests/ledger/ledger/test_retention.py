@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pytest
 
+from quota_ledger.client import internals
 from quota_ledger.errors import InvalidRequest, QuotaError, UnknownReservation
 from quota_ledger.ledger.audit import audit
 from quota_ledger.ledger.lists import EntryFilter, list_entries
@@ -36,7 +37,7 @@ def _policy(clock, use_policy):
 
 @pytest.fixture
 def database(async_ledger):
-    return async_ledger.database
+    return internals(async_ledger).database
 
 
 def random_call(ledger, generator, step, made):

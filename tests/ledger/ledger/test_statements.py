@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from quota_ledger.client import internals
 from quota_ledger.errors import InvalidRequest, UnknownAccount
 from quota_ledger.ledger.ranges import between
 from quota_ledger.ledger.statement_models import FIGURES
@@ -96,7 +97,7 @@ async def test_an_overdue_hold_is_dated_at_its_expiry_and_corrected_in_the_prese
 
 async def test_a_statement_waits_for_a_charge_that_is_dated_but_not_yet_committed(async_ledger, clock):
     await async_ledger.set_account("acme")
-    async with async_ledger.database.transaction() as connection:
+    async with internals(async_ledger).database.transaction() as connection:
         await async_ledger.charge("acme", "tokens", 5, key="slow", connection=connection)
         clock.set("2026-07-02T00:00:00Z")
         june = asyncio.create_task(figures(async_ledger, JUNE))
