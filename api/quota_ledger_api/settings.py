@@ -5,8 +5,10 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from quota_ledger.billing.billers import BillerSettings
 
-class Settings(BaseSettings):
+
+class Settings(BaseSettings, BillerSettings):
     model_config = SettingsConfigDict(
         env_prefix="QUOTA_LEDGER_", env_ignore_empty=True, hide_input_in_errors=True
     )
@@ -27,11 +29,6 @@ class Settings(BaseSettings):
     jwt_audience: str | None = None
     jwt_issuer: str | None = None
     jwt_leeway_seconds: Annotated[float, Field(ge=0, le=3600)] = 30
-
-    stripe_webhook_secret: SecretStr | None = None
-    standard_webhook_secret: SecretStr | None = None
-    stripe_api_key: SecretStr | None = None
-    stripe_api_base: str | None = None
 
     events_url: SecretStr | None = None
     events_secret: SecretStr | None = None

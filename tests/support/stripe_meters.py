@@ -11,6 +11,7 @@ class Meters:
     def __init__(self, stand_in, clock):
         self.events = []
         self.formula = "sum"
+        self.payload_keys = {"customer_mapping": "stripe_customer_id", "value_settings": "value"}
         self._clock = clock
         stand_in.route("POST", "/v1/billing/meter_events", self._create)
         stand_in.route("GET", "/v1/billing/meters", self._list)
@@ -24,6 +25,8 @@ class Meters:
         event, now = request.params, self._clock.now.timestamp()
         if not now - 35 * DAY <= int(event["timestamp"]) <= now + 300:
             return error(400, "The timestamp is out of range.")
+        if len(event["payload[value]"].lstrip("-")) > 15:
+            return error(400, "The value has over 15 digits.")
         if any(each["identifier"] == event["identifier"] and now - each["at"] < DAY for each in self.events):
             return error(400, f"An event already exists with identifier {event['identifier']}.")
         self.events.append({**event, "at": now})
@@ -31,6 +34,7 @@ class Meters:
 
     def _list(self, request):
         meter = {"id": "mtr_1", "object": "billing.meter", "event_name": "tokens", "event_time_window": None}
+        meter |= {setting: {"event_payload_key": key} for setting, key in self.payload_keys.items()}
         return page(request, [{**meter, "default_aggregation": {"formula": self.formula}}])
 
     def _summarise(self, request):

@@ -7,10 +7,8 @@ import typer
 
 from quota_ledger import AsyncLedger
 from quota_ledger.billing.comparison.cells import DecimalMark
-from quota_ledger.billing.comparison.exports import Layout, read_export
 from quota_ledger.billing.comparison.usage import UsageReport, reconcile_usage
 from quota_ledger.errors import InvalidRequest
-from quota_ledger.ledger.ranges import between
 from quota_ledger_api.cli.common import (
     FINDING,
     AsJson,
@@ -22,6 +20,8 @@ from quota_ledger_api.cli.common import (
     read_settings,
     with_ledger,
 )
+from quota_ledger_api.cli.exports import Layout, read_export
+from quota_ledger_api.cli.ranges import between
 from quota_ledger_api.cli.reporting import From, Month, To, Zone, chosen_range, note_run
 from quota_ledger_api.payments import Payments
 
@@ -54,7 +54,15 @@ def usage(
     """List each line of a bill that is missing, extra or different, with its likely cause."""
     resources = resource or []
     only_resource = resources[0] if len(resources) == 1 else None
-    layout = Layout(account_column, resource_column, quantity_column, only_resource, decimal, encoding)
+    layout = Layout(
+        account_column=account_column,
+        resource_column=resource_column,
+        quantity_column=quantity_column,
+        only_resource=only_resource,
+        decimal_mark=decimal,
+        encoding=encoding,
+        compared=tuple(resources),
+    )
     export = read_export(file, layout)
 
     async def run(ledger: AsyncLedger) -> tuple[UsageReport, str]:
@@ -90,11 +98,13 @@ def stripe(
     from_: From = None,
     to: To = None,
     timezone: Zone = None,
-    fix: Annotated[bool, typer.Option("--fix", help="Mend plans, as their webhooks would have.")] = False,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Mend plans and packs, as their webhooks would have.")
+    ] = False,
     as_json: AsJson = False,
     data_dir: DataDir = None,
 ) -> None:
-    """Compare Stripe's subscriptions with our plans, and its meters (default: 35 days) with our usage."""
+    """Compare Stripe's subscriptions with our plans, and its payments and meters (default: 35 days)."""
     # Imported here: Stripe's library is slow to load, and no other command needs it.
     from quota_ledger.billing.stripe.report import StripeReport, reconcile_stripe
 
@@ -110,10 +120,14 @@ def stripe(
                     ledger, payments.stripe, period, fix=fix, on_progress=on_progress
                 )
         fixed = sum(each.fixed for each in report.plans)
-        findings = len(report.plans) - fixed + len(report.meters)
+        payments_fixed = sum(each.fixed for each in report.payments)
+        findings = len(report.plans) - fixed + len(report.payments) - payments_fixed + len(report.meters)
+        left_out = ", ".join(report.unreadable)
         summary = (
             (f"Differences: {findings:,}. " if findings else "Stripe matches the ledger. ")
             + (f"Plans fixed: {fixed:,}. " if fixed else "")
+            + (f"Payments fixed: {payments_fixed:,}. " if payments_fixed else "")
+            + (f"Left out, as the key may not list them: {left_out}. " if left_out else "")
             + f"Subscriptions: {report.subscriptions:,}. Metered customers: {report.customers:,}, "
             + f"from {between(report.from_, report.to)}."
         )
@@ -128,6 +142,14 @@ def stripe(
             print_table(
                 ["Subscription", "Account", "Stripe", "Ledger", "Fixed", "Note"],
                 ((dict(each) | {"fixed": "yes" if each.fixed else "no"}).values() for each in report.plans),
+            )
+        if report.payments:
+            print_table(
+                ["Finding", "Payment", "Account", "Fixed", "Note"],
+                (
+                    (dict(each) | {"fixed": "yes" if each.fixed else "no"}).values()
+                    for each in report.payments
+                ),
             )
         if report.meters:
             print_table(

@@ -19,6 +19,7 @@ from quota_ledger_api.cli.common import (
     read_settings,
     with_ledger,
 )
+from quota_ledger_api.database import database_of
 from quota_ledger_api.payments import Payments
 
 commands = typer.Typer()
@@ -39,11 +40,13 @@ def list_(
     """List the events that are waiting or have failed, with the reason. Exits 1 if there are any."""
     if not outgoing:
         wanted = list_events(only_open=not everything, limit=limit)
-        _report(with_ledger(data_dir, lambda ledger: ledger.run(wanted)), as_json)
+        _report(with_ledger(data_dir, lambda ledger: database_of(ledger).run(wanted)), as_json)
         return
     if everything:
         raise InvalidRequest("--all is for incoming events, and does not go with --outgoing.")
-    messages = with_ledger(data_dir, lambda ledger: ledger.run(unsent(sends_events=True, limit=limit)))
+    messages = with_ledger(
+        data_dir, lambda ledger: database_of(ledger).run(unsent(sends_events=True, limit=limit))
+    )
     if as_json:
         print_json(messages)
     elif messages:
@@ -67,7 +70,9 @@ def replay(
     """Try events again now. One that is done is never applied twice. Exits 1 if any is still open."""
 
     async def work(ledger: AsyncLedger) -> list[WebhookEvent]:
-        events = await ledger.run(list_events(only_open=id is None, id=id and checked_id("id", id)))
+        events = await database_of(ledger).run(
+            list_events(only_open=id is None, id=id and checked_id("id", id))
+        )
         if id is not None and not events:
             raise InvalidRequest(f"There is no event {id!r}.")
         async with Payments(read_settings(), ledger) as payments:
@@ -85,7 +90,7 @@ def dismiss(
     id: Annotated[str, typer.Argument(help="From `webhooks list`.")], data_dir: DataDir = None
 ) -> None:
     """Stop retrying and reporting an event. `replay ID` takes it up again."""
-    if not with_ledger(data_dir, lambda ledger: ledger.run(dismiss_event(checked_id("id", id)))):
+    if not with_ledger(data_dir, lambda ledger: database_of(ledger).run(dismiss_event(checked_id("id", id)))):
         raise InvalidRequest(f"There is no event {id!r} that is waiting or has failed.")
     out.print(f"Dismissed {id}.")
 
@@ -93,9 +98,8 @@ def dismiss(
 @webhooks.command()
 def resend(data_dir: DataDir = None) -> None:
     """Have the service send again, at once, every event of ours that has not got through."""
-    out.print(
-        f"Events to be sent again: {with_ledger(data_dir, lambda ledger: ledger.run(resend_events()))}."
-    )
+    count = with_ledger(data_dir, lambda ledger: database_of(ledger).run(resend_events()))
+    out.print(f"Events to be sent again: {count}.")
 
 
 def _report(events: list[WebhookEvent], as_json: bool) -> None:

@@ -1,1 +1,1 @@
-"""Payments drive plans: the webhook inbox, and what each kind of event does to an account."""
+"""Payments drive plans. Each biller's folder turns its events into facts, and the rest is shared."""

@@ -1,43 +1,55 @@
 """Stores each signed event, and applies it: before answering if it can be, else when it can be."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from hashlib import sha256
 from typing import Literal
+from weakref import WeakValueDictionary
 
 from pydantic import Field, ValidationError
 
-from quota_ledger.billing.applying import apply, applying, starting_point
-from quota_ledger.billing.facts import Provider
+from quota_ledger.billing.applying import LOCKED_PAUSE_SECONDS, apply, applying, starting_point
+from quota_ledger.billing.biller import Delivery, Incoming, Provider
+from quota_ledger.billing.facts import Fact
 from quota_ledger.billing.lists import WebhookEvent, list_events
-from quota_ledger.billing.transaction import NotInPolicy, NotLinked
-from quota_ledger.client import AsyncLedger
-from quota_ledger.db.calls import CallersConnection, Row
+from quota_ledger.billing.transaction import AccountLocked, NotInPolicy, NotLinked
+from quota_ledger.billing.turns import NoTurn, Turn, Turns
+from quota_ledger.client import AsyncLedger, internals
+from quota_ledger.db.calls import Row
 from quota_ledger.db.retries import GiveUp, Queue, State, drain, try_once
 from quota_ledger.errors import InvalidRequest, Unavailable
+from quota_ledger.policy import Policy
 from quota_ledger.values import Output, invalid_request
 
 INBOX = Queue("webhook_events", ("provider", "id"), kind="provider", lane="id", max_attempts=720)  # a month
 
+_LONGEST_CHAIN = 2  # a checkout lets its subscription through, and that a dispute
+
 _STORE = """
 INSERT INTO quota.webhook_events (provider, id, type, body, received_at)
-VALUES (:provider, :id, :type, :body, quota.now()) ON CONFLICT DO NOTHING
+VALUES (:provider, :id, :type, :body, quota.now())
+"""
+_STORE_ONCE = f"{_STORE} ON CONFLICT DO NOTHING"
+_STORE_AFRESH = f"""
+{_STORE} ON CONFLICT (provider, id) DO UPDATE SET state = 'waiting', due_at = now(), finished_at = NULL
 """
 _AWAITED_CUSTOMERS = """
-SELECT DISTINCT awaited_customer FROM quota.webhook_events
- WHERE state = 'waiting' AND awaited_customer IS NOT NULL
-"""
-_LINKED_CUSTOMERS = """
-SELECT stripe_customer FROM quota.accounts WHERE stripe_customer = ANY(:customers)
- GROUP BY stripe_customer HAVING count(*) = 1
+SELECT DISTINCT provider, awaited_customer FROM quota.webhook_events
+ WHERE state = 'waiting' AND awaited_customer IS NOT NULL AND provider = ANY (:providers)
 """
 _WAKE = """
 UPDATE quota.webhook_events e
    SET due_at = now(), awaited_customer = NULL, awaited_checkout = NULL, awaited_policy = NULL
- WHERE state = 'waiting'
-   AND (awaited_customer = ANY(:customers) OR awaited_policy <= :policy OR EXISTS (
-        SELECT FROM quota.subscriptions s
-         WHERE s.provider = e.provider AND s.id = e.awaited_checkout AND s.checkout_account IS NOT NULL))
+ WHERE state = 'waiting' AND provider = ANY (:providers)
+   AND (provider || '/' || awaited_customer = ANY (:customers) OR awaited_policy <= :policy
+        OR (SELECT checkout_account IS NOT NULL FROM quota.subscriptions s
+             WHERE s.provider = e.provider AND s.id = e.awaited_checkout)
+        OR (SELECT true FROM quota.payers p
+             WHERE p.provider = e.provider AND p.payment = e.awaited_checkout LIMIT 1))
 RETURNING provider, id
 """
 
@@ -46,86 +58,136 @@ class Receipt(Output):
     """Any of these means that the event need not be sent again."""
 
     state: State | Literal["ignored"] = Field(
-        description="`done`: applied. `waiting`: kept, and retried. `failed`: kept, but malformed. "
-        "`ignored`: a type that the ledger has no use for."
+        description="`done`: applied. `waiting`: kept, and retried. `failed`: kept, but it cannot be "
+        "applied. `ignored`: a type that the ledger has no use for."
     )
-    reason: str | None = None
+    reason: str | None = Field(default=None, description="Why it is waiting, or has failed.")
 
 
 class Inbox:
-    def __init__(self, ledger: AsyncLedger, providers: Iterable[Provider]) -> None:
-        self.providers = {provider.name: provider for provider in providers}
+    def __init__(self, ledger: AsyncLedger, providers: Mapping[str, Provider]) -> None:
+        self.providers = providers
         self._ledger = ledger
-        self._database = ledger.database
+        self._database = internals(ledger).database
+        pool = self._database.pool
+        # Storing has turns of its own, so that a burst is safely kept even if it cannot be applied in time.
+        self._storing = Turns(max(pool.size // 5, 1), pool.timeout)
+        self._applying = Turns(max(pool.size // 5, 1), pool.timeout)
+        self._queues_by_account: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def receive(self, provider: Provider, body: bytes, headers: Mapping[str, str]) -> Receipt:
+    async def receive(self, name: str, delivery: Delivery) -> Receipt:
         """Safe to repeat, also at the same time: each delivery answers once the event is applied.
 
         Raises:
             BadSignature: nothing was stored.
         """
-        provider.verify(body, headers)
+        provider = self.providers[name]
+        provider.verify(delivery)
         try:
-            identity = provider.identify(body, headers)
+            incoming = provider.identify(delivery)
         except ValidationError:
-            identity = f"unreadable-{sha256(body).hexdigest()[:24]}", "unreadable"
-        if identity is None:
+            digest = sha256(delivery.body).hexdigest()[:24]
+            incoming = Incoming(f"unreadable-{digest}", "unreadable", delivery.body)
+        if incoming is None:
             return Receipt(state="ignored")
-        id, type = identity
-        await self._database.rows(_STORE, provider=provider.name, id=id, type=type, body=body)
-        event = await self.replay(provider.name, id)
+        async with self._storing.one():
+            store = _STORE_AFRESH if incoming.only_points else _STORE_ONCE
+            await self._database.rows(store, provider=name, **incoming._asdict())
+        try:
+            event = await self.replay(name, incoming.id)
+        except NoTurn:
+            async with self._storing.one():
+                await self._database.make_durable()
+            return Receipt(state="waiting", reason="Many events came at once. It is applied in its turn.")
         return Receipt(state=event.state, reason=event.reason)
 
     async def replay(self, provider: str, id: str) -> WebhookEvent:
         """Tries a stored event now, unless it is done, and then those that were waiting for it."""
-        await try_once(self._database, INBOX, {"provider": provider, "id": id}, self._handle, insist=True)
-        with suppress(Unavailable):  # the background job will get to them
-            await self._release_linked()
-        (event,) = await self._ledger.run(list_events(only_open=False, provider=provider, id=id))
+        async with self._applying.one() as turn:
+            handle = partial(self._handle, turn, time.monotonic() + self._database.pool.timeout)
+            await try_once(self._database, INBOX, {"provider": provider, "id": id}, handle, insist=True)
+            # Both the event that waits and the one that links look here after their own write, so
+            # whichever is second finds the other.
+            with suppress(Unavailable):  # the background job will get to them
+                for _ in range(_LONGEST_CHAIN):
+                    if not (keys := await self._wake(policy_version=None)):
+                        break
+                    for key in keys:
+                        await try_once(self._database, INBOX, key, handle, insist=True)
+            (event,) = await self._database.run(list_events(only_open=False, provider=provider, id=id))
         return event
 
     async def retry_due(self) -> int:
         """Tries the events whose backoff is over, or whose account or policy has come."""
-        await self._wake((await self._ledger.policy()).version)
-        return await drain(self._database, INBOX, dict.fromkeys(self.providers, self._handle))
 
-    async def _release_linked(self) -> None:
-        # Both the event that waits and the one that links look here after their own write, so
-        # whichever is second finds the other.
-        for key in await self._wake(policy_version=None):
-            if key["provider"] in self.providers:
-                await try_once(self._database, INBOX, key, self._handle, insist=True)
+        async def handle(event: Row) -> None:
+            async with self._applying.one() as turn:
+                await self._handle(turn, time.monotonic(), event)
+
+        await self._wake((await internals(self._ledger).policy()).version)
+        return await drain(self._database, INBOX, dict.fromkeys(self.providers, handle))
 
     async def _wake(self, policy_version: int | None) -> Sequence[Row]:
         """Ends the backoff of the events that have what they were waiting for, and gives their keys."""
-        awaited = [row["awaited_customer"] for row in await self._database.rows(_AWAITED_CUSTOMERS)]
-        linked = await self._database.rows(_LINKED_CUSTOMERS, customers=awaited) if awaited else []
-        customers = [row["stripe_customer"] for row in linked]
-        return await self._database.rows(_WAKE, customers=customers, policy=policy_version)
+        providers = list(self.providers)
+        awaited = defaultdict(list)
+        for row in await self._database.rows(_AWAITED_CUSTOMERS, providers=providers):
+            awaited[row["provider"]].append(row["awaited_customer"])
+        linked = []
+        for name, customers in awaited.items():
+            found = await self._database.run(self.providers[name].customers.accounts_of(customers))
+            linked += [f"{name}/{customer}" for customer, accounts in found.items() if len(accounts) == 1]
+        return await self._database.rows(_WAKE, providers=providers, customers=linked, policy=policy_version)
 
-    async def _handle(self, event: Row) -> None:
-        provider = self.providers[event["provider"]]
+    async def _handle(self, turn: Turn, deadline: float, event: Row) -> None:
         policy, started_at = await starting_point(self._ledger)
-        cause = f"{provider.name}:{event['type']}:{event['id']}"
         try:
-            facts = await provider.read(event["body"], policy, started_at)
-            async with applying(self._ledger, policy, provider.name, cause) as transaction:
-                # First, so that simultaneous deliveries queue on the row and only one goes on.
-                if await self._ledger.run(INBOX.finish(event, transaction.now, transaction.connection)):
-                    account = await apply(transaction, facts)
-                    await self._note(event, transaction.connection, account=account)
+            async with turn.aside():
+                facts = await self.providers[event["provider"]].read(event["body"], policy, started_at)
+            try:
+                await self._apply(event, policy, facts)
+            except AccountLocked as locked:
+                await self._apply_once_free(event, policy, facts, locked, turn, deadline)
         except ValidationError as error:
             raise GiveUp(f"Malformed: {invalid_request(error.errors())}") from None
         except InvalidRequest as error:
             raise GiveUp(f"Malformed: {error}") from None
         except NotLinked as error:
-            await self._note(
-                event, None, awaited_customer=error.customer, awaited_checkout=error.subscription
+            await self._database.run(
+                INBOX.update(event, awaited_customer=error.customer, awaited_checkout=error.awaited)
             )
             raise
         except NotInPolicy:
-            await self._note(event, None, awaited_policy=policy.version + 1)
+            await self._database.run(INBOX.update(event, awaited_policy=policy.version + 1))
             raise
 
-    async def _note(self, event: Row, connection: CallersConnection, **columns: object) -> None:
-        await self._ledger.run(INBOX.update(event, connection=connection, **columns))
+    async def _apply_once_free(
+        self,
+        event: Row,
+        policy: Policy,
+        facts: Sequence[Fact],
+        locked: AccountLocked,
+        turn: Turn,
+        deadline: float,
+    ) -> None:
+        """A locked account's events wait in line, holding nothing, and only the first keeps trying."""
+        queue = self._queues_by_account.setdefault(locked.account, asyncio.Lock())
+        async with AsyncExitStack() as first_in_line:
+            async with turn.aside():
+                await first_in_line.enter_async_context(queue)
+            while time.monotonic() < deadline:
+                with suppress(AccountLocked):
+                    return await self._apply(event, policy, facts)
+                async with turn.aside():
+                    await asyncio.sleep(LOCKED_PAUSE_SECONDS)
+        raise locked
+
+    async def _apply(self, event: Row, policy: Policy, facts: Sequence[Fact]) -> None:
+        customers = self.providers[event["provider"]].customers
+        cause = f"{event['provider']}:{event['type']}:{event['id']}"
+        async with applying(self._ledger, policy, customers, cause) as transaction:
+            # First, so that simultaneous deliveries queue on the row and only one goes on.
+            if await transaction.run(INBOX.finish(event, transaction.now)):
+                await transaction.run(INBOX.update(event, account=await apply(transaction, facts)))
+                if transaction.left_over:
+                    await transaction.run(INBOX.update(event, state="waiting", finished_at=None))

@@ -61,6 +61,7 @@ async def test_with_no_secret_the_route_is_off(database_url, secret):
     [
         ({"standard_webhook_secret": "whsec_"}, "STANDARD_WEBHOOK_SECRET"),
         ({"standard_webhook_secret": "abcde"}, "STANDARD_WEBHOOK_SECRET"),
+        ({"standard_webhook_secret": "whpk_" + "A" * 44}, "STANDARD_WEBHOOK_SECRET: is half of a key pair"),
         ({"events_url": "http://127.0.0.1/events"}, "EVENTS_SECRET"),
         ({"events_url": "127.0.0.1/events", "events_secret": "whsec_b3RoZXI="}, "EVENTS_URL"),
     ],
@@ -69,6 +70,13 @@ async def test_a_setting_that_could_never_work_stops_the_start(database_url, set
     with pytest.raises(InvalidRequest, match=named):
         async with in_process(database_url, **settings):
             pass
+
+
+@pytest.mark.parametrize(("secret", "warnings"), [("whsec_YQ==", 1), ("whsec_" + "A" * 32, 0)])
+async def test_a_secret_that_could_be_guessed_is_warned_of(database_url, caplog, secret, warnings):
+    async with in_process(database_url, standard_webhook_secret=secret):
+        assert caplog.text.count("STANDARD_WEBHOOK_SECRET is under 24 bytes") == warnings
+        assert secret not in caplog.text
 
 
 async def test_a_type_that_we_do_not_use_gets_200(shop, sql):

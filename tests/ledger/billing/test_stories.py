@@ -1,12 +1,20 @@
 """Every order of a story's events, with a duplicate, ends in the same state."""
 
-import json
 import random
 from itertools import permutations
 
 import pytest
 
-from tests.support.webhooks import DAY, NOON, checkout, deliver, standard_event, stripe_event, subscription
+from tests.support.webhooks import (
+    DAY,
+    NOON,
+    checkout,
+    deliver,
+    retold,
+    standard_event,
+    stripe_event,
+    subscription,
+)
 from tests.support.webhooks import subscription_event as event
 
 START = NOON - 33 * DAY
@@ -26,6 +34,7 @@ def refund(total, at):
 CREATED = event("created", sub("incomplete"), START)
 PAID = event("updated", sub(), START + 1)
 FAILED = event("updated", sub("past_due", start=RENEWAL), RENEWAL + 3600)
+GRACE_ENDS = FAILED["created"] + 7 * DAY
 DELETED = event("deleted", sub("canceled"), START + DAY)
 BOUGHT = stripe_event("checkout.session.completed", checkout("credits"))
 
@@ -52,7 +61,7 @@ STRIPE = {
     ),
     "fail to pay": (
         [PAID, event("updated", sub(start=RENEWAL), RENEWAL), FAILED],
-        state("pro", ends=RENEWAL + 7 * DAY),
+        state("pro", ends=GRACE_ENDS),
     ),
     "never pay": ([PAID, FAILED, event("updated", sub("unpaid", start=RENEWAL), NOON)], state("free")),
     "recover": ([PAID, FAILED, event("updated", sub(start=RENEWAL), NOON)], state("pro")),
@@ -107,14 +116,6 @@ OTHER_BILLERS = {
         state("free", anchor=NOON, credits=500),
     ),
 }
-
-
-def retold(events, number):
-    """The same story about another account, with ids of its own."""
-    text = json.dumps(events)
-    for prefix in ("acme", "evt_", "msg_", "sub_", "cus_", "pi_"):
-        text = text.replace(f'"{prefix}', f'"{prefix}{number}')
-    return json.loads(text)
 
 
 async def state_of(ledger, account):
@@ -172,4 +173,4 @@ async def test_a_second_unpaid_period_does_not_start_the_grace_again(shop):
 
 async def test_a_period_that_was_paid_late_does_not_shorten_the_next_grace(shop):
     events = [event("updated", sub("past_due"), START), PAID, FAILED]
-    await check_every_order(shop, events, state("pro", ends=RENEWAL + 7 * DAY))
+    await check_every_order(shop, events, state("pro", ends=GRACE_ENDS))

@@ -71,6 +71,16 @@ async def test_a_stripe_customer_stands_for_its_account_or_for_all_that_share_it
     ]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+async def test_an_accent_matches_composed_or_not_unless_both_are_accounts(ledger, compare, order):
+    ours, theirs = ["Jos\u00e9", "Jose\u0301"][::order]
+    ledger.charge(ours, "tokens", 100, key="job")
+    assert (await compare({theirs: 100})).ok
+
+    ledger.charge(theirs, "tokens", 5, key="job")
+    assert (await compare({ours: 100, theirs: 5})).matched == 2
+
+
 async def test_overage_or_some_resources_can_be_compared_alone(ledger, compare):
     ledger.charge("a", "tokens", 1200, key="job")
     ledger.charge("a", "exports", 1, key="export")

@@ -1,11 +1,13 @@
 """Looks in the journal for something of exactly the size of a difference."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from quota_ledger.db.calls import Row
+from sqlalchemy import ColumnElement, Text, asc, cast, column, desc, exists, func, select, table
+
+from quota_ledger.db.calls import Query, Row
 from quota_ledger.db.database import Database
 from quota_ledger.ledger.ranges import Range, shown
 
@@ -15,48 +17,68 @@ NEAR_A_BOUNDARY = timedelta(hours=1)
 LATE_REFUNDS_WITHIN = timedelta(days=35)
 
 _MOST_ENTRIES = 1000
-_OF_THE_LINE = "account = ANY (:accounts) AND resource = :resource"
-_TOTALS = f"""
-SELECT coalesce(sum(uncovered), 0) AS uncovered, coalesce(-sum(least({{figure}}, 0)), 0) AS refunded,
-       coalesce(sum(net), 0) AS net, coalesce(sum(from_overage), 0) AS from_overage
-  FROM quota.journal WHERE {_OF_THE_LINE} AND at >= :from_ AND at < :to
-"""
-_ENTRIES = f"""
-SELECT at, kind, reservation, {{figure}} AS units FROM quota.journal j
- WHERE {_OF_THE_LINE} AND at >= :from_ AND at < :to AND {{figure}} <> 0 AND kind <> 'checkpoint' AND {{more}}
- ORDER BY at {{order}}, id {{order}} LIMIT {_MOST_ENTRIES}
-"""
-_GIVES_BACK_EARLIER_WORK = """
-net < 0 AND EXISTS (
-    SELECT FROM quota.reservations r
-     WHERE r.account = j.account AND r.id = j.reservation AND created_at < :from_)
-"""
+_COLUMNS = ("account", "id", "at", "kind", "resource", "reservation", "net", "from_overage", "uncovered")
+_JOURNAL = table("entry", *map(column, _COLUMNS), schema="quota").c
+_RESERVATIONS = table("reservations", *map(column, ("account", "id", "created_at")), schema="quota").c
+
+
+class _Line(NamedTuple):
+    """What one line of a bill is made from."""
+
+    accounts: list[str]
+    resource: str
+    figure: Figure
+
+    def totals(self, period: Range) -> Query[Row]:
+        figures = {name: _JOURNAL[name] for name in ("uncovered", "net", "from_overage")}
+        sums = {**figures, "refunded": -func.least(_JOURNAL[self.figure], 0)}
+        totals = select(*(func.coalesce(func.sum(units), 0).label(name) for name, units in sums.items()))
+        return Query(totals.where(*self._between(period.from_, period.to)), {}, lambda rows: rows[0])
+
+    def entries(self, start: datetime, end: datetime, *conditions: ColumnElement[bool]) -> Query[list[Row]]:
+        """Those nearest to `start` come first, also if it is the later time."""
+        units, order = _JOURNAL[self.figure], asc if start < end else desc
+        entries = (
+            select(_JOURNAL.at, _JOURNAL.kind, _JOURNAL.reservation, units.label("units"))
+            .where(*self._between(*sorted((start, end))), *conditions)
+            .where(units != 0, cast(_JOURNAL.kind, Text) != "checkpoint")
+            .order_by(order(_JOURNAL.at), order(_JOURNAL.id))
+        )
+        return Query(entries.limit(_MOST_ENTRIES), {}, list)
+
+    def _between(self, from_: datetime, to: datetime) -> list[ColumnElement[bool]]:
+        is_of_the_line = _JOURNAL.account.in_(self.accounts) & (_JOURNAL.resource == self.resource)
+        return [is_of_the_line, _JOURNAL.at >= from_, _JOURNAL.at < to]
+
+
+def _gives_back_work_begun_before(moment: datetime) -> ColumnElement[bool]:
+    is_its_reservation = (_RESERVATIONS.account == _JOURNAL.account) & (
+        _RESERVATIONS.id == _JOURNAL.reservation
+    )
+    return (_JOURNAL.net < 0) & exists().where(is_its_reservation, _RESERVATIONS.created_at < moment)
 
 
 async def likely_cause(
     database: Database, accounts: list[str], resource: str, period: Range, figure: Figure, billed: int
 ) -> str | None:
     """Why `billed` is not what the ledger has for these accounts; None if the journal does not show."""
-    line = {"accounts": accounts, "resource": resource}
-
-    async def entries(more: str = "true", order: str = "ASC", **window: object) -> Sequence[Row]:
-        return await database.rows(_ENTRIES.format(figure=figure, more=more, order=order), **line, **window)
-
-    (totals,) = await database.rows(_TOTALS.format(figure=figure), **line, **period.parameters())
+    line = _Line(accounts, resource, figure)
+    totals = await database.run(line.totals(period))
     excess = billed - int(totals[figure])
     if excess == totals["uncovered"]:
         return f"billed for {excess:,} of uncovered usage, which the ledger does not charge"
     if excess == totals["refunded"]:
         return f"the bill leaves out {excess:,} refunded in the period"
 
-    late = await entries(_GIVES_BACK_EARLIER_WORK, from_=period.to, to=period.to + LATE_REFUNDS_WITHIN)
+    late = await database.run(
+        line.entries(period.to, period.to + LATE_REFUNDS_WITHIN, _gives_back_work_begun_before(period.to))
+    )
     for found in _adding_up_to(excess, late):
         return f"the bill takes off a refund made after the period: {_described(found)}"
 
     for edge, bound, inward in (("end", period.to, -1), ("start", period.from_, 1)):
         for side, direction in (("after", 1), ("before", -1)):
-            from_, to = sorted((bound, bound + direction * NEAR_A_BOUNDARY))
-            near = await entries(order="ASC" if direction > 0 else "DESC", from_=from_, to=to)
+            near = await database.run(line.entries(bound, bound + direction * NEAR_A_BOUNDARY))
             is_inside = direction == inward
             for found in _adding_up_to(-excess if is_inside else excess, near):
                 verb = "leaves out" if is_inside else "includes"

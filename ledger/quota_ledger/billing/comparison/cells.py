@@ -16,6 +16,10 @@ _NOT_KEPT_AS_TEXT = re.compile(
 )
 
 
+class AmbiguousNumber(ValueError):
+    """It would have one meaning if the decimal mark were given."""
+
+
 def as_text(id: str) -> str:
     """A cell that a spreadsheet leaves alone."""
     return f"'{id}" if _NOT_KEPT_AS_TEXT.fullmatch(id) else id
@@ -39,9 +43,11 @@ def read_quantity(cell: str, decimal_mark: DecimalMark | None = None) -> int:
         raise ValueError("is in scientific notation, so it may be rounded: format the column as a number")
     readings = {found for mark in decimal_mark or ".," if (found := _read(digits, mark))}
     if not readings:
-        raise ValueError("is not a number" + (f" with --decimal '{decimal_mark}'" if decimal_mark else ""))
+        raise ValueError(
+            "is not a number" + (f" with the decimal mark '{decimal_mark}'" if decimal_mark else "")
+        )
     if len(readings) > 1:
-        raise ValueError("is ambiguous: say which mark starts the decimals, with --decimal . or --decimal ,")
+        raise AmbiguousNumber("is ambiguous: say which mark starts the decimals")
     whole, fraction = readings.pop()
     if fraction:
         raise ValueError("is not a whole number, and the ledger counts whole units")

@@ -3,19 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 from pydantic import Field
 
 from quota_ledger.billing.comparison.causes import Figure, likely_cause
-from quota_ledger.billing.comparison.exports import Billed
-from quota_ledger.client import AsyncLedger
+from quota_ledger.client import AsyncLedger, internals
+from quota_ledger.db.database import Database
 from quota_ledger.errors import UnknownResource
-from quota_ledger.ledger import statements
 from quota_ledger.ledger.ranges import Range
 from quota_ledger.ledger.walk import Progress
 from quota_ledger.values import Output, UtcTime, did_you_mean
 
 MAX_CAUSES_SOUGHT = 1000  # past that the file or the range is wrong, and each search reads the journal
+
+Billed = Counter[tuple[str, str]]
+"""Quantities, by account (or Stripe customer) and resource."""
 
 _NAMES_PER_QUERY = 5000
 _NAMED = """
@@ -54,11 +57,12 @@ async def reconcile_usage(
     on_progress: Progress | None = None,
 ) -> UsageReport:
     """Compares every resource, unless `resources` names some."""
-    known = [row["name"] for row in await ledger.database.rows("SELECT name FROM quota.resources")]
+    database = internals(ledger).database
+    known = [row["name"] for row in await database.rows("SELECT name FROM quota.resources")]
     for name in set(resources) - set(known):
         raise UnknownResource(f"resource: the policy has no resource {name!r}{did_you_mean(name, known)}")
     spellings = {name.casefold(): name for name in known} | {name: name for name in known}
-    payer_of = await _payers(ledger, {name for name, _ in export})
+    payer_of = await _payers(database, {name for name, _ in export})
     accounts_of = defaultdict(list)
     for account, payer in payer_of.accounts.items():
         accounts_of[payer].append(account)
@@ -68,7 +72,7 @@ async def reconcile_usage(
         spelled = spellings.get(resource) or spellings.get(resource.casefold(), resource)
         billed[payer_of.names.get(name, name), spelled] += quantity
     used: Billed = Counter()
-    async for line in statements.lines(ledger, period, on_progress=on_progress):
+    async for line in ledger.statement_lines(period.from_, period.to, on_progress=on_progress):
         if units := getattr(line, figure):
             used[payer_of.accounts.get(line.account, line.account), line.resource] += units
 
@@ -85,7 +89,7 @@ async def reconcile_usage(
             cause = f"the policy has no such resource{did_you_mean(resource, known)}"
         elif len(differences) < MAX_CAUSES_SOUGHT:
             accounts = accounts_of.get(payer, [payer])
-            cause = await likely_cause(ledger.database, accounts, resource, period, figure, billed[key])
+            cause = await likely_cause(database, accounts, resource, period, figure, billed[key])
         differences.append(
             Mismatch(
                 kind="missing" if key not in billed else "extra" if key not in used else "different",
@@ -111,13 +115,17 @@ class _Payers(NamedTuple):
     accounts: dict[str, str]
 
 
-async def _payers(ledger: AsyncLedger, names: set[str]) -> _Payers:
+async def _payers(database: Database, names: set[str]) -> _Payers:
     customer_of: dict[str, str | None] = {}
-    listed = list(names)
+    listed = list({spelling for name in names for spelling in _spellings(name)})
     for start in range(0, len(listed), _NAMES_PER_QUERY):
-        for row in await ledger.database.rows(_NAMED, names=listed[start : start + _NAMES_PER_QUERY]):
+        for row in await database.rows(_NAMED, names=listed[start : start + _NAMES_PER_QUERY]):
             customer_of[row["account"]] = row["stripe_customer"]
-    billed_customers = names - customer_of.keys()  # an account's own id wins over another's customer
+    known = {*customer_of, *customer_of.values()}
+    spelled = {name: next((each for each in _spellings(name) if each in known), name) for name in names}
+    billed_customers = (
+        set(spelled.values()) - customer_of.keys()
+    )  # an account's own id wins over another's customer
     sharers = Counter(customer_of.values())
     payers = _Payers({}, {})
     for account, customer in customer_of.items():
@@ -125,4 +133,10 @@ async def _payers(ledger: AsyncLedger, names: set[str]) -> _Payers:
         if customer is not None and customer in billed_customers:
             payer = payers.names[customer] = customer if sharers[customer] > 1 else account
         payers.names[account] = payers.accounts[account] = payer
+    payers.names.update({name: payers.names.get(ours, ours) for name, ours in spelled.items()})
     return payers
+
+
+def _spellings(name: str) -> tuple[str, str, str]:
+    """An accent may be one character or two, and look the same. The file's own way is tried first."""
+    return name, normalize("NFC", name), normalize("NFD", name)

@@ -11,7 +11,7 @@ CREATE TABLE quota.webhook_events (
     account text,  -- once it has been applied to one
     -- What would let a waiting event through, so that it need not sit out its backoff.
     awaited_customer text,
-    awaited_checkout text,  -- of the subscription with this id
+    awaited_checkout text,  -- news of the account of the subscription, or the payment, with this id
     awaited_policy integer,
     -- The retry loop's columns, as in quota.outbox.
     state quota.message_state NOT NULL DEFAULT 'waiting',
@@ -33,7 +33,7 @@ CREATE TABLE quota.subscriptions (
     account text,  -- whose plan it is a source of
     checkout_account text,  -- whom its checkout named
     latest jsonb,  -- the newest word on it, as a SubscriptionSeen
-    arrears jsonb NOT NULL DEFAULT '{}',
+    arrears jsonb NOT NULL DEFAULT '{}',  -- see subscriptions/first_release.py
     PRIMARY KEY (provider, id)
 );
 CREATE INDEX subscriptions_by_account ON quota.subscriptions (account);
@@ -56,7 +56,65 @@ CREATE TABLE quota.payments (
 );
 CREATE INDEX payments_for_plans ON quota.payments (account) WHERE plan IS NOT NULL;
 
--- The newest event that set an account's plan, and its anchor, outright.
+-- The accounts that each biller's customers pay for. Stripe's are in quota.accounts.stripe_customer.
+CREATE TABLE quota.customers (
+    provider text,
+    id text,
+    account text,
+    PRIMARY KEY (provider, id, account)
+);
+
+-- What each subscription was before its newest word, as a History.
+CREATE TABLE quota.subscription_histories (
+    provider text,
+    id text,
+    history jsonb NOT NULL,
+    seen_at timestamptz,  -- when the newest word was so
+    PRIMARY KEY (provider, id)
+);
+
+-- These two lead from the payment that a refund or a dispute names to what it paid for.
+CREATE TABLE quota.invoices (
+    provider text,
+    id text,
+    subscription text,
+    purchases text[] NOT NULL DEFAULT '{}',  -- its packs' rows of quota.payments
+    PRIMARY KEY (provider, id)
+);
+CREATE INDEX invoices_by_purchase ON quota.invoices USING gin (purchases);
+
+CREATE TABLE quota.invoice_payments (
+    provider text,
+    payment text,
+    invoice text NOT NULL,
+    PRIMARY KEY (provider, payment)
+);
+CREATE INDEX invoice_payments_by_invoice ON quota.invoice_payments (provider, invoice);
+
+CREATE VIEW quota.payers AS
+    SELECT provider, id AS payment, account, NULL AS subscription FROM quota.payments WHERE account IS NOT NULL
+    UNION ALL
+    SELECT p.provider, p.payment, coalesce(s.account, bought.account), i.subscription
+      FROM quota.invoice_payments p
+      JOIN quota.invoices i ON (i.provider, i.id) = (p.provider, p.invoice)
+      LEFT JOIN quota.subscriptions s ON (s.provider, s.id) = (i.provider, i.subscription)
+      LEFT JOIN quota.payments bought ON (bought.provider, bought.id) = (i.provider, i.purchases[1])
+     WHERE coalesce(s.account, bought.account) IS NOT NULL;
+
+CREATE TABLE quota.disputes (
+    provider text,
+    id text,
+    payment text NOT NULL,
+    lost boolean NOT NULL,
+    amount bigint NOT NULL,  -- in the biller's smallest unit
+    closed_at timestamptz NOT NULL,
+    -- Set when the seller is told that it was lost.
+    account text,
+    subscription text,
+    PRIMARY KEY (provider, id)
+);
+
+-- The newest event that set an account's plan, its anchor and its add-ons outright.
 CREATE TABLE quota.latest_changes (
     field text,
     account text,

@@ -4,21 +4,22 @@
 CREATE FUNCTION quota.collect_usage(p_account text, p_until timestamptz, p_meters jsonb) RETURNS void
 LANGUAGE plpgsql SET timezone = 'UTC' AS $$
 DECLARE
-    v_account quota.accounts;
+    c_largest constant numeric := 999999999999999;  -- Stripe takes 15 digits
+    v_account record;
     v_from timestamptz;
     v_meter record;
     v_delta record;
 BEGIN
-    SELECT * INTO STRICT v_account FROM quota.accounts WHERE account = p_account;
-    -- The anchor is where a subscription began. What was used before that is not Stripe's to bill.
-    SELECT greatest(least(v_account.billing_anchor, starts_at), v_account.pruned_before) INTO v_from
-      FROM quota.period('billing_month', 'UTC', v_account.billing_anchor, p_until);
+    SELECT * INTO STRICT v_account FROM quota.account WHERE account = p_account;
+    -- What was used before the subscription began is not Stripe's to bill.
+    v_from := greatest(coalesce(v_account.first_month_from, v_account.billing_anchor), v_account.pruned_before);
     IF v_account.stripe_customer IS NULL THEN
         RETURN;
+    ELSIF v_from <= p_until THEN
+        INSERT INTO quota.metered VALUES (p_account, v_from, v_from) ON CONFLICT DO NOTHING;
     END IF;
-    INSERT INTO quota.metered VALUES (p_account, v_from, v_from) ON CONFLICT DO NOTHING;
     SELECT ends_at INTO v_from FROM quota.metered WHERE account = p_account FOR UPDATE;
-    IF v_from >= p_until THEN
+    IF NOT FOUND OR v_from >= p_until THEN
         RETURN;
     END IF;
 
@@ -30,7 +31,7 @@ BEGIN
         FOR v_delta IN
             SELECT max(at) AS at, sum(units) AS value
               FROM (SELECT at, CASE v_meter.report WHEN 'usage' THEN net ELSE from_overage END AS units
-                      FROM quota.journal
+                      FROM quota.entry
                      WHERE account = p_account AND resource = v_meter.resource
                        AND at >= greatest(v_from, v_meter.since) AND at < p_until) entries
              WHERE units <> 0
@@ -39,8 +40,10 @@ BEGIN
              ORDER BY 1
         LOOP
             PERFORM quota.emit(p_account, 'stripe.meter_event', jsonb_build_object(
-                'resource', v_meter.resource, 'event_name', v_meter.event_name,
-                'customer', v_account.stripe_customer, 'value', v_delta.value), v_delta.at);
+                        'resource', v_meter.resource, 'event_name', v_meter.event_name,
+                        'customer', v_account.stripe_customer,
+                        'value', sign(v_delta.value) * least(rest, c_largest)), v_delta.at)
+               FROM generate_series(abs(v_delta.value), 1, -c_largest) rest;
         END LOOP;
     END LOOP;
     UPDATE quota.metered SET ends_at = p_until WHERE account = p_account;

@@ -5,22 +5,27 @@
 """
 
 import asyncio
-from contextlib import suppress
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import stripe
 from pydantic_core import to_json
 
-from quota_ledger.client import AsyncLedger
+from quota_ledger.billing.stripe.api import failure
+from quota_ledger.client import AsyncLedger, internals
 from quota_ledger.db.calls import Row
 from quota_ledger.db.database import Database
-from quota_ledger.db.retries import OUTBOX, GiveUp, RetryLater, drain
+from quota_ledger.db.retries import OUTBOX, GiveUp, RetryLater, drain, retry_after
 from quota_ledger.errors import Unavailable
 from quota_ledger.ledger.recovery import catch_up
 from quota_ledger.policy import Policy, parse_policy
 from quota_ledger.policy.versions import policy_in_force
 from quota_ledger.values import Output
+
+log = logging.getLogger("quota_ledger.meters")
 
 METER_EVENT = "stripe.meter_event"
 RESEND_WITHIN = timedelta(hours=23)  # Stripe remembers an identifier for 24
@@ -73,8 +78,8 @@ class MeterSender:
     """Any number may run at once, and any may be killed at any moment."""
 
     def __init__(self, ledger: AsyncLedger, api: stripe.StripeClient) -> None:
-        self._ledger = ledger
-        self._database = ledger.database
+        self._postgres = internals(ledger)
+        self._database = self._postgres.database
         self._api = api
         self._policy: Policy | None = None
         self._meters: list[Meter] = []
@@ -90,15 +95,16 @@ class MeterSender:
                 accounts, await asyncio.gather(*map(self._final_until, accounts)), strict=True
             ):
                 if until is not None:
-                    await self._database.rows(_COLLECT, account=account, until=until, meters=meters)
+                    with _holding_up_no_other(account):
+                        await self._database.rows(_COLLECT, account=account, until=until, meters=meters)
             after = accounts[-1]
 
     async def send_due(self) -> int:
         return await drain(self._database, OUTBOX, {METER_EVENT: self._send})
 
     async def _final_until(self, account: str) -> datetime | None:
-        with suppress(Unavailable):  # a locked account holds up no other
-            return await self._ledger.run(catch_up(account))
+        with _holding_up_no_other(account):
+            return await self._postgres.run(catch_up(account))
         return None
 
     async def _send(self, message: Row) -> None:
@@ -116,7 +122,8 @@ class MeterSender:
         except stripe.StripeError as error:
             if error.http_status == 400 and "already exists with identifier" in str(error):
                 return
-            raise RetryLater(failure(error)) from None
+            pause = retry_after((error.headers or {}).get("retry-after"))
+            raise RetryLater(failure(error), after_seconds=pause) from None
 
     async def _check_still_safe(self, message: Row) -> None:
         (account,) = await self._database.rows(_ANCHOR, account=message["account"])
@@ -129,9 +136,12 @@ class MeterSender:
             raise GiveUp("Stripe never confirmed it, and would no longer know it for a repeat.")
 
 
-def failure(error: stripe.StripeError) -> str:
-    if error.http_status is None:
-        return "Stripe did not answer."
-    # Its other messages may quote part of the key.
-    detail = f": {error.user_message}" if error.http_status == 400 else "."
-    return f"Stripe answered {error.http_status}{detail}"
+@contextmanager
+def _holding_up_no_other(account: str) -> Iterator[None]:
+    """Its usage stays in the journal for the next round."""
+    try:
+        yield
+    except Unavailable:  # it is locked; an outage is seen by the query for the next accounts
+        pass
+    except Exception:
+        log.exception("could not collect the usage of %r", account)

@@ -1,29 +1,47 @@
 """Compares Stripe's subscriptions with those that the ledger has heard of."""
 
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 
 import stripe
-from pydantic import ValidationError
 
-from quota_ledger.billing.facts import Subscription
-from quota_ledger.billing.stripe import objects
-from quota_ledger.billing.stripe.provider import Stripe, refresh_subscription
-from quota_ledger.billing.subscriptions import Known
-from quota_ledger.client import AsyncLedger
+from quota_ledger.billing.applying import starting_point
+from quota_ledger.billing.stripe.api import (
+    Json,
+    failure,
+    fetch_subscription,
+    pages,
+    patiently,
+    with_every_item,
+)
+from quota_ledger.billing.stripe.customers import CUSTOMERS
+from quota_ledger.billing.stripe.provider import as_fetched, refresh_subscription
+from quota_ledger.billing.subscriptions.history import History
+from quota_ledger.billing.subscriptions.known import WITH_HISTORY, Known, claims_of
+from quota_ledger.billing.subscriptions.recording import updated
+from quota_ledger.client import AsyncLedger, internals
 from quota_ledger.db.calls import Row
 from quota_ledger.db.retries import GiveUp, RetryLater
 from quota_ledger.ledger.ranges import shown
 from quota_ledger.policy import Policy
-from quota_ledger.values import Output, invalid_request
+from quota_ledger.values import Output
 
-_KNOWN = f"SELECT * FROM quota.subscriptions WHERE provider = '{Stripe.name}' AND latest IS NOT NULL"
-_LIVE = f"""
-SELECT id, account FROM ({_KNOWN}) known
- WHERE latest #>> '{{subscription,standing}}' IN ('paid', 'past_due') ORDER BY id
+_KNOWN = f"{WITH_HISTORY} WHERE provider = 'stripe' AND latest IS NOT NULL AND id = ANY (:ids)"
+_LIVE = """
+SELECT id, account FROM quota.subscriptions
+ WHERE provider = 'stripe' AND latest #>> '{subscription,standing}' IN ('paid', 'past_due') ORDER BY id
 """
-_CLAIMS = f"""
-SELECT account, plan FROM quota.plan_sources WHERE origin = '{Stripe.name}' AND account = ANY (:accounts)
+_PLANS_GIVEN = """
+SELECT account, plan, ends_at FROM quota.plan_sources WHERE origin = 'stripe' AND account = ANY (:accounts)
 """
+_ADDONS_GIVEN = """
+SELECT account, addon, sum(quantity) AS quantity FROM quota.addon_sources
+ WHERE origin = 'stripe' AND account = ANY (:accounts) AND (ends_at IS NULL OR ends_at > :now) GROUP BY 1, 2
+"""
+_ALL_OF_THE_ACCOUNTS = f"{WITH_HISTORY} WHERE provider = 'stripe' AND account = ANY (:accounts)"
 
 
 class PlanDifference(Output):
@@ -36,100 +54,154 @@ class PlanDifference(Output):
 
 
 async def compare_plans(
-    ledger: AsyncLedger, api: stripe.StripeClient, policy: Policy, *, fix: bool
+    ledger: AsyncLedger, api: stripe.StripeClient, now: datetime, *, fix: bool
 ) -> tuple[int, list[PlanDifference]]:
     """How many subscriptions Stripe has, and those that the ledger has wrong."""
+    comparison = _Comparison(ledger, *await starting_point(ledger), now)
     seen: set[str] = set()
     differences: list[PlanDifference] = []
     async for page in _pages(api):
-        seen.update(each.id for each in page)
-        differences += await _compare_page(ledger, policy, page)
+        seen.update(each["id"] for each in page)
+        differences += await comparison.of([await with_every_item(api, each) for each in page])
 
     # The list leaves out those on one of Stripe's test clocks.
-    for row in await ledger.database.rows(_LIVE):
+    for row in await internals(ledger).database.rows(_LIVE):
         if row["id"] not in seen:
             try:
-                unlisted = await api.v1.subscriptions.retrieve_async(row["id"])
-            except stripe.InvalidRequestError:
+                unlisted = await patiently(partial(fetch_subscription, api, row["id"]))
+            except stripe.StripeError as error:
+                theirs, note = (
+                    ("not found", None) if error.http_status == 404 else ("unknown", failure(error))
+                )
                 differences.append(
                     PlanDifference(
-                        subscription=row["id"], account=row["account"], stripe="not found", ledger="live"
+                        subscription=row["id"],
+                        account=row["account"],
+                        stripe=theirs,
+                        ledger="live",
+                        note=note,
                     )
                 )
             else:
-                differences += await _compare_page(ledger, policy, [unlisted])
+                differences += await comparison.of([unlisted])
     return len(seen), [await _mended(ledger, api, each) if fix else each for each in differences]
 
 
-async def _pages(api: stripe.StripeClient) -> AsyncIterator[list[stripe.Subscription]]:
-    page = await api.v1.subscriptions.list_async({"status": "all", "limit": 100})
-    while page.data:
-        yield page.data
-        page = await page.next_page_async()
-
-
-async def _compare_page(
-    ledger: AsyncLedger, policy: Policy, page: list[stripe.Subscription]
-) -> list[PlanDifference]:
-    rows = await ledger.database.rows(f"{_KNOWN} AND id = ANY (:ids)", ids=[each.id for each in page])
-    claims = await ledger.database.rows(_CLAIMS, accounts=[row["account"] for row in rows])
-    claimed = {(claim["account"], claim["plan"]) for claim in claims}
-    known = {row["id"]: row for row in rows}
-    return [found for each in page if (found := _compare(each, known.get(each.id), claimed, policy))]
-
-
-def _compare(
-    listed: stripe.Subscription, row: Row | None, claimed: set[tuple[str, str]], policy: Policy
-) -> PlanDifference | None:
-    ours = Known.from_row(row).subscription if row else None
-    account = row["account"] if row else None
+async def _pages(api: stripe.StripeClient) -> AsyncIterator[list[Json]]:
+    every = partial(pages, api.v1.subscriptions.list_async, status="all")
     try:
-        theirs = objects.Subscription.model_validate(listed.to_dict()).as_fact(policy)
-    except (GiveUp, ValidationError) as error:
-        fault = str(invalid_request(error.errors()) if isinstance(error, ValidationError) else error)
-        return PlanDifference(
-            subscription=listed.id, account=account, stripe="unreadable", ledger=_terms(ours), note=fault
-        )
-
-    if ours is None:
-        is_another_product = theirs.plan is None and theirs.payer.account is None
-        if not theirs.gives_plan or is_another_product:
-            return None
-    elif ours.gives_plan or theirs.gives_plan:
-        theirs = theirs.keeping_the_plan_of(ours)
-    else:
-        return None
-
-    note = None
-    if ours is not None and _essentials(ours) == _essentials(theirs):
-        if theirs.payer.account not in (None, account):
-            note = f"It has moved to the account {theirs.payer.account!r}."
-        elif (account, ours.plan) not in claimed:
-            note = "The account does not have the plan."
-        else:
-            return None
-    return PlanDifference(
-        subscription=listed.id,
-        account=account or theirs.payer.account,
-        stripe=_terms(theirs),
-        ledger=_terms(ours),
-        note=note,
-    )
+        async for page in every(expand=["data.latest_invoice"]):
+            yield page
+    except stripe.PermissionError:  # a restricted key, which is refused on the first page
+        async for page in every():
+            yield page
 
 
-def _essentials(subscription: Subscription) -> tuple[object, ...]:
-    """What decides the plan and its periods. A renewal changes none of it."""
-    return subscription.standing, subscription.plan, subscription.cancel_at, subscription.anchor
+@dataclass
+class _Comparison:
+    ledger: AsyncLedger
+    policy: Policy
+    started_at: datetime
+    now: datetime
+
+    async def of(self, page: list[Json]) -> list[PlanDifference]:
+        database = internals(self.ledger).database
+        rows = {row["id"]: row for row in await database.rows(_KNOWN, ids=[each["id"] for each in page])}
+        amiss = await self._accounts_amiss(list(filter(None, (row["account"] for row in rows.values()))))
+        return [found for each in page if (found := self._of_one(each, rows.get(each["id"]), amiss))]
+
+    def _of_one(self, listed: Json, row: Row | None, amiss: dict[str, str]) -> PlanDifference | None:
+        ours = Known.from_row(row, self.policy) if row else None
+        account = row["account"] if row else None
+        found = partial(PlanDifference, subscription=listed["id"], ledger=_described(ours))
+        try:
+            theirs = self._once_fetched(listed, ours)
+        except GiveUp as error:
+            return found(account=account, stripe="unreadable", note=str(error))
+
+        subscription, note = theirs.subscription, None
+        if ours is None:
+            is_another_product = not (subscription.is_in_policy or subscription.payer.account)
+            if is_another_product or not subscription.is_live:
+                return None
+        elif _essentials(ours) == _essentials(theirs):
+            if subscription.is_live and subscription.payer.account not in (None, account):
+                note = f"It has moved to the account {subscription.payer.account!r}."
+            elif (note := amiss.pop(account or "", None)) is None:  # mending one mends the account
+                return None
+        return found(account=account or subscription.payer.account, stripe=_described(theirs), note=note)
+
+    def _once_fetched(self, listed: Json, ours: Known | None) -> Known:
+        """What the ledger would hold after `--fix`."""
+        seen, collection = as_fetched(listed, self.policy, self.started_at)
+        history = ours.history if ours else History()
+        for fact in collection:
+            history = history.noting(fact)
+        return updated(ours, Known(CUSTOMERS.provider, seen, self.now, history, self.policy))
+
+    async def _accounts_amiss(self, accounts: list[str]) -> dict[str, str]:
+        """Those that do not have what their stored subscriptions give under today's policy, with what."""
+        rows = partial(internals(self.ledger).database.rows, accounts=accounts)
+        subscriptions: defaultdict[str, list[Known]] = defaultdict(list)
+        plans: defaultdict[str, dict[str, datetime | None]] = defaultdict(dict)
+        addons: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for row in await rows(_ALL_OF_THE_ACCOUNTS):
+            subscriptions[row["account"]].append(Known.from_row(row, self.policy))
+        for row in await rows(_PLANS_GIVEN):
+            if self._is_running(row["ends_at"]):
+                plans[row["account"]][row["plan"]] = row["ends_at"]
+        for row in await rows(_ADDONS_GIVEN, now=self.now):
+            addons[row["account"]][row["addon"]] = int(row["quantity"])
+
+        amiss = {}
+        for account, known in subscriptions.items():
+            claims = claims_of(known)
+            due = {
+                plan: ends_at for plan, ends_at in claims.ends_by_plan.items() if self._is_running(ends_at)
+            }
+            addons[account].subtract(
+                sum(
+                    (
+                        Counter({each.addon: each.quantity})
+                        for each in claims.addons
+                        if self._is_running(each.ends_at)
+                    ),
+                    Counter(),
+                )
+            )
+            if due.keys() - plans[account].keys():
+                amiss[account] = "The account does not have the plan."
+            elif due != plans[account]:
+                amiss[account] = "The account's plan has another end."
+            elif any(count for addon, count in addons[account].items() if addon in self.policy.addons):
+                amiss[account] = "The account has other add-ons."
+        return amiss
+
+    def _is_running(self, ends_at: datetime | None) -> bool:
+        return ends_at is None or ends_at > self.now
 
 
-def _terms(subscription: Subscription | None) -> str:
-    if subscription is None:
+def _essentials(known: Known) -> tuple[object, ...]:
+    """What decides the plan, the add-ons and their periods. A renewal changes none of it."""
+    subscription = known.subscription
+    if not subscription.is_live:
+        return ()
+    is_unpaid, is_paused = known.entitlement.is_unpaid, subscription.collection_paused
+    terms = subscription.plan, subscription.addons or {}
+    return is_unpaid, is_paused, *terms, subscription.cancel_at, subscription.anchor
+
+
+def _described(known: Known | None) -> str:
+    if known is None:
         return "never heard of it"
+    subscription = known.subscription
     terms = [subscription.status, subscription.plan or " + ".join(subscription.prices)]
-    if subscription.gives_plan and subscription.anchor:
-        terms.append(f"anchor {shown(subscription.anchor)}")
-    if subscription.gives_plan and subscription.cancel_at:
-        terms.append(f"ends {shown(subscription.cancel_at)}")
+    if subscription.is_live:
+        terms += [f"{quantity:,} {addon}" for addon, quantity in (subscription.addons or {}).items()]
+        terms += ["collection paused"] if subscription.collection_paused else []
+        terms += ["first payment bounced"] if known.history.unpaid_bounce else []
+        terms += [f"anchor {shown(subscription.anchor)}"] if subscription.anchor else []
+        terms += [f"ends {shown(known.ends_at)}"] if known.ends_at else []
     return ", ".join(terms)
 
 

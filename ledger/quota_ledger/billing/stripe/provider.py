@@ -1,70 +1,80 @@
-"""Stripe: subscriptions, checkouts, refunds and disputes."""
+"""Checks Stripe's events, and turns each into facts."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import stripe
 from pydantic import ValidationError
 
 from quota_ledger.billing import facts
-from quota_ledger.billing.applying import apply, applying, starting_point
+from quota_ledger.billing.applying import mend, starting_point
+from quota_ledger.billing.biller import Delivery, Incoming
 from quota_ledger.billing.stripe import objects
+from quota_ledger.billing.stripe.api import Json, fetch_invoice_id, fetch_subscription, or_later, patiently
+from quota_ledger.billing.stripe.customers import CUSTOMERS
 from quota_ledger.billing.stripe.objects import Event
 from quota_ledger.client import AsyncLedger
-from quota_ledger.db.retries import GiveUp, RetryLater
+from quota_ledger.db.retries import GiveUp
 from quota_ledger.errors import BadSignature
 from quota_ledger.policy import Policy
 from quota_ledger.values import invalid_request
 
-_SUBSCRIPTION = "customer.subscription."
-_CHECKOUTS = ("checkout.session.completed", "checkout.session.async_payment_succeeded")
-_REVERSALS = ("charge.refunded", "refund.failed", "charge.dispute.closed")
+Object = TypeVar("Object")
+
+_THIN = "v1."
 
 
 class Stripe:
-    name = "stripe"
+    customers = CUSTOMERS
 
-    def __init__(self, secret: str, api: stripe.StripeClient | None) -> None:
+    def __init__(self, secret: str, api: stripe.StripeClient | None, *, is_live: bool | None) -> None:
+        """`is_live` is the API key's mode."""
         self._secret = secret
         self._api = api
+        self._is_live = is_live
 
-    def verify(self, body: bytes, headers: Mapping[str, str]) -> None:
-        signature = headers.get("stripe-signature")
+    def verify(self, delivery: Delivery) -> None:
+        signature = delivery.headers.get("stripe-signature")
         try:
             stripe.WebhookSignature.verify_header(
-                body, signature, self._secret, stripe.Webhook.DEFAULT_TOLERANCE
+                delivery.body, signature, self._secret, stripe.Webhook.DEFAULT_TOLERANCE
             )
-        except (
-            stripe.SignatureVerificationError,
-            ValueError,
-            TypeError,
-        ):  # the last two: bytes that are not text
+        except (stripe.SignatureVerificationError, ValueError, TypeError):  # the last two: not text
             # The library's own message may describe the secret.
             raise BadSignature(
                 "Stripe-Signature: is missing, is over 5 minutes old, or does not match this body and secret."
             ) from None
 
-    def identify(self, body: bytes, headers: Mapping[str, str]) -> tuple[str, str] | None:
-        event = objects.Envelope.model_validate_json(body)
-        is_used = event.type.startswith(_SUBSCRIPTION) or event.type in (*_CHECKOUTS, *_REVERSALS)
-        return (event.id, event.type) if is_used else None
+    def identify(self, delivery: Delivery) -> Incoming | None:
+        event = objects.Envelope.model_validate_json(delivery.body)
+        if _reader_of(event.type.removeprefix(_THIN)) is None or _says_nothing(event.type, delivery.body):
+            return None
+        return Incoming(event.id, event.type, delivery.body)
 
     async def read(self, body: bytes, policy: Policy, started_at: datetime) -> list[facts.Fact]:
-        type = objects.Envelope.model_validate_json(body).type
-        if type in _REVERSALS:
-            return _reversals(type, body)
-        if type in _CHECKOUTS:
-            checkout = Event[objects.Checkout].model_validate_json(body).data.object
-            news = _purchases(checkout)
-            if self._api and checkout.subscription:
-                news.append(await _fetch(self._api, checkout.subscription, policy, started_at))
-            return news
-        if self._api:
-            id = Event[objects.Identified].model_validate_json(body).data.object.id
-            return [await _fetch(self._api, id, policy, started_at)]
-        return [_as_sent(body, policy)]
+        event = objects.Envelope.model_validate_json(body)
+        if event.account:
+            raise GiveUp(f"It comes from the connected account {event.account!r}, and not from your own.")
+        if None not in (self._is_live, event.livemode) and self._is_live != event.livemode:
+            modes = ("live", "test") if event.livemode else ("test", "live")
+            raise GiveUp(f"The event is in {modes[0]} mode, and the API key in {modes[1]} mode.")
+        if (reader := _reader_of(event.type)) is None:
+            raise GiveUp("It is a thin event, with no object in it. Have Stripe send snapshot events.")
+        return await reader(_Reading(body, policy, started_at, self._api))
+
+
+class _Reading(NamedTuple):
+    body: bytes
+    policy: Policy
+    started_at: datetime
+    api: stripe.StripeClient | None
+
+    def parsed(self, model: type[Object]) -> tuple[Object, datetime]:
+        """The event's object, and its time."""
+        event = Event[model].model_validate_json(self.body)  # type: ignore[valid-type]
+        return event.data.object, event.created
 
 
 async def refresh_subscription(
@@ -76,63 +86,153 @@ async def refresh_subscription(
         RetryLater, GiveUp: with the reason for which that webhook would have waited or failed.
     """
     policy, started_at = await starting_point(ledger)
-    seen = await _fetch(api, id, policy, started_at)
-    async with applying(ledger, policy, Stripe.name, cause) as transaction:
-        return await apply(transaction, [seen])
+    with or_later(id):
+        fetched = await patiently(lambda: fetch_subscription(api, id))
+    seen, collection = as_fetched(fetched, policy, started_at)
+    return await mend(ledger, policy, CUSTOMERS, [*collection, seen], cause=cause)
 
 
-async def _fetch(api: stripe.StripeClient, id: str, policy: Policy, started_at: datetime) -> facts.Fact:
+def as_fetched(
+    fetched: Json, policy: Policy, started_at: datetime
+) -> tuple[facts.SubscriptionSeen, list[facts.InvoicePaid | facts.FirstPaymentBounced]]:
+    """The subscription, and what its latest invoice adds."""
     try:
-        answer = await api.v1.subscriptions.retrieve_async(id)
-    except stripe.StripeError as error:
-        # Not Stripe's message, which quotes part of a wrong key.
-        outcome = f"it answered {error.http_status}" if error.http_status else "it did not answer"
-        raise RetryLater(f"Could not fetch {id!r} from Stripe: {outcome}.") from None
-    try:
-        subscription = objects.Subscription.model_validate(answer.to_dict()).as_fact(policy)
+        subscription = objects.Subscription.model_validate(fetched).as_fact(policy)
+        expanded = fetched.get("latest_invoice")
+        invoice = objects.Invoice.model_validate(expanded) if isinstance(expanded, dict) else None
     except ValidationError as error:
         raise GiveUp(f"Malformed, as fetched: {invalid_request(error.errors())}") from None
-    return facts.SubscriptionSeen(subscription=subscription, as_of=started_at, fetched=True)
+    seen = facts.SubscriptionSeen(subscription=subscription, as_of=started_at, fetched=True)
+    return seen, invoice.collection(subscription.id, started_at) if invoice else []
 
 
-def _as_sent(body: bytes, policy: Policy) -> facts.Fact:
-    event = Event[objects.Subscription].model_validate_json(body)
-    before = None
-    if previous := event.data.previous_attributes:
-        current = Event[dict[str, Any]].model_validate_json(body).data.object
-        with suppress(ValidationError, GiveUp):  # it only breaks ties
-            before = objects.Subscription.model_validate(current | previous).as_fact(policy)
-    subscription = event.data.object.as_fact(policy)
-    return facts.SubscriptionSeen(subscription=subscription, as_of=event.created, before=before)
+async def invoice_behind(api: stripe.StripeClient, payment: str) -> list[facts.Invoiced]:
+    """Leads from a payment intent to the subscription or the pack that its invoice was for."""
+    if (id := await fetch_invoice_id(api, payment)) is None:
+        return []
+    invoice = objects.Invoice.model_validate((await api.v1.invoices.retrieve_async(id)).to_dict())
+    return [invoice.link().model_copy(update={"payment": payment})]
 
 
-def _purchases(checkout: objects.Checkout) -> list[facts.Fact]:
-    account = checkout.metadata.quota_account or checkout.client_reference_id
-    customer, pack = checkout.customer, checkout.metadata.quota_pack
-    news: list[facts.Fact] = []
-    if pack and checkout.payment_status in ("paid", "no_payment_required"):
-        payer = facts.Payer(account=account, stripe_customer=customer)
-        payment = checkout.payment_intent or checkout.id  # refunds and disputes name only the first
-        news.append(facts.PackBought(payment=payment, payer=payer, pack=pack, price=checkout.amount_total))
-    if account:
-        news.append(
-            facts.CheckedOut(account=account, stripe_customer=customer, subscription=checkout.subscription)
-        )
-    return news
+async def _subscription(reading: _Reading) -> list[facts.Fact]:
+    if reading.api is None:
+        return [_as_sent(reading)]
+    as_sent = None
+    with suppress(ValidationError, GiveUp):  # it only dates what the fetch finds
+        as_sent = _as_sent(reading)
+    return await _fetched(reading, reading.parsed(objects.Identified)[0].id, as_sent)
 
 
-def _reversals(type: str, body: bytes) -> list[facts.Fact]:
-    terms: dict[str, Any]
-    if type == "charge.refunded":
-        refunded = Event[objects.Charge].model_validate_json(body)
-        charge, as_of = refunded.data.object, refunded.created
-        payment, terms = charge.payment_intent, {"amount": charge.amount_refunded, "out_of": charge.amount}
-    else:
-        moved = Event[objects.Movement].model_validate_json(body)
-        movement, as_of = moved.data.object, moved.created
-        payment, terms = movement.payment_intent, {"id": movement.id, "out_of": None}
-        if type == "refund.failed":
-            terms.update(kind="failed_refund", amount=movement.amount)
-        else:
-            terms.update(kind="dispute", amount=movement.amount if movement.status == "lost" else 0)
-    return [facts.PaymentReversed(payment=payment, as_of=as_of, **terms)] if payment else []
+def _as_sent(reading: _Reading) -> facts.SubscriptionSeen:
+    subscription, at = reading.parsed(objects.Subscription)
+    data, before = Event[dict[str, Any]].model_validate_json(reading.body).data, None
+    if data.previous_attributes:
+        with suppress(ValidationError, GiveUp):  # the event means the same without it
+            before = objects.Subscription.model_validate(data.object | data.previous_attributes).as_fact(
+                reading.policy
+            )
+    return facts.SubscriptionSeen(subscription=subscription.as_fact(reading.policy), as_of=at, before=before)
+
+
+async def _fetched(
+    reading: _Reading, id: str | None, as_sent: facts.SubscriptionSeen | None = None
+) -> list[facts.Fact]:
+    if reading.api is None or id is None:
+        return []
+    with or_later(id):
+        fetched = await fetch_subscription(reading.api, id)
+    seen, collection = as_fetched(fetched, reading.policy, reading.started_at)
+    return [*collection, seen.model_copy(update={"as_sent": as_sent})]
+
+
+async def _checkout(reading: _Reading) -> list[facts.Fact]:
+    checkout, _ = reading.parsed(objects.Checkout)
+    return [*checkout.as_facts(), *await _fetched(reading, checkout.subscription)]
+
+
+async def _failed_checkout(reading: _Reading) -> list[facts.Fact]:
+    checkout, at = reading.parsed(objects.Checkout)
+    return (
+        [facts.FirstPaymentBounced(subscription=checkout.subscription, as_of=at)]
+        if checkout.subscription
+        else []
+    )
+
+
+async def _payment(reading: _Reading) -> list[facts.Fact]:
+    return reading.parsed(objects.PaymentIntent)[0].as_facts()
+
+
+async def _invoice(reading: _Reading) -> list[facts.Fact]:
+    invoice, at = reading.parsed(objects.Invoice)
+    link = invoice.link()
+    return [link, *invoice.collection(link.subscription, at)] if link.subscription else []
+
+
+async def _invoice_payment(reading: _Reading) -> list[facts.Fact]:
+    paid, _ = reading.parsed(objects.InvoicePayment)
+    return [facts.Invoiced(invoice=paid.invoice, payment=paid.payment.payment_intent)]
+
+
+async def _refunds(reading: _Reading) -> list[facts.Fact]:
+    charge, at = reading.parsed(objects.Charge)
+    if (payment := charge.payment_intent) is None:
+        return []
+    links = (
+        [facts.Invoiced(invoice=charge.invoice, payment=payment)]
+        if charge.invoice
+        else await _links(reading, payment)
+    )
+    return [
+        *links,
+        facts.PaymentReversed(payment=payment, amount=charge.amount_refunded, out_of=charge.amount, as_of=at),
+    ]
+
+
+async def _failed_refund(reading: _Reading) -> list[facts.Fact]:
+    refund, at = reading.parsed(objects.Movement)
+    return refund.as_failed_refund(refund.payment_intent, at) if refund.payment_intent else []
+
+
+async def _closed_dispute(reading: _Reading) -> list[facts.Fact]:
+    dispute, at = reading.parsed(objects.Movement)
+    if (payment := dispute.payment_intent) is None:
+        return []
+    return [*await _links(reading, payment), *dispute.as_closed_dispute(payment, at)]
+
+
+async def _links(reading: _Reading, payment: str) -> list[facts.Invoiced]:
+    with or_later(payment):
+        return await invoice_behind(reading.api, payment) if reading.api else []
+
+
+_Reader = Callable[[_Reading], Awaitable[list[facts.Fact]]]
+_READERS: dict[str, _Reader] = {
+    "checkout.session.completed": _checkout,
+    "checkout.session.async_payment_succeeded": _checkout,
+    "checkout.session.async_payment_failed": _failed_checkout,
+    "payment_intent.succeeded": _payment,
+    "invoice.paid": _invoice,
+    "invoice.payment_succeeded": _invoice,
+    "invoice.voided": _invoice,
+    "invoice_payment.paid": _invoice_payment,
+    "charge.refunded": _refunds,
+    "refund.failed": _failed_refund,
+    "refund.updated": _failed_refund,
+    "charge.refund.updated": _failed_refund,
+    "charge.dispute.closed": _closed_dispute,
+}
+
+
+def _reader_of(type: str) -> _Reader | None:
+    return _subscription if type.startswith("customer.subscription.") else _READERS.get(type)
+
+
+def _says_nothing(type: str, body: bytes) -> bool:
+    """Most payments buy no pack, and most news of a refund is that it went well. Neither is worth storing."""
+    with suppress(ValidationError):  # it is stored, and then reported as malformed
+        if type == "payment_intent.succeeded":
+            return not Event[objects.Owned].model_validate_json(body).data.object.metadata.quota_pack
+        if type.endswith("refund.updated") and not type.startswith(_THIN):
+            return not Event[objects.Movement].model_validate_json(body).data.object.is_a_failed_refund
+    return False

@@ -1,12 +1,15 @@
 """Compares the totals of Stripe's meters with what was sent, and with the journal."""
 
+import math
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Literal
 
 import stripe
 from pydantic import Field
 
+from quota_ledger.billing.stripe.api import Json, everything, failure
 from quota_ledger.billing.stripe.meters import METER_EVENT, Meter
 from quota_ledger.db.database import Database
 from quota_ledger.ledger.ranges import Range, shown
@@ -15,6 +18,7 @@ from quota_ledger.values import Output
 
 STRIPE_CATCHES_UP_WITHIN = timedelta(minutes=10)
 OVERDUE_AFTER = timedelta(hours=1)
+OUTAGE_AFTER_FAILURES = 5  # in a row
 
 _CUSTOMERS = """
 SELECT stripe_customer, array_agg(account) AS accounts FROM quota.accounts
@@ -29,15 +33,16 @@ SELECT occurred_at, state, finished_at, reason, (data ->> 'value')::numeric AS v
 # One statement, so that usage which is being queued is counted once.
 _STANDING = f"""
 WITH bounds AS (
-    SELECT greatest(:from_, CAST(:since AS timestamptz), coalesce(m.starts_at, billing_anchor)) AS starts_at,
+    SELECT greatest(:from_, CAST(:since AS timestamptz),
+                    coalesce(m.starts_at, first_month_from, billing_anchor)) AS starts_at,
            greatest(m.ends_at, :overdue) AS ends_at
-      FROM quota.accounts LEFT JOIN quota.metered m USING (account) WHERE account = :account
+      FROM quota.account LEFT JOIN quota.metered m USING (account) WHERE account = :account
 ), events AS (
     SELECT *, (state = 'waiting' AND occurred_at >= :overdue
                OR state = 'done' AND finished_at > :lately) AS in_transit
       FROM ({_EVENTS} AND occurred_at >= :from_ AND occurred_at < :to) e
 )
-SELECT (SELECT sum(CASE :report WHEN 'usage' THEN net ELSE from_overage END) FROM quota.journal
+SELECT (SELECT sum(CASE :report WHEN 'usage' THEN net ELSE from_overage END) FROM quota.entry
          WHERE account = :account AND resource = :resource
            AND at >= (SELECT starts_at FROM bounds)
            AND at < (SELECT least(ends_at, :to) FROM bounds)) AS ledger,
@@ -63,7 +68,7 @@ _FIGURES = ("ledger", "elsewhere", "sent", "withheld", "queued", "charges_in_tra
 
 
 class MeterDifference(Output):
-    kind: Literal["charge due", "credit due", "unsent", "unusable meter"]
+    kind: Literal["charge due", "credit due", "unsent", "unusable meter", "not compared"]
     event_name: str
     customer: str | None = None
     accounts: list[str] = Field(default=[])
@@ -86,34 +91,46 @@ async def compare_meters(
     """How many customers were compared, and where they differ."""
     if not meters:
         return 0, []
-    listed = await api.v1.billing.meters.list_async({"status": "active", "limit": 100})
-    ids = {
-        each.event_name: each.id
-        async for each in listed.auto_paging_iter()
-        if each.default_aggregation.formula == "sum" and not each.event_time_window
-    }
-    names = {meter.event_name for meter in meters}
-    cause = "Stripe has no active meter with this event name, the formula `sum` and no time window."
-    differences = [
-        MeterDifference(kind="unusable meter", event_name=name, cause=cause)
-        for name in sorted(names - ids.keys())
-    ]
+    listed = await everything(api.v1.billing.meters.list_async, status="active")
+    at_stripe = {each["event_name"]: each for each in listed}
+    differences: list[MeterDifference] = []
+    feeding: dict[str, list[Meter]] = {}
+    for name in sorted({meter.event_name for meter in meters}):
+        if cause := _why_unusable(at_stripe.get(name)):
+            differences.append(MeterDifference(kind="unusable meter", event_name=name, cause=cause))
+        else:
+            feeding[name] = [meter for meter in meters if meter.event_name == name]
+
     total = (await database.rows(_COUNT))[0]["count"]
-    done, after = 0, ""
+    done, after, failures = 0, "", 0
     while rows := await database.rows(_CUSTOMERS, after=after):
         for row in rows:
-            after = row["stripe_customer"]
-            for name in sorted(names & ids.keys()):
-                feeding = [meter for meter in meters if meter.event_name == name]
-                # Stripe is asked first, so that all it has counted is among what we then read.
-                at_stripe = await _stripes_total(api, ids[name], after, feeding, period)
-                differences += await _compare(
-                    database, after, sorted(row["accounts"]), feeding, period, now, at_stripe
-                )
+            after, accounts = row["stripe_customer"], sorted(row["accounts"])
+            for name, its_meters in feeding.items():
+                try:  # Stripe is asked first, so that all it has counted is among what we then read.
+                    theirs = await _stripes_total(api, at_stripe[name]["id"], after, its_meters, period)
+                except stripe.StripeError as error:
+                    failures += error.http_status not in (400, 404)  # those are the customer's own
+                    if failures == OUTAGE_AFTER_FAILURES:
+                        raise
+                    line = {"event_name": name, "customer": after, "accounts": accounts}
+                    differences.append(MeterDifference(kind="not compared", cause=failure(error), **line))
+                else:
+                    failures = 0
+                    differences += await _compare(database, after, accounts, its_meters, period, now, theirs)
             done += 1
             if on_progress:
                 on_progress(done, max(done, total))
     return done, differences
+
+
+def _why_unusable(meter: Json | None) -> str | None:
+    if not meter or meter["default_aggregation"]["formula"] != "sum" or meter.get("event_time_window"):
+        return "Stripe has no active meter with this event name, the formula `sum` and no time window."
+    for setting, sent in (("customer_mapping", "stripe_customer_id"), ("value_settings", "value")):
+        if (key := meter.get(setting, {}).get("event_payload_key", sent)) != sent:
+            return f"Stripe's meter reads the payload key {key!r}, and the ledger sends {sent!r}."
+    return None
 
 
 async def _stripes_total(
@@ -123,10 +140,9 @@ async def _stripes_total(
     start, end = (int(each.timestamp()) // 60 * 60 for each in (max(since, period.from_), period.to))
     if start >= end:
         return 0
-    summaries = await api.v1.billing.meters.event_summaries.list_async(
-        id, {"customer": customer, "start_time": start, "end_time": end}
-    )
-    return round(sum([each.aggregated_value async for each in summaries.auto_paging_iter()]))
+    of_the_meter = partial(api.v1.billing.meters.event_summaries.list_async, id)
+    summaries = await everything(of_the_meter, customer=customer, start_time=start, end_time=end)
+    return round(math.fsum(each["aggregated_value"] for each in summaries))
 
 
 async def _compare(
@@ -157,6 +173,8 @@ async def _compare(
     # Whatever is in transit may have arrived or not, and is no finding either way.
     least, most = ledger - ours["charges_in_transit"], ledger - ours["credits_in_transit"]
     due = min(max(at_stripe, least), most) - at_stripe
+    if abs(due) < math.ulp(at_stripe):  # Stripe's total is a float, so a vast one is rounded
+        due = 0
     found = [
         (
             total,

@@ -4,12 +4,15 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
+from unicodedata import normalize
 
-from quota_ledger.billing.comparison.cells import DecimalMark, from_text, read_quantity
+from quota_ledger.billing.comparison.cells import AmbiguousNumber, DecimalMark, from_text, read_quantity
+from quota_ledger.billing.comparison.usage import Billed
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.values import check_id
 
@@ -20,9 +23,7 @@ MAX_FAULTS_LISTED = 20
 _DELIMITERS = ",;\t|"
 _ACCOUNT_HEADINGS = ("account", "stripe_customer", "stripe_customer_id", "customer", "customer_id")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
-
-Billed = Counter[tuple[str, str]]
-"""Quantities, by account (or Stripe customer) and resource."""
+_BLANK = re.compile(r"[-\u2013\u2014]?")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Layout:
     """Stands in for a resource column, if the file has none."""
     decimal_mark: DecimalMark | None = None
     encoding: str = "utf-8-sig"
+    compared: tuple[str, ...] = ()
+    """If any resources are named, the rows of the others are not read."""
 
 
 class _Header(NamedTuple):
@@ -94,7 +97,7 @@ def _bounded_lines(file: TextIO) -> Iterator[str]:
 
 
 def _plain(heading: str) -> str:
-    return "_".join(re.findall(r"[^\s_\ufeff-]+", heading.casefold()))
+    return "_".join(re.findall(r"[^\s_\ufeff-]+", normalize("NFC", heading).casefold()))
 
 
 def _find_header(lines: list[str], layout: Layout) -> _Header:
@@ -152,30 +155,47 @@ def _rows(lines: Iterable[str], header: _Header) -> Iterator[tuple[int, list[str
 
 
 def _read_row(cells: list[str], header: _Header, layout: Layout) -> tuple[str, str, int] | None:
-    """None for a row with no usage of its own: an empty one, a total, or the header again."""
+    """None for a row that has no bearing on the comparison, whatever else is wrong with it."""
     width = max(index for index, heading in enumerate(header.headings) if heading) + 1
+    padded = cells + [""] * width
+    account, quantity = padded[header.account], padded[header.quantity]
+    resource = "" if header.resource is None else padded[header.resource]
+    if all(map(_BLANK.fullmatch, (account, resource, quantity))):
+        return None
     if any(cells[width:]):
         raise ValueError(
             f"has more cells than the header: {header.delimiter.join(cells)[:120]!r}. "
             f"A cell that contains {header.delimiter!r} needs quotation marks."
         )
-    cells = (cells + [""] * width)[:width]
-    account, quantity = cells[header.account], cells[header.quantity]
-    resource = str(layout.only_resource) if header.resource is None else cells[header.resource]
-    if not any(cells) or all(
-        _plain(cell) == name for cell, name in zip(cells, header.headings, strict=False)
-    ):
+    if all(_plain(cell) == name for cell, name in zip(padded[:width], header.headings, strict=False)):
         return None
-    if not (account and resource) and any(map(_TOTAL.fullmatch, cells)):
-        return None
+
     account = from_text(account)
-    resource = from_text(resource)
-    for column, id in (("account", account), ("resource", resource)):
-        try:
-            check_id(id)
-        except ValueError as error:
-            raise ValueError(f"the {column} {id[:80]!r} {error if id else 'is empty'}") from None
+    resource = str(layout.only_resource) if header.resource is None else from_text(resource)
+    if resource and layout.compared and resource.casefold() not in map(str.casefold, layout.compared):
+        return None
+    if fault := _fault_in_ids(account=account, resource=resource):
+        is_a_total = not (account and resource) and any(map(_TOTAL.fullmatch, cells))
+        if is_a_total or _bills_nothing(quantity, layout):
+            return None
+        raise ValueError(fault)
     try:
         return account, resource, read_quantity(quantity, layout.decimal_mark)
     except ValueError as error:
-        raise ValueError(f"the quantity {quantity[:80]!r} {error}") from None
+        remedy = ", with --decimal . or --decimal ," if isinstance(error, AmbiguousNumber) else ""
+        raise ValueError(f"the quantity {quantity[:80]!r} {error}{remedy}") from None
+
+
+def _fault_in_ids(**ids: str) -> str | None:
+    for column, id in ids.items():
+        try:
+            check_id(id)
+        except ValueError as error:
+            return f"the {column} {id[:80]!r} {error if id else 'is empty'}"
+    return None
+
+
+def _bills_nothing(quantity: str, layout: Layout) -> bool:
+    with suppress(ValueError):
+        return bool(_BLANK.fullmatch(quantity)) or read_quantity(quantity, layout.decimal_mark) == 0
+    return False

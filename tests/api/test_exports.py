@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quota_ledger.billing.comparison.cells import as_text, from_text, read_quantity
-from quota_ledger.billing.comparison.exports import MAX_LINE_CHARACTERS, Layout, parse_export, read_export
 from quota_ledger.errors import InvalidRequest
+from quota_ledger_api.cli.exports import MAX_LINE_CHARACTERS, Layout, parse_export, read_export
 
 CLEAN = "account,resource,quantity\nacme,tokens,1200\nJosé,exports,3\n"
 BILLED = {("acme", "tokens"): 1200, ("José", "exports"): 3}
@@ -52,6 +52,37 @@ def test_columns_can_be_named_and_one_resource_can_stand_in_for_its_column():
 
     assert parsed("Org-ID;sku;units\nacme;tokens;5", **named) == {("acme", "tokens"): 5}
     assert parsed("account,quantity\nacme,5", only_resource="tokens") == {("acme", "tokens"): 5}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        pytest.param("2026-06-02,2026-06-03,,,", id="a day without usage"),
+        pytest.param("2026-06-02,2026-06-03", id="the same, cut short"),
+        pytest.param("2026-06-02,2026-06-03,-,-,-", id="dashes"),
+        pytest.param("2026-06-02,2026-06-03,,tokens,0", id="nothing, by nobody"),
+        pytest.param("2026-06-02,2026-06-03,acme,,", id="an account that used nothing"),
+        pytest.param("2026-06-02,2026-06-03,acme,storage,1.75", id="a resource that is not compared"),
+        pytest.param(",,,,,,Page 1 of 1", id="a note"),
+    ],
+)
+def test_a_row_with_no_bearing_on_the_comparison_never_stops_it(row):
+    text = f"start,end,account,resource,quantity\n{row}\n2026-06-01,2026-06-02,acme,Tokens,5"
+
+    assert parsed(text, compared=("tokens",)) == {("acme", "Tokens"): 5}
+
+
+def test_a_heading_matches_however_its_accent_is_written():
+    text = "Organizac\u0327a\u0303o,resource,quantity\nacme,tokens,5"
+
+    assert parsed(text, account_column="organiza\u00e7\u00e3o") == {("acme", "tokens"): 5}
+
+
+def test_only_the_command_line_names_a_flag():
+    with pytest.raises(ValueError, match=r"starts the decimals$"):
+        read_quantity("1,234")
+    with pytest.raises(InvalidRequest, match="--decimal"):
+        parsed('account,resource,quantity\nacme,tokens,"1,234"')
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,17 @@
-"""Standard Webhooks, for any biller that can be made to send the ledger's own three events."""
+"""Reads the ledger's own three events."""
 
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from quota_ledger.billing.biller import Delivery, Incoming
+from quota_ledger.billing.customers import Customers
 from quota_ledger.billing.facts import Fact, PackBought, Payer, PaymentReversed, PlanSet
 from quota_ledger.errors import BadSignature
 from quota_ledger.policy import Policy
-from quota_ledger.values import Id, Input, Time
+from quota_ledger.values import Amount, Id, Input, Time
 
 Data = TypeVar("Data")
 
@@ -29,6 +30,7 @@ class _PlanData(Input):
     plan: Id | None
     plan_expires_at: Time | None = None
     billing_anchor: Time | None = None
+    addons: dict[Id, Amount] | None = None
 
 
 class _PackData(Input):
@@ -37,27 +39,27 @@ class _PackData(Input):
     payment: Id
 
 
-class _Delivery(BaseModel):
+class _Identified(BaseModel):
     id: Id
 
 
 class Standard:
-    name = "standard"
+    customers = Customers("standard")
 
     def __init__(self, signer: Webhook) -> None:
         self._signer = signer
 
-    def verify(self, body: bytes, headers: Mapping[str, str]) -> None:
+    def verify(self, delivery: Delivery) -> None:
         try:
-            self._signer.verify(body, dict(headers), json_parse=False)
+            self._signer.verify(delivery.body, dict(delivery.headers), json_parse=False)
         except WebhookVerificationError as error:
             raise BadSignature(f"webhook-signature: {error}.") from None
 
-    def identify(self, body: bytes, headers: Mapping[str, str]) -> tuple[str, str] | None:
-        type = _Envelope.model_validate_json(body).type
+    def identify(self, delivery: Delivery) -> Incoming | None:
+        type = _Envelope.model_validate_json(delivery.body).type
         if type not in ("plan.changed", "pack.purchased", "pack.refunded"):
             return None
-        return _Delivery(id=headers["webhook-id"]).id, type
+        return Incoming(_Identified(id=delivery.headers["webhook-id"]).id, type, delivery.body)
 
     async def read(self, body: bytes, policy: Policy, started_at: datetime) -> list[Fact]:
         if _Envelope.model_validate_json(body).type == "plan.changed":

@@ -1,0 +1,1 @@
+"""What subscriptions give an account, whichever biller they are from."""
