@@ -6,7 +6,7 @@ import pytest
 from quota_ledger import InvalidRequest
 from quota_ledger_api.service import jwt_identifier
 from quota_ledger_api.settings import Settings
-from tests.support.gates import IP, PLANS, emptied, rule
+from tests.support.gates import IP, PLANS, PRICED, emptied, rule
 from tests.support.services import ADMIN_KEY, in_process
 
 JWT_KEY = "the-key-of-the-end-users-tokens-0123456789"
@@ -200,3 +200,50 @@ async def test_a_preflight_through_a_gateway_is_free(api, use_policy):
     answers = [await forward(api, **preflight), await forward(api, **preflight), await forward(api)]
 
     assert [answer.status_code for answer in answers] == [200] * 3
+
+
+async def test_admit_prices_usage_and_knows_its_repeat_after_a_price_change(api, use_policy):
+    use_policy(PRICED + rule("burst", 1))
+    given = {"rate": "small", "usage": {"output": 2_500}, "also": {"requests": 2}, "tags": {"team": "search"}}
+    first = await admit(api, "k", operation="chat", account="acme", **given)
+    use_policy(PRICED.replace("output = 0.001", "output = 0.002") + rule("burst", 1))
+
+    again = await admit(api, "k", operation="chat", account="acme", **given)
+
+    assert first.json()["reservation"].items() >= {"reserved": 3, **given}.items()
+    assert (again.json(), again.headers["Idempotent-Replayed"]) == (first.json(), "true")
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "cause"),
+    [
+        ({"operation": "chat", "rate": "huge"}, "unknown_rate", "huge"),
+        ({"operation": "chat", "usage": {"seconds": 1}}, "unknown_rate", "seconds"),
+        ({"operation": "chat", "usage": {"input": 1}, "amount": 1}, "invalid_request", "amount"),
+        ({"operation": "image", "usage": {"input": 1}}, "invalid_request", "rate"),
+        ({"operation": "chat", "also": {"credits": 1}}, "invalid_request", "also"),
+        ({"operation": "chat", "also": {"request": 1}}, "unknown_resource", "request"),
+        ({"operation": "chat", "tags": {"colour": "red"}}, "invalid_request", "colour"),
+    ],
+)
+async def test_a_bad_price_or_tag_names_its_cause_and_debits_nothing(api, use_policy, sql, body, code, cause):
+    use_policy(PRICED)
+
+    answer = await admit(api, account="acme", **body)
+
+    assert (answer.status_code, answer.json()["code"]) == (422, code)
+    assert cause in answer.json()["detail"]
+    assert sql("SELECT id FROM quota.reservations") == []
+
+
+async def test_forward_auth_charges_the_operations_terms_under_the_gateways_tags(api, use_policy, ledger):
+    use_policy(PRICED)
+    caller = {"X_Quota_Account": "acme", "X_Quota_Request_Id": "r1"}
+
+    malformed = await forward(api, "/chat", X_Quota_Tags="team=search", **caller)
+    await forward(api, "/chat", X_Quota_Tags="team: a:b, key:", **caller)
+    lacking = await forward(api, "/sign-on", X_Quota_Account="acme")
+
+    assert (malformed.status_code, lacking.status_code, lacking.json()["code"]) == (422, 403, "not_in_plan")
+    expected = {"committed": 100, "rate": "large", "also": {"requests": 1}, "tags": {"team": "a:b"}}
+    assert ledger.get_reservation("acme", "r1").model_dump().items() >= expected.items()

@@ -26,6 +26,35 @@ resource = "requests"
 [operations.ping]
 routes = ["/ping"]
 """
+PRICED = """
+default_plan = "free"
+tags = ["team", "key"]
+[resources.requests]
+[resources.credits]
+rates.large = { input = 0.003, output = 0.015 }
+rates.small = { input = 0.0002, output = 0.001 }
+[plans.free]
+budgets.requests = { allowance = 3, per = "day" }
+budgets.credits = { allowance = 1000, per = "month", caps = [{ limit = 300, per = "day", by = "team" }] }
+[plans.team]
+features = ["sso"]
+budgets.requests = { allowance = "unlimited" }
+[addons.security]
+features = ["sso"]
+[gate]
+free_statuses = ["4xx"]
+[operations]
+image = { routes = ["/image"], resource = "credits", cost = 40, also.requests = 1 }
+export = { routes = ["/export"], resource = "requests", requires = "sso" }
+sign-on = { routes = ["/sign-on"], requires = "sso" }
+[operations.chat]
+routes = ["/chat"]
+resource = "credits"
+cost = 100
+hold = true
+rate = "large"
+also = { requests = 1 }
+"""
 
 
 def rule(name, limit, window="60s", *more):

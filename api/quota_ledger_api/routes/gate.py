@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from quota_ledger import Decision, Identity, Reservation, errors
 from quota_ledger.gate.asgi import forwarded_for, is_preflight
+from quota_ledger.policy import RateName, Tags, Usage
 from quota_ledger.policy.addresses import parse_address
 from quota_ledger.values import Amount, Flag, Id, Input, Metadata, Output, checked_id, did_you_mean
 from quota_ledger_api.api_keys import Scope
@@ -27,7 +28,7 @@ logger = logging.getLogger("quota_ledger.gate")
 _REFUSALS = may_raise(
     *(errors.RateLimited, errors.Banned, errors.CapacityExceeded),
     *(errors.BudgetExhausted, errors.ConcurrencyExceeded, errors.NotInPlan, errors.AccountSuspended),
-    *(errors.UnknownAccount, errors.UnknownOperation, errors.AmountTooLarge),
+    *(errors.UnknownAccount, errors.UnknownOperation, errors.UnknownRate, errors.AmountTooLarge),
     *(errors.IdempotencyConflict, errors.ReservationClosed),
 )
 
@@ -60,6 +61,12 @@ class AdmitRequest(Input):
     member: Id | None = None
     subject: str | None = Field(None, description="Any text to count by, such as a login name.")
     amount: Amount | None = Field(None, description="Replaces the operation's `cost`.")
+    rate: RateName | None = Field(None, description="Replaces the operation's `rate`.")
+    usage: Usage | None = Field(None, description="In place of `amount`: quantities for the rate to price.")
+    also: dict[Id, Amount] | None = Field(
+        None, description="Amounts of further resources, beside or in place of the operation's."
+    )
+    tags: Tags | None = Field(None, description="Values for tags that the policy declares.")
     skip_rate_limits: Flag | Annotated[list[Id], Field(max_length=100)] = False
     metadata: Metadata | None = None
 
@@ -95,6 +102,10 @@ async def admit(service: Spending, request: Request, body: AdmitRequest) -> Resp
             body.account, body.member, body.subject, body.skip_rate_limits, body.metadata or {}
         ),
         amount=body.amount,
+        rate=body.rate,
+        usage=body.usage,
+        also=body.also,
+        tags=body.tags,
         key=idempotency_key(request),
     )
     if decision.refusal:
@@ -119,6 +130,9 @@ async def admit(service: Spending, request: Request, body: AdmitRequest) -> Resp
             _parameter("X-Forwarded-For", "header", "Believed if the gateway is in `trusted_proxies`."),
             _parameter("X-Quota-Account", "header", "Who pays, unless a valid JWT says so."),
             _parameter("X-Quota-Member", "header", "Goes with `X-Quota-Account`."),
+            _parameter(
+                "X-Quota-Tags", "header", "Goes with `X-Quota-Account`, as in `team:search, key:k-1`."
+            ),
             _parameter("X-Quota-Request-Id", "header", "A repeat is debited once."),
         ]
     },
@@ -169,6 +183,17 @@ def _refusal(decision: Decision) -> Response:
     return response
 
 
+def _forwarded_tags(request: Request) -> dict[str, str]:
+    """A tag with no value is left out, as when the gateway's variable for it is empty."""
+    tags = {}
+    for item in filter(str.strip, (header(request, "X-Quota-Tags") or "").split(",")):
+        name, colon, value = map(str.strip, item.partition(":"))
+        if not colon or name in tags:
+            raise errors.InvalidRequest("X-Quota-Tags: must name each tag once, as in `team:search, key:k-1`")
+        tags[name] = value
+    return {name: value for name, value in tags.items() if value}
+
+
 async def _admit_forwarded(service: Service, request: Request) -> Decision:
     method, target = header(request, "X-Forwarded-Method"), header(request, "X-Forwarded-Uri")
     if not (method and target):
@@ -179,7 +204,8 @@ async def _admit_forwarded(service: Service, request: Request) -> Decision:
     async def identify() -> Identity:
         if (found := await service.identify_by_jwt(request)).account:
             return found
-        return Identity(header_id(request, "X-Quota-Account"), header_id(request, "X-Quota-Member"))
+        account, member = header_id(request, "X-Quota-Account"), header_id(request, "X-Quota-Member")
+        return Identity(account, member, tags=_forwarded_tags(request) if account else {})
 
     peer, hops = request.client.host if request.client else None, forwarded_for(request.scope)
     decision = await service.gate.admit(

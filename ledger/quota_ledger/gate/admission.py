@@ -2,28 +2,27 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from os import PathLike
 from typing import NamedTuple
 
 from quota_ledger.client import AsyncLedger, internals
-from quota_ledger.db.local import PerLoop, PerProcess
+from quota_ledger.db.local import PerProcess
 from quota_ledger.errors import InvalidRequest, NotFound, QuotaError, UnknownOperation
 from quota_ledger.gate import explain
+from quota_ledger.gate.budgets import Budgets
 from quota_ledger.gate.charging import Visit
-from quota_ledger.gate.debits import Debits, Order
-from quota_ledger.gate.decision import Decision, Gauge, Shortfall
+from quota_ledger.gate.decision import Decision, Gauge
 from quota_ledger.gate.identity import Identity, Skip, counted_as, either_skip, subject_key
+from quota_ledger.gate.orders import NO_PARTICULARS, Order, Particulars, weight
 from quota_ledger.gate.rate_limits import ActiveBan, Limiter, RuleSet, Verdict
 from quota_ledger.gate.records.recorder import Records
 from quota_ledger.gate.rulebook import Rulebook
-from quota_ledger.gate.second_look import SecondLook
 from quota_ledger.gate.tiers import Tiers
 from quota_ledger.policy import ANONYMOUS, Operation, Policy, load_policy
 from quota_ledger.policy.addresses import UNKNOWN
-from quota_ledger.values import checked_amount, checked_id, did_you_mean
+from quota_ledger.values import did_you_mean
 
 logger = logging.getLogger("quota_ledger.gate")
 
@@ -78,8 +77,7 @@ class Gate:
         self._postgres = postgres = internals(ledger) if ledger else None
         self._limiter = Limiter(postgres.redis_url if postgres else redis_url)
         self._tiers = Tiers(postgres, self._limiter) if postgres else None
-        self._debits = PerLoop(partial(Debits, postgres), Debits.finish) if postgres else None
-        self._second_look = PerLoop(partial(SecondLook, postgres), SecondLook.close) if postgres else None
+        self._budgets = Budgets(postgres, self._tiers) if postgres and self._tiers else None
         database = postgres.database if postgres else None
         self._records = PerProcess(lambda: Records(database, lambda: self._book.policy.retention.refusals))
 
@@ -94,6 +92,10 @@ class Gate:
         identity: Identity | Callable[[], Awaitable[Identity]] = _NOBODY,
         skip_rate_limits: Skip = False,
         amount: int | None = None,
+        rate: str | None = None,
+        usage: Mapping[str, int] | None = None,
+        also: Mapping[str, int] | None = None,
+        tags: Mapping[str, str] | None = None,
         key: str | None = None,
         hold: bool = True,
     ) -> Decision:
@@ -107,6 +109,9 @@ class Gate:
             identity: or a coroutine function, which is called only once `before_identity` rules have passed.
             skip_rate_limits: as in `Identity`, but known early enough for `before_identity` rules.
             amount: replaces the operation's `cost`.
+            usage: in place of `amount`, quantities for `rate` or the operation's rate to price.
+            also: amounts of further resources, beside or in place of the operation's.
+            tags: beside or in place of the identity's.
             key: makes the debit safe to repeat. Never let the end user choose it.
             hold: False charges even an operation with `hold = true`, for a caller that cannot `settle`.
 
@@ -115,8 +120,9 @@ class Gate:
         """
         if operation is None and not (method and path):
             raise InvalidRequest("operation: give either this, or method and path")
-        if amount is not None:
-            checked_amount("amount", amount)
+        given = NO_PARTICULARS
+        if not (amount is rate is usage is also is tags is None):
+            given = Particulars.checked(amount=amount, rate=rate, usage=usage, also=also, tags=tags)
         skip = either_skip(skip_rate_limits, False)
         started, now = time.perf_counter(), None
         decision = Decision(operation, identity=identity if isinstance(identity, Identity) else None)
@@ -131,15 +137,7 @@ class Gate:
             if not decision.exempt:
                 now = await self._test_time() if self._clock else None
                 terms = book.policy.operations.get(decision.operation or "", _NO_OPERATION)
-                cost = terms.cost if amount is None else amount
-                order = Order(terms, cost, key, may_hold=hold) if terms.resource else None
-                try:
-                    await self._limit(book, decision, identity, skip, cost, now)
-                except QuotaError:
-                    if not (order and await self._was_debited(decision, order)):
-                        raise
-                if order:
-                    await self._debit(book, decision, order)
+                await self._decide(book, decision, identity, skip, Order(terms, given, key, hold), now)
         except UnknownOperation:
             raise
         except QuotaError as refusal:
@@ -154,19 +152,30 @@ class Gate:
         return decision
 
     async def settle(
-        self, decision: Decision, *, used: int | None = None, failed: bool = False, status: int | None = None
+        self,
+        decision: Decision,
+        *,
+        used: int | None = None,
+        rate: str | None = None,
+        usage: Mapping[str, int] | None = None,
+        also: Mapping[str, int] | None = None,
+        failed: bool = False,
+        status: int | None = None,
     ) -> None:
-        """End an allowed request. A hold commits `used`, by default all of it.
+        """End an allowed request. A hold commits `used` or `usage`, as `commit` does, by default all of it.
 
-        If the request `failed`, its charge is given back, and so is a hold for which no `used` is known.
+        If the request `failed`, its charge is given back, and so is a hold whose cost is not known.
         A ledger that is down is tried again in the background, and raises nothing.
 
         Args:
             status: the answer's, if it had one. A 5xx has `failed`, and the policy's `free_statuses` apply.
         """
         visit = self._visit(decision)
-        if used is not None:
-            visit.quota.used = used
+        if used is not None and usage is not None:
+            raise InvalidRequest("used: give either this or `usage`")
+        for name, value in {"used": used, "rate": rate, "usage": usage, "also": also}.items():
+            if value is not None:
+                setattr(visit.quota, name, value)
         if failed:
             visit.fail()
         elif status is not None:
@@ -201,15 +210,14 @@ class Gate:
 
     async def close(self) -> None:
         """Finish settlements, write out the refusal log and let go of Redis. The ledger stays open."""
-        if self._debits and self._second_look:
-            await self._debits.close()
-            await self._second_look.close()
+        if self._budgets:
+            await self._budgets.close()
         await self._records.get().close()
         await self._limiter.close()
 
     def _visit(self, decision: Decision) -> Visit:
         """For the middleware."""
-        return Visit(decision, self._debits.get() if self._debits and decision.reservation else None)
+        return Visit(decision, self._budgets.debits.get() if self._budgets and decision.reservation else None)
 
     async def _rulebook(self) -> Rulebook:
         if self._postgres and (policy := await self._postgres.policy()).version != self._book.policy.version:
@@ -219,6 +227,38 @@ class Gate:
     async def _test_time(self) -> int | None:
         moment = await self._clock() if self._clock else None
         return None if moment is None else (moment - _EPOCH) // _MILLISECOND
+
+    async def _decide(
+        self,
+        book: Rulebook,
+        decision: Decision,
+        identity: Identity | Callable[[], Awaitable[Identity]],
+        skip: bool | frozenset[str],
+        order: Order,
+        now: int | None,
+    ) -> None:
+        """The rate limits, then the feature, then the budget. Raises the first refusal."""
+        operation, refusal = order.operation, None
+        if operation.resource and order.given is not NO_PARTICULARS:
+            order.request(_NOBODY)  # so that one which makes no sense spends nothing
+        try:
+            await self._limit(
+                book, decision, identity, skip, weight(book.policy, operation, order.given), now
+            )
+            if operation.requires:
+                await self._require(book.policy, decision, operation.requires)
+        except QuotaError as error:
+            refusal = error
+
+        caller = decision.identity
+        if self._budgets and operation.resource and caller and caller.account:
+            if refusal:
+                refusal = await self._budgets.reconsider(decision, caller.account, caller, order, refusal)
+            if not refusal:
+                decision._free_statuses = book.free_statuses[decision.operation]
+                await self._budgets.debit(decision, caller.account, caller, order)
+        if refusal:
+            raise refusal
 
     async def _limit(
         self,
@@ -255,26 +295,15 @@ class Gate:
             verdicts, now = await self._limiter.check(rules_for(decision.plan), values, cost, now)
         _judge(decision, verdicts, now)
 
-    async def _was_debited(self, decision: Decision, order: Order) -> bool:
-        """Whether a request that was refused repeats one that was let in and paid for."""
+    async def _require(self, policy: Policy, decision: Decision, feature: str) -> None:
         account = decision.identity and decision.identity.account
-        if not (self._second_look and account and order.key):
-            return False
-        return await self._second_look.get().was_debited(account, checked_id("key", order.key))
-
-    async def _debit(self, book: Rulebook, decision: Decision, order: Order) -> None:
-        caller = decision.identity
-        if not (self._debits and self._tiers and caller and caller.account):
-            return
-        debit = await self._debits.get().debit(caller, order)
-        if debit.plan != decision.plan:
-            await self._tiers.forget(caller.account)
-        decision.plan, decision._gauge = debit.plan, Gauge.of_debit(debit)
-        if isinstance(debit.outcome, QuotaError):
-            decision._shortfall = Shortfall.of(debit, decision._now)
-            raise explain.with_the_rules_wait(debit.outcome, decision._verdicts)
-        decision.reservation = debit.outcome
-        decision._free_statuses = book.free_statuses[decision.operation]
+        features: list[str] = []
+        if account and self._budgets:
+            features = await self._budgets.features(account)
+        elif account and policy.default_plan:
+            features = policy.plans[policy.default_plan].features
+        if feature not in features:
+            raise explain.missing_feature(decision.operation, feature, account)
 
 
 def _judge(decision: Decision, verdicts: list[Verdict], now: int) -> None:

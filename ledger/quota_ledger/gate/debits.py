@@ -6,19 +6,17 @@ import secrets
 import time
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-from quota_ledger.client.hold import Report
+from quota_ledger.client.hold import Report, passing_over_a_bad_report
 from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.db.calls import Call
 from quota_ledger.db.database import in_background
 from quota_ledger.errors import QuotaError, ReservationClosed, Unavailable
-from quota_ledger.gate.identity import Identity
 from quota_ledger.ledger import calls as budgets
+from quota_ledger.ledger.answers import Debit
 from quota_ledger.ledger.models import Reservation
 from quota_ledger.ledger.requests import ReserveRequest
-from quota_ledger.policy import Operation
-from quota_ledger.values import validated
 
 SETTLEMENT_PATIENCE_SECONDS = 1.0
 CLOSING_PATIENCE_SECONDS = 10.0
@@ -33,26 +31,6 @@ def _new_key() -> str:
     return f"{int(time.time()):08x}{secrets.token_urlsafe(8)}"
 
 
-class Order(NamedTuple):
-    """What one request asks of its caller's budget."""
-
-    operation: Operation
-    amount: int
-    key: str | None
-    may_hold: bool
-
-    def call(self, caller: Identity, id: str) -> Call[Reservation]:
-        request = validated(
-            ReserveRequest,
-            resource=self.operation.resource,
-            amount=self.amount,
-            member=caller.member,
-            metadata=caller.metadata,
-        )
-        holds = self.may_hold and self.operation.hold
-        return budgets.debit("reserve" if holds else "charge", caller.account or "", id, request)
-
-
 class Debits:
     """Belongs to one event loop."""
 
@@ -62,24 +40,24 @@ class Debits:
         self._undoing: set[asyncio.Task[Any]] = set()
         self._overflowing = False
 
-    async def debit(self, caller: Identity, order: Order) -> budgets.Debit:
-        id = _new_key() if order.key is None else order.key
-        call = order.call(caller, id)
+    async def debit(self, account: str, request: ReserveRequest, *, key: str | None, hold: bool) -> Debit:
+        id = _new_key() if key is None else key
+        call = budgets.debit("reserve" if hold else "charge", account, id, request)
         try:
             return await self._postgres.run(budgets.with_figures(call))
         except (Unavailable, asyncio.CancelledError):
-            if order.key is None:  # the debit may land, and nobody else knows its key
-                self._start_undoing(call.account, id)
+            if key is None:  # the debit may land, and nobody else knows its key
+                self._start_undoing(account, id)
             raise
 
     async def extend(self, hold: Reservation, seconds: int, report: Report) -> Reservation:
-        return await self._postgres.run(
-            budgets.extend(hold.account, hold.id, **vars(report._extend_request(seconds)))
-        )
+        with passing_over_a_bad_report(hold, instead="it is extended without it"):
+            so_far = vars(report._extend_request(seconds))
+            return await self._postgres.run(budgets.extend(hold.account, hold.id, **so_far))
+        return await self._postgres.run(budgets.extend(hold.account, hold.id, hold_seconds=seconds))
 
     async def commit(self, hold: Reservation, report: Report) -> None:
-        call = budgets.commit(hold.account, hold.id, **vars(report._commit_request()))
-        await self._wait_a_little(self._settle(call))
+        await self._wait_a_little(self._commit(hold, report))
 
     async def give_back(self, debit: Reservation, reason: str) -> None:
         refund = budgets.refund(debit.account, debit.id, key=debit.id, reason=reason)
@@ -114,6 +92,13 @@ class Debits:
                 await self._insist(release)
             except ReservationClosed:
                 await self._settle(budgets.refund(account, id, key=id, reason="The request was not let in."))
+
+    async def _commit(self, hold: Reservation, report: Report) -> None:
+        with _logging_failure(whole := budgets.commit(hold.account, hold.id)):
+            with passing_over_a_bad_report(hold, instead="the reserved amount is committed"):
+                await self._insist(budgets.commit(hold.account, hold.id, **vars(report._commit_request())))
+                return
+            await self._insist(whole)
 
     async def _settle(self, call: Call[Reservation]) -> None:
         with _logging_failure(call):

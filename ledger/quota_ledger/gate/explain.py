@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from quota_ledger.errors import Banned, CapacityExceeded, QuotaError, RateLimited
+from quota_ledger.errors import Banned, CapacityExceeded, NotInPlan, QuotaError, RateLimited
 from quota_ledger.gate.rate_limits import NEVER, Outcome, Verdict
 from quota_ledger.policy.fields import format_duration
 
@@ -43,19 +43,33 @@ def error_type(verdict: Verdict) -> type[QuotaError]:
 
 
 def refusal(verdict: Verdict, retry_after: int | None) -> QuotaError:
-    rule, window = verdict.rule, verdict.rule.terms.window
-    unit = "units" if rule.counts == "cost" else rule.counts
-    per = format_duration(window) if isinstance(window, timedelta) else window
-    cause = f"The rate limit {rule.name!r} allows {rule.limit} {unit} per {per} {_SCOPES[rule.by]}"
-    if verdict.outcome >= Outcome.LIMITED_AND_BANNED:
-        cause += ", and too many refusals have led to a ban"
     remedy = (
         f"Retry in {retry_after} s." if retry_after else "This request costs more than that; ask for less."
     )
-    return error_type(verdict)(f"{cause}. {remedy}", blocked_by=rule.name, retry_after=retry_after)
+    return _refusal(verdict, remedy, retry_after)
+
+
+def refusal_by_both(verdict: Verdict, shortfall: QuotaError) -> QuotaError:
+    """A rule's refusal of a request that the budget has no room for either."""
+    return _refusal(verdict, f"The budget has no room either. {shortfall.detail}", shortfall.retry_after)
 
 
 def with_the_rules_wait(shortfall: QuotaError, verdicts: Sequence[Verdict]) -> QuotaError:
     """The budget's refusal, with a wait that is also enough for the rules that the request has filled."""
     wait = shortfall.retry_after and sure_wait(verdicts, at_least=shortfall.retry_after)
     return QuotaError.from_problem(shortfall.problem() | {"retry_after": wait})
+
+
+def missing_feature(operation: str | None, feature: str, account: str | None) -> QuotaError:
+    who = "an anonymous caller" if account is None else f"account {account!r}"
+    return NotInPlan(f"The operation {operation!r} needs the feature {feature!r}, which {who} does not have.")
+
+
+def _refusal(verdict: Verdict, remedy: str, retry_after: int | None) -> QuotaError:
+    rule, window = verdict.rule, verdict.rule.terms.window
+    unit = "units" if rule.counts == "cost" else rule.counts
+    per = format_duration(window) if isinstance(window, timedelta) else window
+    cause = f"The rate limit {rule.name!r} allows {rule.limit} {unit} per {per} {_SCOPES[rule.by]}"
+    if verdict.outcome >= Outcome.LIMITED_AND_BANNED:
+        cause += ", and too many refusals have led to a ban"
+    return error_type(verdict)(f"{cause}. {remedy}", blocked_by=rule.name, retry_after=retry_after)

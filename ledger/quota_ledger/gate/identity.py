@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from quota_ledger.errors import InvalidRequest
+from quota_ledger.policy import Tags
 from quota_ledger.policy.addresses import UNKNOWN, address_key
 from quota_ledger.values import MAX_ID_BYTES, Input, Metadata, check_id, checked_id, validated
 
@@ -14,6 +15,7 @@ Skip = bool | Collection[str]
 
 class _Checked(Input):
     metadata: Metadata
+    tags: Tags
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +23,7 @@ class Identity:
     """With no `account`, the caller is anonymous: it meets rate limits, and never the ledger.
 
     Raises:
-        InvalidRequest: an id or the metadata is malformed.
+        InvalidRequest: an id, a tag or the metadata is malformed.
     """
 
     account: str | None = None
@@ -32,6 +34,8 @@ class Identity:
     """True for all rules, or the names of some. The budget still counts."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """Stored with the caller's reservations and refusals."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """Such as `{"team": "search"}`, for caps and statements. The policy declares their names."""
 
     def __post_init__(self) -> None:
         for name, value in ("account", self.account), ("member", self.member), ("subject", self.subject):
@@ -46,8 +50,8 @@ class Identity:
                 raise InvalidRequest(f"{name}: {error}") from None
         if self.skip_rate_limits:
             either_skip(self.skip_rate_limits, False)
-        if self.metadata:
-            validated(_Checked, metadata=dict(self.metadata))
+        if self.metadata or self.tags:
+            validated(_Checked, metadata=dict(self.metadata), tags=self.tags)
 
 
 def subject_key(subject: str) -> str:

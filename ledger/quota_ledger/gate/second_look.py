@@ -14,10 +14,15 @@ from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.db.calls import Query, Row
 from quota_ledger.db.database import in_background
 from quota_ledger.errors import QuotaError, Unavailable
+from quota_ledger.ledger import calls
+from quota_ledger.ledger.answers import Debit
+from quota_ledger.ledger.requests import ReserveRequest
 
 PATIENCE_SECONDS = 1.0
 REST_SECONDS = 5.0
 KEYS_PER_STATEMENT = 500
+DRY_RUNS_AT_ONCE = 2
+DRY_RUNS_A_SECOND, ALIKE_DRY_RUNS_A_SECOND = 100, 10
 
 T = TypeVar("T")
 
@@ -50,6 +55,9 @@ class SecondLook:
         self._unasked: list[_Key] = []
         self._key_search: asyncio.Task[set[_Key]] | None = None
         self._one_key_search = asyncio.Lock()
+        self._dry_runs: dict[tuple[str, str], list[asyncio.Task[Debit | None]]] = {}
+        self._dry_runs_left, self._renew_at = 0, 0.0
+        self._few_dry_runs = asyncio.Semaphore(DRY_RUNS_AT_ONCE)
         self._overdue: set[asyncio.Task[Any]] = set()
         self._resting_until = 0.0
 
@@ -62,6 +70,20 @@ class SecondLook:
             self._key_search = in_background(self._search(self._unasked), self._tasks)
         self._unasked.append(wanted := _Key(account, key))
         return wanted in (await self._in_time(self._key_search) or ())
+
+    async def shortfall(self, account: str, request: ReserveRequest) -> Debit | None:
+        """How the budget would refuse this debit. In a flood, the answer is up to a second old, or none."""
+        if self._is_resting:
+            return None
+        if (now := time.monotonic()) >= self._renew_at:
+            self._dry_runs, self._dry_runs_left, self._renew_at = {}, DRY_RUNS_A_SECOND, now + 1
+        question = account, request.model_dump_json(exclude={"metadata"})
+        alike = self._dry_runs.get(question, [])
+        if self._dry_runs_left and len(alike) < ALIKE_DRY_RUNS_A_SECOND and (not alike or alike[-1].done()):
+            self._dry_runs_left -= 1
+            alike.append(in_background(self._dry_run(account, request), self._tasks))
+            self._dry_runs[question] = alike
+        return await self._in_time(alike[-1]) if alike else None
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -76,7 +98,14 @@ class SecondLook:
         async with self._one_key_search:  # more keys join while this waits
             if self._unasked is keys:
                 self._key_search = None
-            return await self._postgres.run(_debited(keys))
+            return set() if self._is_resting else await self._postgres.run(_debited(keys))
+
+    async def _dry_run(self, account: str, request: ReserveRequest) -> Debit | None:
+        async with self._few_dry_runs:
+            if self._is_resting:
+                return None
+            # As a charge, since a wait for a concurrency slot is short, and never sure.
+            return await self._postgres.run(calls.dry_run(calls.debit("charge", account, "dry run", request)))
 
     async def _in_time(self, task: asyncio.Task[T]) -> T | None:
         """Once the ledger has been slow or away, nothing is asked of it for a while."""

@@ -13,6 +13,8 @@ FETCH_SECONDS = 5
 
 logger = logging.getLogger("quota_ledger.tokens")
 
+_HEADERS = {"User-Agent": "quota-ledger"}  # some CDNs turn away urllib's own
+
 
 class SigningKeys:
     """Fetched on a thread, so that no request waits unless its key is not known yet."""
@@ -20,7 +22,7 @@ class SigningKeys:
     def __init__(self, url: str) -> None:
         self.by_id: dict[str | None, jwt.PyJWK] | None = None
         """The last that could be fetched."""
-        self._client = jwt.PyJWKClient(url, cache_jwk_set=False, timeout=FETCH_SECONDS)
+        self._client = jwt.PyJWKClient(url, cache_jwk_set=False, timeout=FETCH_SECONDS, headers=_HEADERS)
         self._fetching: Future[None] | None = None
         self._lock = threading.Lock()
         self._stale_at = self._may_search_at = 0.0

@@ -48,12 +48,14 @@ def jwt_token(
     audience: str | None = None,
     issuer: str | None = None,
     leeway_seconds: float = LEEWAY_SECONDS,
+    tag_claims: Mapping[str, str] | None = None,
 ) -> "TokenReader":
     """Verify a JWT from `Authorization: Bearer`, else from `cookie`. One that fails identifies nobody.
 
     Args:
         key: a shared secret, a PEM public key, or the address of a JWKS.
         leeway_seconds: how far the issuer's clock may be from ours.
+        tag_claims: for each tag, the claim that has its value, such as `{"team": "team_id"}`.
 
     Raises:
         InvalidRequest: the key does not suit the algorithms.
@@ -76,6 +78,7 @@ def jwt_token(
         cookie=cookie,
         account_claim=account_claim,
         member_claim=member_claim,
+        tag_claims=tag_claims or {},
     )
 
 
@@ -103,6 +106,7 @@ class TokenReader:
     cookie: str | None
     account_claim: str
     member_claim: str | None
+    tag_claims: Mapping[str, str]
     failures: Counter[str] = field(default_factory=Counter)
     """How many tokens have failed in this process, by cause."""
     _log_again_at: dict[str, float] = field(default_factory=dict)
@@ -136,7 +140,8 @@ class TokenReader:
         if not (account := _text(claims, self.account_claim)):
             self._note_failure("no_account")
             return None
-        return Identity(account, _text(claims, self.member_claim), _text(claims, "sub"))
+        tags = {tag: value for tag, claim in self.tag_claims.items() if (value := _text(claims, claim))}
+        return Identity(account, _text(claims, self.member_claim), _text(claims, "sub"), tags=tags)
 
     def _key_for(self, token: str) -> Any:
         if self.published is None:

@@ -16,7 +16,11 @@ ACME = Identity("acme")
 
 
 @pytest.fixture
-async def gate(database_url, use_policy, ledger, clock):
+async def gate(database_url, use_policy, ledger, clock, monkeypatch):
+    async def lost_on_its_way(*_, **__):
+        """The cancel of a statement whose time is up, which would otherwise race with the stall's end."""
+
+    monkeypatch.setattr(psycopg.AsyncConnection, "cancel_safe", lost_on_its_way)
     use_policy(POLICY)
     ledger.charge("acme", "requests", 0, key="opens the account")
     async with AsyncLedger(database_url, timeout=2) as impatient:

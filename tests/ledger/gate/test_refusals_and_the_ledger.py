@@ -1,13 +1,16 @@
 """What a refusal says agrees with the ledger, also when a rule made it."""
 
 import asyncio
+import math
+import time
 from contextlib import contextmanager
 
 import psycopg
 import pytest
 
 from quota_ledger import Identity
-from tests.support.gates import IP, PLANS, rule
+from quota_ledger.client import internals
+from tests.support.gates import IP, PLANS, outcomes, rule
 
 ACME = Identity("acme")
 OK, LIMITED = "allowed", "rate_limited"
@@ -91,3 +94,61 @@ async def test_the_ratelimit_header_lists_the_budget_that_refused(make_gate, ter
 
     assert headers["RateLimit-Policy"] == f'"r";q=1000;w=60, {policy}'
     assert headers["RateLimit"] == f'"r";r=998;t=60;a=998;w=60, {state}'
+
+
+async def test_the_wait_after_a_burst_covers_the_budget_that_it_used_up(make_gate, clock):
+    gate, other = await make_gate(PLANS + rule("burst", 3, "10s")), await make_gate()
+    await outcomes(gate, 3, "lookup", identity=ACME)
+
+    refused = await other.admit("lookup", ip=IP, identity=ACME)
+
+    assert (refused.outcome, refused.blocked_by) == (LIMITED, "burst")
+    assert refused.headers["Retry-After"] == str(UNTIL_MIDNIGHT)
+    assert "Retry in 10 s" not in refused.refusal.detail
+    assert "has 0 requests available" in refused.refusal.detail
+    assert f'"allowance";r=0;t={UNTIL_MIDNIGHT}' in refused.headers["RateLimit"]
+    clock.advance(seconds=UNTIL_MIDNIGHT)
+    assert await outcomes(gate, 1, "lookup", identity=ACME) == [OK]
+
+
+async def test_new_credits_shorten_that_wait_at_once(make_gate):
+    gate = await make_gate(PLANS + rule("burst", 3, "10s"))
+    await outcomes(gate, 4, "lookup", identity=ACME)
+
+    await gate.ledger.grant("acme", "requests", 5, key="pack")
+
+    assert (await gate.admit("lookup", ip=IP, identity=ACME)).refusal.retry_after == 10
+
+
+async def test_no_wait_is_promised_where_the_budget_never_comes_back(make_gate):
+    gate = await make_gate(PLANS.replace('3, per = "day"', '3, per = "lifetime"') + rule("burst", 3, "10s"))
+    await outcomes(gate, 3, "lookup", identity=ACME)
+
+    refused = await gate.admit("lookup", ip=IP, identity=ACME)
+
+    assert (refused.outcome, "Retry-After" in refused.headers) == (LIMITED, False)
+
+
+async def test_with_only_a_grant_the_limit_covers_what_remains_and_nothing_resets(make_gate):
+    gate = await make_gate(PLANS.replace("allowance = 3,", "allowance = 0,"))
+    await gate.ledger.grant("acme", "requests", 5_000, key="pack")
+
+    allowed = (await gate.admit("lookup", ip=IP, identity=ACME, amount=10)).headers
+    refused = (await gate.admit("lookup", ip=IP, identity=ACME, amount=5_000)).headers
+
+    for headers in (allowed, refused):
+        assert int(headers["X-RateLimit-Limit"]) >= int(headers["X-RateLimit-Remaining"]) == 4_990
+        assert "X-RateLimit-Reset" not in headers
+
+
+async def test_a_flood_of_refusals_asks_the_ledger_only_a_few_times_a_second(make_gate, monkeypatch):
+    gate, statements = await make_gate(PLANS + rule("burst", 3, "1m"), clock=None), []
+    await outcomes(gate, 3, "lookup", identity=ACME)
+    run = internals(gate.ledger).run
+    monkeypatch.setattr(internals(gate.ledger), "run", lambda work: (statements.append(work), run(work))[1])
+    started = time.monotonic()
+
+    refused = [await gate.admit("lookup", ip=IP, identity=ACME) for _ in range(300)]
+
+    assert all("has 0 requests available" in each.refusal.detail for each in refused)
+    assert len(statements) <= 10 * math.ceil(time.monotonic() - started)
