@@ -38,6 +38,7 @@ def jwt_identifier(settings: Settings) -> Chain:
                 key,
                 algorithms=algorithms.replace(",", " ").split(),
                 member_claim="member",
+                tag_claims=settings.jwt_tag_claims,
                 audience=settings.jwt_audience,
                 issuer=settings.jwt_issuer,
                 leeway_seconds=settings.jwt_leeway_seconds,

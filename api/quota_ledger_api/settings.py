@@ -28,6 +28,7 @@ class Settings(BaseSettings, BillerSettings):
     jwt_algorithms: str | None = None
     jwt_audience: str | None = None
     jwt_issuer: str | None = None
+    jwt_tag_claims: dict[str, str] | None = None
     jwt_leeway_seconds: Annotated[float, Field(ge=0, le=3600)] = 30
 
     events_url: SecretStr | None = None

@@ -247,3 +247,14 @@ async def test_forward_auth_charges_the_operations_terms_under_the_gateways_tags
     assert (malformed.status_code, lacking.status_code, lacking.json()["code"]) == (422, 403, "not_in_plan")
     expected = {"committed": 100, "rate": "large", "also": {"requests": 1}, "tags": {"team": "a:b"}}
     assert ledger.get_reservation("acme", "r1").model_dump().items() >= expected.items()
+
+
+async def test_a_tokens_tags_come_from_its_claims_and_never_from_a_header(database_url, use_policy, ledger):
+    use_policy(PRICED)
+    token = jwt.encode({"sub": "acme", "team_id": "search"}, JWT_KEY)
+    async with in_process(database_url, jwt_key=JWT_KEY, jwt_tag_claims={"team": "team_id"}) as api:
+        await forward(
+            api, "/chat", Authorization=f"Bearer {token}", X_Quota_Tags="key:k", X_Quota_Request_Id="r1"
+        )
+
+    assert ledger.get_reservation("acme", "r1").tags == {"team": "search"}

@@ -121,7 +121,7 @@ class Gate:
         if operation is None and not (method and path):
             raise InvalidRequest("operation: give either this, or method and path")
         given = NO_PARTICULARS
-        if not (amount is rate is usage is also is tags is None):
+        if (amount, rate, usage, also, tags) != (None,) * 5:
             given = Particulars.checked(amount=amount, rate=rate, usage=usage, also=also, tags=tags)
         skip = either_skip(skip_rate_limits, False)
         started, now = time.perf_counter(), None
@@ -205,7 +205,7 @@ class Gate:
         )
 
     async def flush(self) -> None:
-        """Internal: writes out the refusal log and the traffic tally now."""
+        """Write out the refusal log and the traffic tally now, rather than within a second."""
         await self._records.get().flush()
 
     async def close(self) -> None:
@@ -296,7 +296,7 @@ class Gate:
         _judge(decision, verdicts, now)
 
     async def _require(self, policy: Policy, decision: Decision, feature: str) -> None:
-        account = decision.identity and decision.identity.account
+        account = (decision.identity or _NOBODY).account
         features: list[str] = []
         if account and self._budgets:
             features = await self._budgets.features(account)

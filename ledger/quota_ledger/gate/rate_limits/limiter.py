@@ -54,7 +54,8 @@ class Limiter:
                 continue
             try:
                 found, decided_at = await self.shared.check(group, values, cost, now, guess)
-                self.local.drop_idle(decided_at)
+                if self.shared.connection.outages:
+                    self.local.drop_idle(decided_at)
             except RedisDown:
                 if guess:
                     raise
