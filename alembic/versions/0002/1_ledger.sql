@@ -126,6 +126,7 @@ CREATE TABLE quota.low_balances (
 );
 
 ALTER TABLE quota.counters ADD alerted_size bigint, ADD priority smallint, ADD is_rollover boolean, ADD cut_short boolean;
+UPDATE quota.counters SET alerted_size = size WHERE alerted_percent > 0 AND kind = 'allowance' AND id > 0 AND ends_at > now();
 ALTER TABLE quota.reservations
     ADD also quota.line[], ADD tags jsonb, ADD rate text, ADD usage jsonb, ADD reported_rate text,
     ADD reported_usage jsonb, ADD policy_version integer;
@@ -209,13 +210,15 @@ CREATE TYPE quota.slot AS (
     alerted_percent integer
 );
 
+CREATE TYPE quota.running AS (resource text, at timestamptz, counters quota.counters[], has_grants boolean);
+
 CREATE TYPE quota.budget AS (
     resource quota.resources,
+    terms quota.terms,
     caps quota.cap[],
     first_payer integer,
     last_payer integer,
     concurrency integer,
-    rolls_over boolean,
     has_folded_grants boolean
 );
 
@@ -224,6 +227,7 @@ CREATE TYPE quota.work AS (
     loaded quota.slot[],
     keys text[],
     holds_due_at timestamptz,
+    entries quota.entry[],
     resource text,
     labels jsonb,
     budget quota.budget,

@@ -128,7 +128,7 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.as_slot(p_counter quota.counters) RETURNS quota.slot
+CREATE OR REPLACE FUNCTION quota.as_slot(p_counter quota.counters, p_size bigint) RETURNS quota.slot
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     v_slot quota.slot;
@@ -139,56 +139,74 @@ BEGIN
     v_slot.per := p_counter.per;
     v_slot.starts_at := p_counter.starts_at;
     v_slot.ends_at := p_counter.ends_at;
-    v_slot.size := p_counter.size;
-    v_slot.used := coalesce(p_counter.used, 0);
-    v_slot.held := coalesce(p_counter.held, 0);
-    v_slot.revoked := coalesce(p_counter.revoked, 0);
-    v_slot.stored_used := v_slot.used;
-    v_slot.stored_held := v_slot.held;
+    v_slot.size := p_size;
+    v_slot.used := p_counter.used;
+    v_slot.held := p_counter.held;
+    v_slot.revoked := p_counter.revoked;
+    v_slot.stored_used := p_counter.used;
+    v_slot.stored_held := p_counter.held;
+    IF p_counter.alerted_percent > 0 THEN
+        -- A new limit has thresholds of its own.
+        v_slot.alerted_percent := CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size THEN p_counter.alerted_percent END;
+    END IF;
     RETURN v_slot;
 END $$;
 
+CREATE OR REPLACE FUNCTION quota.running(p_account text, p_resource text, p_scopes text[], p_now timestamptz) RETURNS quota.running
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_running quota.running;
+BEGIN
+    SELECT coalesce(array_agg(c) FILTER (WHERE kind <> 'grant'), '{}'), bool_or(kind = 'grant')
+      INTO v_running.counters, v_running.has_grants FROM quota.counters c
+     WHERE account = p_account AND resource = p_resource AND member = ANY (p_scopes) AND ends_at > p_now AND starts_at <= p_now;
+    v_running.resource := p_resource;
+    v_running.at := p_now;
+    RETURN v_running;
+END $$;
+
 CREATE OR REPLACE FUNCTION quota.running_slot(
-    p_account quota.account, p_resource text, p_kind quota.counter_kind, p_per text, p_size bigint, p_now timestamptz,
-    p_scope text DEFAULT ''
+    p_account quota.account, p_running quota.running, p_kind quota.counter_kind, p_per text, p_size bigint, p_scope text DEFAULT ''
 ) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_counter quota.counters;
     v_period record;
-    v_slot quota.slot;
 BEGIN
-    SELECT * INTO v_counter FROM quota.counters
-     WHERE account = p_account.account AND resource = p_resource AND member = p_scope AND ends_at > p_now
-       AND kind = p_kind AND per = p_per AND starts_at <= p_now;
-    IF NOT FOUND THEN
-        v_counter.resource := p_resource;
-        v_counter.kind := p_kind;
-        v_counter.per := p_per;
-        IF NOT quota.is_window(p_per) THEN
-            v_period := quota.period_of(p_account, p_per, p_now);
-            SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_now)),
-                   least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_now))
-              INTO v_counter.starts_at, v_counter.ends_at
-              FROM quota.counters
-             WHERE account = p_account.account AND resource = p_resource AND member = p_scope
-               AND ends_at > v_period.starts_at AND kind = p_kind AND per = p_per;
+    FOREACH v_counter IN ARRAY p_running.counters LOOP
+        IF v_counter.kind = p_kind AND v_counter.per = p_per AND v_counter.member = p_scope THEN
+            RETURN quota.as_slot(v_counter, p_size);
         END IF;
-    END IF;
+    END LOOP;
 
-    v_slot := quota.as_slot(v_counter);
-    v_slot.size := p_size;
-    IF p_kind = 'allowance' THEN
-        -- A new limit has thresholds of its own.
-        v_slot.alerted_percent := CASE
-            WHEN coalesce(v_counter.alerted_size, v_counter.size) = p_size THEN v_counter.alerted_percent ELSE 0 END;
+    v_counter := NULL;
+    v_counter.resource := p_running.resource;
+    v_counter.kind := p_kind;
+    v_counter.per := p_per;
+    v_counter.used := 0;
+    v_counter.held := 0;
+    v_counter.revoked := 0;
+    IF NOT quota.is_window(p_per) THEN
+        v_period := quota.period_of(p_account, p_per, p_running.at);
+        SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_running.at)),
+               least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_running.at))
+          INTO v_counter.starts_at, v_counter.ends_at
+          FROM quota.counters
+         WHERE account = p_account.account AND resource = p_running.resource AND member = p_scope
+           AND ends_at > v_period.starts_at AND kind = p_kind AND per = p_per;
     END IF;
-    RETURN v_slot;
+    RETURN quota.as_slot(v_counter, p_size);
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.cap_slot(
-    p_account quota.account, p_resource text, p_cap quota.cap, p_value text, p_now timestamptz
+CREATE OR REPLACE FUNCTION quota.read_slot(
+    p_account quota.account, p_resource text, p_kind quota.counter_kind, p_per text, p_size bigint, p_now timestamptz,
+    p_scope text DEFAULT ''
 ) RETURNS quota.slot
+LANGUAGE sql STABLE AS $$
+    SELECT quota.running_slot(p_account, quota.running(p_account.account, p_resource, ARRAY[p_scope], p_now), p_kind, p_per, p_size, p_scope)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.cap_slot(p_account quota.account, p_running quota.running, p_cap quota.cap, p_value text) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_size bigint := coalesce((p_cap.sizes ->> p_value)::bigint, p_cap.size);
@@ -197,15 +215,14 @@ DECLARE
 BEGIN
     IF p_cap.kind = 'own_cap' THEN
         SELECT id, size INTO v_id, v_size FROM quota.caps
-         WHERE account = p_account.account AND resource = p_resource AND tag = p_cap.tag AND per = p_cap.per
+         WHERE account = p_account.account AND resource = p_running.resource AND tag = p_cap.tag AND per = p_cap.per
            AND value IN (p_value, '')
          ORDER BY value = '' LIMIT 1;
     END IF;
     IF v_size IS NULL THEN
         RETURN NULL;
     END IF;
-    v_slot := quota.running_slot(
-        p_account, p_resource, p_cap.kind, p_cap.per, v_size, p_now, quota.scope(p_cap.kind, p_cap.tag, p_value));
+    v_slot := quota.running_slot(p_account, p_running, p_cap.kind, p_cap.per, v_size, quota.scope(p_cap.kind, p_cap.tag, p_value));
     v_slot.tag := p_cap.tag;
     v_slot.value := p_value;
     v_slot.cap := v_id;
@@ -236,95 +253,97 @@ BEGIN
              GROUP BY width_bucket(ends_at - interval '1 microsecond', p_moments)) sums);
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.payers(
-    p_account quota.account, p_resource text, p_terms quota.terms, p_units bigint, p_now timestamptz,
-    OUT slots quota.slot[], OUT has_folded_grants boolean
+CREATE OR REPLACE FUNCTION quota.grant_slots(
+    p_account text, p_resource text, p_rolls_over boolean, p_units bigint, p_now timestamptz,
+    OUT before_allowance quota.slot[], OUT after_allowance quota.slot[], OUT are_folded boolean
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_least_loaded CONSTANT integer := 16;
-    v_rolls_over boolean := p_terms.rollover_periods IS NOT NULL;
     v_grant quota.counters;
     v_slot quota.slot;
     v_loaded bigint[] := '{}';
-    v_after_allowance quota.slot[];
 BEGIN
-    IF p_terms.bonus_amount IS NOT NULL THEN
-        slots := slots || quota.running_slot(p_account, p_resource, 'bonus', p_terms.bonus_per, p_terms.bonus_amount, p_now);
-    END IF;
     FOR v_grant IN
-        SELECT * FROM quota.grants_in_force(p_account.account, p_resource, v_rolls_over, p_now)
+        SELECT * FROM quota.grants_in_force(p_account, p_resource, p_rolls_over, p_now)
          ORDER BY used + revoked >= size, quota.priority(priority), ends_at, id
     LOOP
-        has_folded_grants := v_grant.used + v_grant.revoked >= v_grant.size
-            OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
-        EXIT WHEN has_folded_grants;
-        v_slot := quota.as_slot(v_grant);
+        are_folded := v_grant.used + v_grant.revoked >= v_grant.size OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
+        EXIT WHEN are_folded;
+        v_slot := quota.as_slot(v_grant, v_grant.size);
         v_loaded := v_loaded || v_grant.id;
         p_units := p_units - quota.room(v_slot);
         IF quota.priority(v_grant.priority) < quota.priority(NULL) THEN
-            slots := slots || v_slot;
+            before_allowance := before_allowance || v_slot;
         ELSE
-            v_after_allowance := v_after_allowance || v_slot;
+            after_allowance := after_allowance || v_slot;
         END IF;
     END LOOP;
-    IF has_folded_grants THEN
-        v_after_allowance := v_after_allowance
-            || quota.folded_grants(p_account.account, p_resource, v_rolls_over, v_loaded, '{}', p_now);
-    END IF;
-
-    IF p_terms.per IS NOT NULL THEN
-        slots := slots || quota.running_slot(p_account, p_resource, 'allowance', p_terms.per, p_terms.allowance, p_now);
-    END IF;
-    slots := slots || v_after_allowance;
-    IF p_terms.overage > 0 THEN
-        slots := slots || quota.running_slot(p_account, p_resource, 'overage', p_terms.per, p_terms.overage, p_now);
+    IF are_folded THEN
+        after_allowance := after_allowance || quota.folded_grants(p_account, p_resource, p_rolls_over, v_loaded, '{}', p_now);
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.load_budget(
-    p_work quota.work, p_account quota.account, p_resource text, p_units bigint, p_now timestamptz
-) RETURNS quota.work
+CREATE OR REPLACE FUNCTION quota.read_budget(p_account quota.account, p_resource text) RETURNS quota.budget
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_terms quota.terms := quota.terms_of(p_account, p_resource);
-    v_payers record := quota.payers(p_account, p_resource, v_terms, p_units, p_now);
     v_resource quota.resources;
     v_budget quota.budget;
-    v_slot quota.slot;
-    v_loaded quota.slot[] := coalesce(p_work.loaded, '{}');
 BEGIN
     SELECT * INTO v_resource FROM quota.resources WHERE name = p_resource;
     v_budget.resource := v_resource;
-    v_budget.rolls_over := v_terms.rollover_periods IS NOT NULL;
-    v_budget.has_folded_grants := v_payers.has_folded_grants;
-    v_budget.caps := coalesce(v_terms.caps, '{}');
+    v_budget.terms := quota.terms_of(p_account, p_resource);
+    v_budget.caps := coalesce((v_budget.terms).caps, '{}');
     IF p_account.own_caps IS NOT NULL THEN
         v_budget.caps := v_budget.caps || ARRAY(
             SELECT jsonb_populate_record(NULL::quota.cap, cap || '{"kind": "own_cap"}')
               FROM jsonb_array_elements(p_account.own_caps) cap WHERE cap ->> 'resource' = p_resource);
     END IF;
+    RETURN v_budget;
+END $$;
 
-    v_budget.first_payer := cardinality(v_loaded) + 1;
-    FOREACH v_slot IN ARRAY coalesce(v_payers.slots, '{}') LOOP
-        v_slot.place := cardinality(v_loaded) + 1;
-        v_loaded := v_loaded || v_slot;
-    END LOOP;
-    v_budget.last_payer := cardinality(v_loaded);
+CREATE OR REPLACE FUNCTION quota.load_shared_slots(
+    INOUT budget quota.budget, INOUT loaded quota.slot[], p_account quota.account, p_running quota.running, p_units bigint
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_terms quota.terms := budget.terms;
+    v_grants record;
+    v_slots quota.slot[];
+    v_after_allowance quota.slot[];
+    v_slot quota.slot;
+BEGIN
+    IF v_terms.bonus_amount IS NOT NULL THEN
+        v_slots := v_slots || quota.running_slot(p_account, p_running, 'bonus', v_terms.bonus_per, v_terms.bonus_amount);
+    END IF;
+    IF p_running.has_grants THEN
+        v_grants := quota.grant_slots(p_account.account, p_running.resource, quota.rolls_over(budget), p_units, p_running.at);
+        v_slots := v_slots || v_grants.before_allowance;
+        v_after_allowance := v_grants.after_allowance;
+        budget.has_folded_grants := v_grants.are_folded;
+    END IF;
+    IF v_terms.per IS NOT NULL THEN
+        v_slots := v_slots || quota.running_slot(p_account, p_running, 'allowance', v_terms.per, v_terms.allowance);
+    END IF;
+    v_slots := v_slots || v_after_allowance;
+    IF v_terms.overage > 0 THEN
+        v_slots := v_slots || quota.running_slot(p_account, p_running, 'overage', v_terms.per, v_terms.overage);
+    END IF;
+    budget.first_payer := cardinality(loaded) + 1;
+    budget.last_payer := cardinality(loaded) + coalesce(cardinality(v_slots), 0);
+    budget.concurrency := budget.last_payer + 1;
 
     -- Holds are counted even when unlimited, so that a limit set later knows about them.
-    v_slot := quota.running_slot(p_account, p_resource, 'concurrency', 'lifetime', v_terms.concurrency, p_now);
-    v_slot.place := cardinality(v_loaded) + 1;
-    v_loaded := v_loaded || v_slot;
-    v_budget.concurrency := v_slot.place;
-
-    p_work.loaded := v_loaded;
-    p_work.budget := v_budget;
-    IF v_resource.name IS NOT NULL THEN
-        p_work.budgets := p_work.budgets || v_budget;
-    END IF;
-    RETURN p_work;
+    FOREACH v_slot IN ARRAY v_slots || quota.running_slot(p_account, p_running, 'concurrency', 'lifetime', v_terms.concurrency) LOOP
+        v_slot.place := cardinality(loaded) + 1;
+        loaded := loaded || v_slot;
+    END LOOP;
 END $$;
+
+CREATE OR REPLACE FUNCTION quota.rolls_over(p_budget quota.budget) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT (p_budget.terms).rollover_periods IS NOT NULL
+$$;
 
 CREATE OR REPLACE FUNCTION quota.all_slots(p_work quota.work) RETURNS quota.slot[]
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -339,12 +358,16 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.focus(
-    p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz
+    p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz, p_units bigint DEFAULT 0
 ) RETURNS quota.work
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_budget quota.budget;
-    v_loaded quota.slot[];
+    v_loaded quota.slot[] := '{}';
+    v_keys text[] := p_work.keys;
+    v_scopes text[];
+    v_running quota.running;
+    v_shared record;
     v_slots quota.slot[];
     v_slot quota.slot;
     v_cap quota.cap;
@@ -353,41 +376,59 @@ DECLARE
 BEGIN
     IF p_work.resource = p_resource AND p_work.labels = p_labels THEN
         RETURN p_work;
-    END IF;
-    IF p_work.budgets IS NOT NULL THEN
-        p_work.loaded := quota.all_slots(p_work);
+    ELSIF p_work.budgets IS NOT NULL THEN
+        v_loaded := quota.all_slots(p_work);
         FOREACH v_budget IN ARRAY p_work.budgets LOOP
             EXIT WHEN (v_budget.resource).name = p_resource;
         END LOOP;
     END IF;
     IF (v_budget.resource).name IS DISTINCT FROM p_resource THEN
-        p_work := quota.load_budget(p_work, p_account, p_resource, 0, p_now);
-        v_budget := p_work.budget;
+        v_budget := quota.read_budget(p_account, p_resource);
+        v_scopes := ARRAY[''];
+    END IF;
+    FOREACH v_cap IN ARRAY v_budget.caps LOOP
+        IF array_position(v_keys, quota.cap_key(p_resource, v_cap, p_labels)) IS NULL THEN
+            v_scopes := v_scopes || quota.scope(v_cap.kind, v_cap.tag, p_labels ->> v_cap.tag);
+        END IF;
+    END LOOP;
+    IF v_scopes IS NOT NULL THEN
+        v_running := quota.running(p_account.account, p_resource, v_scopes, p_now);
     END IF;
 
-    v_loaded := p_work.loaded;
+    IF v_budget.concurrency IS NULL THEN
+        v_shared := quota.load_shared_slots(v_budget, v_loaded, p_account, v_running, p_units);
+        v_budget := v_shared.budget;
+        v_loaded := v_shared.loaded;
+        p_work.budgets := p_work.budgets || v_budget;
+    END IF;
     v_slots := v_loaded[v_budget.first_payer : v_budget.last_payer];
     FOREACH v_cap IN ARRAY v_budget.caps LOOP
-        v_key := concat_ws('/', p_resource, v_cap.kind, v_cap.per, v_cap.tag, p_labels ->> v_cap.tag);
-        v_place := array_position(p_work.keys, v_key);
+        v_key := quota.cap_key(p_resource, v_cap, p_labels);
+        v_place := array_position(v_keys, v_key);
         IF v_place IS NULL THEN
-            v_slot := quota.cap_slot(p_account, p_resource, v_cap, p_labels ->> v_cap.tag, p_now);
+            v_slot := quota.cap_slot(p_account, v_running, v_cap, p_labels ->> v_cap.tag);
             CONTINUE WHEN v_slot.kind IS NULL;
             v_place := cardinality(v_loaded) + 1;
             v_slot.place := v_place;
             v_loaded[v_place] := v_slot;
-            p_work.keys[v_place] := v_key;
-            p_work.loaded := v_loaded;
+            v_keys[v_place] := v_key;
         END IF;
         v_slots := v_slots || v_loaded[v_place];
     END LOOP;
 
+    p_work.loaded := v_loaded;
+    p_work.keys := v_keys;
     p_work.resource := p_resource;
     p_work.labels := p_labels;
     p_work.budget := v_budget;
     p_work.slots := v_slots || v_loaded[v_budget.concurrency];
     RETURN p_work;
 END $$;
+
+CREATE OR REPLACE FUNCTION quota.cap_key(p_resource text, p_cap quota.cap, p_labels jsonb) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT concat_ws('/', p_resource, p_cap.kind, p_cap.per, p_cap.tag, p_labels ->> p_cap.tag)
+$$;
 
 CREATE OR REPLACE FUNCTION quota.part(counter bigint, first_unit bigint, end_unit bigint) RETURNS quota.part
 LANGUAGE sql IMMUTABLE AS $$
@@ -433,20 +474,16 @@ LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN length(p_id) = 36 AND p_id ~ '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$' THEN p_id::uuid END
 $$;
 
-CREATE OR REPLACE FUNCTION quota.append(p_entry quota.entry) RETURNS void
+CREATE OR REPLACE FUNCTION quota.append(VARIADIC p_entries quota.entry[]) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    v_uuid uuid := quota.as_uuid(p_entry.reservation);
-    v_moves text := quota.packed(p_entry.moves);
 BEGIN
     INSERT INTO quota.entries (
         at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
         member, reservation, reservation_uuid, key, reason, api_key, moves, rate, usage, tags)
-    VALUES (
-        p_entry.at, p_entry.amount, nullif(p_entry.from_allowance, 0), nullif(p_entry.from_grants, 0),
-        nullif(p_entry.from_overage, 0), nullif(p_entry.uncovered, 0), p_entry.kind, p_entry.account,
-        p_entry.resource, p_entry.member, CASE WHEN v_uuid IS NULL THEN p_entry.reservation END, v_uuid,
-        p_entry.key, p_entry.reason, p_entry.api_key, v_moves, p_entry.rate, p_entry.usage, p_entry.tags);
+    SELECT at, amount, nullif(from_allowance, 0), nullif(from_grants, 0), nullif(from_overage, 0), nullif(uncovered, 0),
+           kind, account, resource, member, CASE WHEN quota.as_uuid(reservation) IS NULL THEN reservation END,
+           quota.as_uuid(reservation), key, reason, api_key, quota.packed(moves), rate, usage, tags
+      FROM unnest(p_entries);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.next_counter(p_account text) RETURNS bigint
@@ -493,23 +530,23 @@ END $$;
 
 CREATE OR REPLACE FUNCTION quota.post(p_work quota.work, p_account quota.account) RETURNS quota.work
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_posted quota.work;
 BEGIN
     PERFORM quota.write_slots(quota.all_slots(p_work), p_account.account);
     IF p_work.holds_due_at < coalesce(p_account.holds_due_at, 'infinity') THEN
         UPDATE quota.accounts SET holds_due_at = p_work.holds_due_at
          WHERE account = p_account.account AND (holds_due_at IS NULL OR holds_due_at > p_work.holds_due_at);
     END IF;
-    RETURN NULL;
+    v_posted.entries := p_work.entries;
+    RETURN v_posted;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.reload(p_work quota.work, p_account quota.account, p_units bigint, p_now timestamptz)
 RETURNS quota.work
 LANGUAGE plpgsql AS $$
-DECLARE
-    v_work quota.work := quota.post(p_work, p_account);
 BEGIN
-    v_work := quota.load_budget(v_work, p_account, p_work.resource, p_units, p_now);
-    RETURN quota.focus(v_work, p_account, p_work.resource, p_work.labels, p_now);
+    RETURN quota.focus(quota.post(p_work, p_account), p_account, p_work.resource, p_work.labels, p_now, p_units);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.take(
@@ -595,7 +632,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slot := v_slots[v_place];
         ELSE  -- it no longer applies: an ended period, say, or a spent grant
-            v_slot := (SELECT quota.as_slot(c) FROM quota.counters c WHERE account = entry.account AND id = v_part.counter);
+            v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c WHERE account = entry.account AND id = v_part.counter);
         END IF;
 
         v_had := v_part.end_unit - v_part.first_unit;
@@ -639,7 +676,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_resource quota.resources := (p_work.budget).resource;
 BEGIN
-    PERFORM quota.append(p_entry);
+    p_work.entries := p_work.entries || p_entry;
     IF v_resource.alerts <> '{}' THEN
         p_work.slots := quota.announce_thresholds(p_work.slots, p_before, v_resource.alerts, p_entry);
     END IF;
@@ -762,6 +799,15 @@ END $$;
 CREATE OR REPLACE FUNCTION quota.labels_of(p_reservation quota.reservations) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
     SELECT quota.labels(p_reservation.member, p_reservation.rate, p_reservation.tags)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.focus_on(p_work quota.work, p_account quota.account, p_reservation quota.reservations, p_now timestamptz)
+RETURNS quota.work
+LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        WHEN p_reservation.resource IS NULL
+          OR p_work.resource = p_reservation.resource AND p_work.labels = quota.labels_of(p_reservation) THEN p_work
+        ELSE quota.focus(p_work, p_account, p_reservation.resource, quota.labels_of(p_reservation), p_now) END
 $$;
 
 CREATE OR REPLACE FUNCTION quota.price(
@@ -951,7 +997,6 @@ BEGIN
         v_line.parts := quota.packed(v_taken.parts);
         reservation := quota.with_line(reservation, v_line);
     END LOOP;
-    INSERT INTO quota.reservations VALUES (reservation.*);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.set_charge(
@@ -1146,9 +1191,11 @@ BEGIN
         refusal := quota.closed(reservation);
     ELSIF reservation.id IS NULL THEN
         -- The reserve may still be on its way. With the id taken, it cannot land.
-        INSERT INTO quota.reservations (account, id, state, created_at, reserved, committed, refunded, uncovered)
-        VALUES (p_account.account, p_call ->> 'id', 'released', p_now, 0, 0, 0, 0)
-        RETURNING * INTO reservation;
+        reservation := jsonb_populate_record(
+            reservation, '{"state": "released", "reserved": 0, "committed": 0, "refunded": 0, "uncovered": 0}');
+        reservation.account := p_account.account;
+        reservation.id := p_call ->> 'id';
+        reservation.created_at := p_now;
     ELSIF NOT replayed THEN
         v_entry.amount := 0;
         v_step := quota.settle(
@@ -1316,7 +1363,8 @@ BEGIN
         p_entry.moves := ARRAY[quota.move(v_slot.counter, used => p_entry.amount)];
         p_work.slots := ARRAY[v_slot];
     END IF;
-    PERFORM quota.post(quota.book(p_work, p_entry, v_before), p_account);
+    p_work := quota.post(quota.book(p_work, p_entry, v_before), p_account);
+    PERFORM quota.append(VARIADIC p_work.entries);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.adjust(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
@@ -1375,7 +1423,7 @@ BEGIN
 
     IF v_entry.amount <> 0 THEN
         -- Items are counted even where the plan has no budget for them.
-        v_slot := quota.running_slot(p_account, v_resource.name, 'allowance', 'lifetime', NULL, p_now);
+        v_slot := quota.read_slot(p_account, v_resource.name, 'allowance', 'lifetime', NULL, p_now);
         IF v_entry.amount > quota.room(v_slot) THEN
             RETURN quota.refusal('amount_too_large', 'amount: the items together cannot pass 2^63 - 1');
         END IF;
@@ -1497,7 +1545,7 @@ BEGIN
     FOR v_usage IN
         SELECT value, least(sum(quota.charged(line)), quota.max_amount()) AS used,
                coalesce(sum(line.reserved) FILTER (WHERE state = 'held'), 0) AS held,
-               array_agg(id) FILTER (WHERE state = 'held' AND line.reserved > 0) AS holds
+               array_agg(made.id) FILTER (WHERE state = 'held' AND line.reserved > 0) AS holds
           FROM quota.entry e,
                LATERAL (SELECT r.id, r.state, quota.lines(r) AS lines, quota.labels_of(r) ->> p_cap.tag AS value
                           FROM quota.reservations r WHERE r.account = p_cap.account AND r.id = e.reservation OFFSET 0) made,
@@ -1506,7 +1554,7 @@ BEGIN
            AND e.resource = p_cap.resource AND line.resource = p_cap.resource AND p_cap.value IN ('', made.value)
          GROUP BY value
     LOOP
-        v_slot := quota.running_slot(
+        v_slot := quota.read_slot(
             p_account, p_cap.resource, 'own_cap', p_cap.per, NULL, p_entry.at, quota.scope('own_cap', p_cap.tag, v_usage.value));
         CONTINUE WHEN v_slot.counter IS NOT NULL OR v_usage.used + v_usage.held = 0;
         v_slot.tag := p_cap.tag;
@@ -1930,7 +1978,8 @@ BEGIN
             OR quota.is_large(v_work)
         THEN
             v_work := quota.post(v_work, p_account);
-            PERFORM quota.drop_holds(p_account.account, v_free);
+            PERFORM quota.append(VARIADIC v_work.entries), quota.drop_holds(p_account.account, v_free);
+            v_work := NULL;
             v_free := NULL;
         END IF;
         v_work_at := v_hold.expires_at;
@@ -1942,8 +1991,8 @@ BEGIN
         v_work := v_step.work;
         PERFORM quota.emit(v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
     END LOOP;
-    PERFORM quota.post(v_work, p_account);
-    PERFORM quota.drop_holds(p_account.account, v_free);
+    v_work := quota.post(v_work, p_account);
+    PERFORM quota.append(VARIADIC v_work.entries), quota.drop_holds(p_account.account, v_free);
 
     SELECT min(expires_at) INTO next_due_at FROM quota.reservations
      WHERE account = p_account.account AND state = 'held' AND expires_at >= p_account.holds_due_at;
@@ -1992,7 +2041,7 @@ BEGIN
                unnest(quota.parts(alike.parts))
          GROUP BY counter
     LOOP
-        v_slot := (SELECT quota.as_slot(c) FROM quota.counters c WHERE account = p_account AND id = v_move.counter);
+        v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c WHERE account = p_account AND id = v_move.counter);
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;
@@ -2026,7 +2075,7 @@ DECLARE
     v_due_at timestamptz;
 BEGIN
     FOR v_terms IN SELECT * FROM quota.rolling_budgets(p_account) LOOP
-        v_slot := quota.running_slot(p_account, v_terms.resource, 'allowance', v_terms.per, v_terms.allowance, p_at);
+        v_slot := quota.read_slot(p_account, v_terms.resource, 'allowance', v_terms.per, v_terms.allowance, p_at);
         IF v_slot.counter IS NULL THEN
             v_slot := quota.open(v_slot, p_account.account, p_at);
         END IF;
@@ -2053,7 +2102,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     c_priority CONSTANT smallint := 25;
     v_zone text := quota.zone_of(p_account);
-    v_running quota.slot := quota.running_slot(
+    v_running quota.slot := quota.read_slot(
         p_account, p_terms.resource, 'allowance', p_terms.per, p_terms.allowance,
         p_account.rollover_due_at - interval '1 microsecond');
     v_left bigint := quota.room(v_running);
@@ -2168,7 +2217,7 @@ BEGIN
     IF (p_work.budget).has_folded_grants THEN
         -- How long to wait depends on which of them outlast each reset.
         v_slots := ARRAY(SELECT slot FROM unnest(v_slots) slot WHERE is_folded IS NULL) || quota.folded_grants(
-            p_account.account, p_work.resource, (p_work.budget).rolls_over,
+            p_account.account, p_work.resource, quota.rolls_over(p_work.budget),
             ARRAY(SELECT counter FROM unnest(v_slots) WHERE kind = 'grant' AND is_folded IS NULL),
             ARRAY(SELECT DISTINCT ends_at FROM unnest(v_slots) WHERE kind <> 'grant' AND ends_at < 'infinity' ORDER BY 1), p_now);
     END IF;
@@ -2211,18 +2260,14 @@ BEGIN
         'plan', p_plan, 'resets_at', v_resets_at, 'limit', CASE WHEN v_limit IS NOT NULL THEN least(v_limit, quota.max_amount()) END);
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.show(
-    INOUT work quota.work, p_account quota.account, p_reservation quota.reservations, p_call jsonb, p_replayed boolean,
-    p_now timestamptz, OUT answer json
+CREATE OR REPLACE FUNCTION quota.reservation_json(
+    p_reservation quota.reservations, p_slots quota.slot[], p_account quota.account, p_call jsonb, p_replayed boolean,
+    OUT answer json
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_available bigint := 0;
+    v_available bigint := CASE WHEN p_reservation.resource IS NULL THEN 0 ELSE quota.available(p_slots) END;
 BEGIN
-    IF p_reservation.resource IS NOT NULL THEN
-        work := quota.focus(work, p_account, p_reservation.resource, quota.labels_of(p_reservation), p_now);
-        v_available := quota.available(work.slots);
-    END IF;
     answer := json_build_object(
         'id', p_reservation.id, 'member', p_reservation.member, 'resource', p_reservation.resource,
         'state', p_reservation.state, 'reserved', p_reservation.reserved, 'committed', p_reservation.committed,
@@ -2238,7 +2283,7 @@ BEGIN
             'tags', p_reservation.tags,
             'used_so_far', CASE WHEN p_reservation.state IN ('held', 'expired') THEN p_reservation.used_so_far END,
             'also', CASE WHEN p_reservation.also IS NOT NULL THEN quota.also(p_reservation) END,
-            'headline', CASE WHEN p_call ? 'with_headline' THEN quota.headline(coalesce(work.slots, '{}'), p_account.plan) END));
+            'headline', CASE WHEN p_call ? 'with_headline' THEN quota.headline(coalesce(p_slots, '{}'), p_account.plan) END));
     END IF;
 END $$;
 
@@ -2257,7 +2302,7 @@ BEGIN
             SELECT quota.grant_figures(counter, p_now)
               FROM (SELECT c AS counter, used + revoked >= size AS is_spent,
                            row_number() OVER (PARTITION BY used + revoked >= size ORDER BY id DESC) AS newest
-                      FROM quota.grants_in_force(p_account.account, p_resource, (v_work.budget).rolls_over, p_now) c) ranked
+                      FROM quota.grants_in_force(p_account.account, p_resource, quota.rolls_over(v_work.budget), p_now) c) ranked
              WHERE NOT is_spent OR newest <= c_spent_grants_shown
              ORDER BY quota.priority((counter).priority), (counter).ends_at, (counter).id));
 END $$;
@@ -2293,11 +2338,14 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();
+    v_outcome record;
 BEGIN
     IF v_settings.distributed THEN
         PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
     END IF;
-    RETURN quota.dispatch(v_settings, p_account, p_calls, p_wait_ms);
+    v_outcome := quota.dispatch(v_settings, p_account, p_calls, p_wait_ms);
+    PERFORM quota.store(v_outcome.made, v_outcome.entries);
+    RETURN v_outcome.answers;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.call_batch(p_batch jsonb) RETURNS json
@@ -2308,6 +2356,9 @@ AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();
     v_group jsonb;
+    v_outcome record;
+    v_made quota.reservations[];
+    v_entries quota.entry[];
     v_answers json[] := '{}';
 BEGIN
     IF v_settings.distributed THEN
@@ -2315,12 +2366,30 @@ BEGIN
     END IF;
     FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
         v_group := p_batch -> i;
-        v_answers := v_answers || quota.dispatch(v_settings, v_group ->> 'account', v_group -> 'calls', 0);
+        v_outcome := quota.dispatch(v_settings, v_group ->> 'account', v_group -> 'calls', 0);
+        v_answers := v_answers || v_outcome.answers;
+        v_made := v_made || v_outcome.made;
+        v_entries := v_entries || v_outcome.entries;
     END LOOP;
+    PERFORM quota.store(v_made, v_entries);
     RETURN to_json(v_answers);
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.dispatch(p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+CREATE OR REPLACE FUNCTION quota.store(p_made quota.reservations[], p_entries quota.entry[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_made IS NOT NULL THEN
+        INSERT INTO quota.reservations SELECT * FROM unnest(p_made);
+    END IF;
+    IF p_entries IS NOT NULL THEN
+        PERFORM quota.append(VARIADIC p_entries);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.dispatch(
+    p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer,
+    OUT answers json, OUT made quota.reservations[], OUT entries quota.entry[]
+)
 LANGUAGE plpgsql AS $$
 DECLARE
     v_account quota.account;
@@ -2329,12 +2398,14 @@ DECLARE
     v_work quota.work;
     v_call jsonb;
     v_op text;
+    v_is_on_reservation boolean;
+    v_made_ids text[];
     v_step record;
     v_answer json;
     v_answers json[] := '{}';
 BEGIN
     IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
-        RETURN NULL;
+        RETURN;
     END IF;
     SELECT * INTO v_account FROM quota.account WHERE account = p_account;
     v_is_open := FOUND;
@@ -2344,24 +2415,37 @@ BEGIN
     ELSIF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
         v_account := quota.catch_up(v_account, p_settings.policy_version, v_now);
         IF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
-            RETURN NULL;
+            RETURN;
         END IF;
     END IF;
 
     FOR i IN 0 .. jsonb_array_length(p_calls) - 1 LOOP
         v_call := p_calls -> i;
         v_op := v_call ->> 'op';
+        v_is_on_reservation := v_op IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund');
+        IF NOT v_is_on_reservation OR v_call ->> 'id' = ANY (v_made_ids) THEN  -- it may read what is not stored yet
+            PERFORM quota.store(made, entries);
+            made := NULL;
+            entries := NULL;
+            v_made_ids := NULL;
+        END IF;
+        IF NOT v_is_on_reservation OR quota.is_large(v_work) THEN
+            v_work := quota.post(v_work, v_account);
+        END IF;
+
         IF NOT v_is_open AND (v_op = 'catch_up' OR v_op <> 'set_account' AND p_settings.default_plan IS NULL) THEN
             v_answer := quota.unknown_account(p_account);
-        ELSIF v_op IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund') THEN
-            IF quota.is_large(v_work) THEN
-                v_work := quota.post(v_work, v_account);
-            END IF;
+        ELSIF v_is_on_reservation THEN
             v_step := quota.on_reservation(v_work, v_account, v_call, v_now);
             v_work := v_step.work;
             v_answer := v_step.answer;
+            entries := entries || v_work.entries;
+            v_work.entries := NULL;
+            IF v_step.is_new THEN
+                made := made || v_step.reservation;
+                v_made_ids := v_made_ids || (v_call ->> 'id');
+            END IF;
         ELSE
-            v_work := quota.post(v_work, v_account);
             v_answer := quota.on_account(v_account, v_call, v_now);
             IF v_op IN ('set_account', 'set_cap', 'delete_cap') THEN
                 v_account := coalesce((SELECT a FROM quota.account a WHERE account = p_account), v_account);
@@ -2372,50 +2456,58 @@ BEGIN
         -- A call that changes nothing opens no account either.
         IF NOT v_is_open AND v_answer -> 'refused' IS NULL AND v_answer ->> 'replayed' IS DISTINCT FROM 'true' THEN
             v_is_open := true;
-            PERFORM quota.save_account(v_account, v_now);
-            v_work := quota.post(v_work, v_account);
-            v_account.rollover_due_at := quota.schedule_rollover(v_account, v_now);
-            IF v_account.rollover_due_at IS NOT NULL THEN
-                PERFORM quota.save_account(v_account, v_now);
-            END IF;
+            v_account := quota.open_account(v_account, v_work, v_now);
+            v_work := NULL;
         END IF;
     END LOOP;
     v_work := quota.post(v_work, v_account);
-    RETURN to_json(v_answers);
+    answers := to_json(v_answers);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.open_account(p_account quota.account, p_work quota.work, p_now timestamptz) RETURNS quota.account
+LANGUAGE plpgsql AS $$
+BEGIN
+    p_account.rollover_due_at := quota.schedule_rollover(p_account, p_now);
+    PERFORM quota.save_account(p_account, p_now), quota.post(p_work, p_account);
+    RETURN p_account;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.is_large(p_work quota.work) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce(cardinality(p_work.loaded), 0) > 100
+    SELECT coalesce(cardinality(p_work.loaded), 0) > 100 OR coalesce(cardinality(p_work.entries), 0) > 20
 $$;
 
-CREATE OR REPLACE FUNCTION quota.on_reservation(INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz, OUT answer json)
+CREATE OR REPLACE FUNCTION quota.on_reservation(
+    INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz,
+    OUT answer json, OUT reservation quota.reservations, OUT is_new boolean
+)
 LANGUAGE plpgsql AS $$
 DECLARE
     v_id text := p_call ->> 'id';
     v_op text := p_call ->> 'op';
-    v_reservation quota.reservations;
     v_step record;
-    v_shown record;
 BEGIN
-    SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
-    IF NOT FOUND AND v_op IN ('commit', 'extend', 'refund') THEN
-        answer := quota.unknown_reservation(v_id);
-        RETURN;
-    END IF;
-    CASE v_op
-        WHEN 'reserve', 'charge' THEN v_step := quota.debit(work, v_reservation, p_account, p_call, p_now);
-        WHEN 'commit' THEN v_step := quota.commit(work, v_reservation, p_account, p_call, p_now);
-        WHEN 'release' THEN v_step := quota.release(work, v_reservation, p_account, p_call, p_now);
-        WHEN 'extend' THEN v_step := quota.extend(work, v_reservation, p_account, p_call, p_now);
-        WHEN 'refund' THEN v_step := quota.refund(work, v_reservation, p_account, p_call, p_now);
+    SELECT * INTO reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
+    is_new := NOT FOUND;
+    CASE
+        WHEN v_op IN ('reserve', 'charge') THEN v_step := quota.debit(work, reservation, p_account, p_call, p_now);
+        WHEN v_op = 'release' THEN v_step := quota.release(work, reservation, p_account, p_call, p_now);
+        WHEN is_new THEN
+            is_new := false;
+            answer := quota.unknown_reservation(v_id);
+            RETURN;
+        WHEN v_op = 'commit' THEN v_step := quota.commit(work, reservation, p_account, p_call, p_now);
+        WHEN v_op = 'extend' THEN v_step := quota.extend(work, reservation, p_account, p_call, p_now);
+        WHEN v_op = 'refund' THEN v_step := quota.refund(work, reservation, p_account, p_call, p_now);
     END CASE;
+
+    work := v_step.work;
+    reservation := v_step.reservation;
+    is_new := is_new AND v_step.refusal IS NULL;
     IF v_step.refusal IS NULL THEN
-        v_shown := quota.show(v_step.work, p_account, v_step.reservation, p_call, v_step.replayed, p_now);
-        work := v_shown.work;
-        answer := v_shown.answer;
+        work := quota.focus_on(work, p_account, reservation, p_now);
+        answer := quota.reservation_json(reservation, work.slots, p_account, p_call, v_step.replayed);
     ELSE
-        work := v_step.work;
         answer := v_step.refusal;
     END IF;
 END $$;
@@ -2542,14 +2634,12 @@ DECLARE
     v_reservation quota.reservations;
     v_work quota.work;
     v_answers json[] := '{}';
-    v_shown record;
 BEGIN
     FOR v_id IN SELECT jsonb_array_elements_text(p_ids) LOOP
         SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
         IF FOUND THEN
-            v_shown := quota.show(CASE WHEN NOT quota.is_large(v_work) THEN v_work END, p_account, v_reservation, '{}', false, p_now);
-            v_work := v_shown.work;
-            v_answers := v_answers || v_shown.answer;
+            v_work := quota.focus_on(CASE WHEN NOT quota.is_large(v_work) THEN v_work END, p_account, v_reservation, p_now);
+            v_answers := v_answers || quota.reservation_json(v_reservation, v_work.slots, p_account, '{}', false);
         ELSE
             v_answers := v_answers || quota.unknown_reservation(v_id);
         END IF;
@@ -2752,9 +2842,7 @@ BEGIN
         DELETE FROM quota.entries WHERE account = p_account AND at = v_checkpoint.at AND id = v_checkpoint.id;
     END LOOP;
 
-    FOREACH v_checkpoint IN ARRAY quota.checkpoints(v_entries) LOOP
-        PERFORM quota.append(v_checkpoint);
-    END LOOP;
+    PERFORM quota.append(VARIADIC quota.checkpoints(v_entries));
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.checkpoints(p_entries quota.entry[]) RETURNS quota.entry[]
@@ -2889,7 +2977,7 @@ CREATE OR REPLACE FUNCTION quota.dispatch_for_0_1(p_settings quota.settings, p_a
 LANGUAGE plpgsql AS $$
 DECLARE
     v_refusal json;
-    v_answers json;
+    v_outcome record;
 BEGIN
     IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
         RETURN NULL;
@@ -2899,10 +2987,11 @@ BEGIN
     IF v_refusal IS NOT NULL AND jsonb_path_exists(p_calls, '$[*] ? (@.op != "catch_up")') THEN
         RETURN (SELECT json_agg(v_refusal) FROM jsonb_array_elements(p_calls));
     END IF;
-    v_answers := quota.dispatch(p_settings, p_account, to_jsonb(ARRAY(
+    v_outcome := quota.dispatch(p_settings, p_account, to_jsonb(ARRAY(
         SELECT call || '{"with_headline": true}' FROM jsonb_array_elements(p_calls) call)), 0);
-    RETURN CASE WHEN v_answers IS NOT NULL THEN to_json(ARRAY(
-        SELECT quota.answer_for_0_1(p_account, answer::jsonb) FROM json_array_elements(v_answers) answer)) END;
+    PERFORM quota.store(v_outcome.made, v_outcome.entries);
+    RETURN CASE WHEN v_outcome.answers IS NOT NULL THEN to_json(ARRAY(
+        SELECT quota.answer_for_0_1(p_account, answer::jsonb) FROM json_array_elements(v_outcome.answers) answer)) END;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.refuse_0_1(p_settings quota.settings, p_account text) RETURNS json

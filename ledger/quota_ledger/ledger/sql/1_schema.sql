@@ -320,14 +320,17 @@ CREATE TYPE quota.slot AS (
     alerted_percent integer
 );
 
+-- A resource's counters as they were read at one moment. Of the grants, only whether there are any.
+CREATE TYPE quota.running AS (resource text, at timestamptz, counters quota.counters[], has_grants boolean);
+
 -- What the working set knows of one resource.
 CREATE TYPE quota.budget AS (
     resource quota.resources,
-    caps quota.cap[],
+    terms quota.terms,
+    caps quota.cap[],  -- the plan's, and the account's own
     first_payer integer,  -- the places of the slots that every call shares; the payers are in the order of spending
     last_payer integer,
     concurrency integer,
-    rolls_over boolean,
     has_folded_grants boolean
 );
 
@@ -337,6 +340,7 @@ CREATE TYPE quota.work AS (
     loaded quota.slot[],
     keys text[],  -- finds a loaded cap's place
     holds_due_at timestamptz,  -- the first expiry among the holds that were made or extended
+    entries quota.entry[],  -- booked, and not yet appended
     -- What quota.focus has picked for the call in hand.
     resource text,
     labels jsonb,

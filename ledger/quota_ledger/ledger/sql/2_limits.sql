@@ -128,7 +128,7 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE FUNCTION quota.as_slot(p_counter quota.counters) RETURNS quota.slot
+CREATE FUNCTION quota.as_slot(p_counter quota.counters, p_size bigint) RETURNS quota.slot
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     v_slot quota.slot;
@@ -139,59 +139,79 @@ BEGIN
     v_slot.per := p_counter.per;
     v_slot.starts_at := p_counter.starts_at;
     v_slot.ends_at := p_counter.ends_at;
-    v_slot.size := p_counter.size;
-    v_slot.used := coalesce(p_counter.used, 0);
-    v_slot.held := coalesce(p_counter.held, 0);
-    v_slot.revoked := coalesce(p_counter.revoked, 0);
-    v_slot.stored_used := v_slot.used;
-    v_slot.stored_held := v_slot.held;
+    v_slot.size := p_size;
+    v_slot.used := p_counter.used;
+    v_slot.held := p_counter.held;
+    v_slot.revoked := p_counter.revoked;
+    v_slot.stored_used := p_counter.used;
+    v_slot.stored_held := p_counter.held;
+    IF p_counter.alerted_percent > 0 THEN
+        -- A new limit has thresholds of its own.
+        v_slot.alerted_percent := CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size THEN p_counter.alerted_percent END;
+    END IF;
     RETURN v_slot;
 END $$;
 
--- The counter that a limit has running at p_now, or the empty one that it would open. A new period stops
--- short of its neighbours, so a new time zone or anchor never makes two overlap.
+-- One read for all that a call lacks: the periods that are running in some scopes, and whether there are grants.
+CREATE FUNCTION quota.running(p_account text, p_resource text, p_scopes text[], p_now timestamptz) RETURNS quota.running
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_running quota.running;
+BEGIN
+    SELECT coalesce(array_agg(c) FILTER (WHERE kind <> 'grant'), '{}'), bool_or(kind = 'grant')
+      INTO v_running.counters, v_running.has_grants FROM quota.counters c
+     WHERE account = p_account AND resource = p_resource AND member = ANY (p_scopes) AND ends_at > p_now AND starts_at <= p_now;
+    v_running.resource := p_resource;
+    v_running.at := p_now;
+    RETURN v_running;
+END $$;
+
+-- The counter that a limit has running, or the empty one that it would open. A new period stops short of its
+-- neighbours, so a new time zone or anchor never makes two overlap.
 CREATE FUNCTION quota.running_slot(
-    p_account quota.account, p_resource text, p_kind quota.counter_kind, p_per text, p_size bigint, p_now timestamptz,
-    p_scope text DEFAULT ''
+    p_account quota.account, p_running quota.running, p_kind quota.counter_kind, p_per text, p_size bigint, p_scope text DEFAULT ''
 ) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_counter quota.counters;
     v_period record;
-    v_slot quota.slot;
 BEGIN
-    SELECT * INTO v_counter FROM quota.counters
-     WHERE account = p_account.account AND resource = p_resource AND member = p_scope AND ends_at > p_now
-       AND kind = p_kind AND per = p_per AND starts_at <= p_now;
-    IF NOT FOUND THEN
-        v_counter.resource := p_resource;
-        v_counter.kind := p_kind;
-        v_counter.per := p_per;
-        IF NOT quota.is_window(p_per) THEN
-            v_period := quota.period_of(p_account, p_per, p_now);
-            SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_now)),
-                   least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_now))
-              INTO v_counter.starts_at, v_counter.ends_at
-              FROM quota.counters
-             WHERE account = p_account.account AND resource = p_resource AND member = p_scope
-               AND ends_at > v_period.starts_at AND kind = p_kind AND per = p_per;
+    FOREACH v_counter IN ARRAY p_running.counters LOOP
+        IF v_counter.kind = p_kind AND v_counter.per = p_per AND v_counter.member = p_scope THEN
+            RETURN quota.as_slot(v_counter, p_size);
         END IF;
-    END IF;
+    END LOOP;
 
-    v_slot := quota.as_slot(v_counter);
-    v_slot.size := p_size;
-    IF p_kind = 'allowance' THEN
-        -- A new limit has thresholds of its own.
-        v_slot.alerted_percent := CASE
-            WHEN coalesce(v_counter.alerted_size, v_counter.size) = p_size THEN v_counter.alerted_percent ELSE 0 END;
+    v_counter := NULL;
+    v_counter.resource := p_running.resource;
+    v_counter.kind := p_kind;
+    v_counter.per := p_per;
+    v_counter.used := 0;
+    v_counter.held := 0;
+    v_counter.revoked := 0;
+    IF NOT quota.is_window(p_per) THEN
+        v_period := quota.period_of(p_account, p_per, p_running.at);
+        SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_running.at)),
+               least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_running.at))
+          INTO v_counter.starts_at, v_counter.ends_at
+          FROM quota.counters
+         WHERE account = p_account.account AND resource = p_running.resource AND member = p_scope
+           AND ends_at > v_period.starts_at AND kind = p_kind AND per = p_per;
     END IF;
-    RETURN v_slot;
+    RETURN quota.as_slot(v_counter, p_size);
 END $$;
 
--- The slot that a cap has for one value of its tag, or a NULL if it sets that value no limit.
-CREATE FUNCTION quota.cap_slot(
-    p_account quota.account, p_resource text, p_cap quota.cap, p_value text, p_now timestamptz
+-- The same for one limit by itself.
+CREATE FUNCTION quota.read_slot(
+    p_account quota.account, p_resource text, p_kind quota.counter_kind, p_per text, p_size bigint, p_now timestamptz,
+    p_scope text DEFAULT ''
 ) RETURNS quota.slot
+LANGUAGE sql STABLE AS $$
+    SELECT quota.running_slot(p_account, quota.running(p_account.account, p_resource, ARRAY[p_scope], p_now), p_kind, p_per, p_size, p_scope)
+$$;
+
+-- The slot that a cap has for one value of its tag, or a NULL if it sets that value no limit.
+CREATE FUNCTION quota.cap_slot(p_account quota.account, p_running quota.running, p_cap quota.cap, p_value text) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_size bigint := coalesce((p_cap.sizes ->> p_value)::bigint, p_cap.size);
@@ -200,15 +220,14 @@ DECLARE
 BEGIN
     IF p_cap.kind = 'own_cap' THEN
         SELECT id, size INTO v_id, v_size FROM quota.caps
-         WHERE account = p_account.account AND resource = p_resource AND tag = p_cap.tag AND per = p_cap.per
+         WHERE account = p_account.account AND resource = p_running.resource AND tag = p_cap.tag AND per = p_cap.per
            AND value IN (p_value, '')
          ORDER BY value = '' LIMIT 1;
     END IF;
     IF v_size IS NULL THEN
         RETURN NULL;
     END IF;
-    v_slot := quota.running_slot(
-        p_account, p_resource, p_cap.kind, p_cap.per, v_size, p_now, quota.scope(p_cap.kind, p_cap.tag, p_value));
+    v_slot := quota.running_slot(p_account, p_running, p_cap.kind, p_cap.per, v_size, quota.scope(p_cap.kind, p_cap.tag, p_value));
     v_slot.tag := p_cap.tag;
     v_slot.value := p_value;
     v_slot.cap := v_id;
@@ -242,97 +261,101 @@ BEGIN
              GROUP BY width_bucket(ends_at - interval '1 microsecond', p_moments)) sums);
 END $$;
 
--- The payers, in the order of spending. Grants are loaded until they have room for p_units, and the rest folded.
-CREATE FUNCTION quota.payers(
-    p_account quota.account, p_resource text, p_terms quota.terms, p_units bigint, p_now timestamptz,
-    OUT slots quota.slot[], OUT has_folded_grants boolean
+-- The grants in the order of spending, on either side of the allowance. They are loaded until they have room
+-- for p_units, and the rest are folded.
+CREATE FUNCTION quota.grant_slots(
+    p_account text, p_resource text, p_rolls_over boolean, p_units bigint, p_now timestamptz,
+    OUT before_allowance quota.slot[], OUT after_allowance quota.slot[], OUT are_folded boolean
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_least_loaded CONSTANT integer := 16;
-    v_rolls_over boolean := p_terms.rollover_periods IS NOT NULL;
     v_grant quota.counters;
     v_slot quota.slot;
     v_loaded bigint[] := '{}';
-    v_after_allowance quota.slot[];
 BEGIN
-    IF p_terms.bonus_amount IS NOT NULL THEN
-        slots := slots || quota.running_slot(p_account, p_resource, 'bonus', p_terms.bonus_per, p_terms.bonus_amount, p_now);
-    END IF;
     FOR v_grant IN
-        SELECT * FROM quota.grants_in_force(p_account.account, p_resource, v_rolls_over, p_now)
+        SELECT * FROM quota.grants_in_force(p_account, p_resource, p_rolls_over, p_now)
          ORDER BY used + revoked >= size, quota.priority(priority), ends_at, id
     LOOP
-        has_folded_grants := v_grant.used + v_grant.revoked >= v_grant.size
-            OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
-        EXIT WHEN has_folded_grants;
-        v_slot := quota.as_slot(v_grant);
+        are_folded := v_grant.used + v_grant.revoked >= v_grant.size OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
+        EXIT WHEN are_folded;
+        v_slot := quota.as_slot(v_grant, v_grant.size);
         v_loaded := v_loaded || v_grant.id;
         p_units := p_units - quota.room(v_slot);
         IF quota.priority(v_grant.priority) < quota.priority(NULL) THEN
-            slots := slots || v_slot;
+            before_allowance := before_allowance || v_slot;
         ELSE
-            v_after_allowance := v_after_allowance || v_slot;
+            after_allowance := after_allowance || v_slot;
         END IF;
     END LOOP;
-    IF has_folded_grants THEN
-        v_after_allowance := v_after_allowance
-            || quota.folded_grants(p_account.account, p_resource, v_rolls_over, v_loaded, '{}', p_now);
-    END IF;
-
-    IF p_terms.per IS NOT NULL THEN
-        slots := slots || quota.running_slot(p_account, p_resource, 'allowance', p_terms.per, p_terms.allowance, p_now);
-    END IF;
-    slots := slots || v_after_allowance;
-    IF p_terms.overage > 0 THEN
-        slots := slots || quota.running_slot(p_account, p_resource, 'overage', p_terms.per, p_terms.overage, p_now);
+    IF are_folded THEN
+        after_allowance := after_allowance || quota.folded_grants(p_account, p_resource, p_rolls_over, v_loaded, '{}', p_now);
     END IF;
 END $$;
 
--- Adds a resource to the working set, with the slots that all of its calls share.
-CREATE FUNCTION quota.load_budget(
-    p_work quota.work, p_account quota.account, p_resource text, p_units bigint, p_now timestamptz
-) RETURNS quota.work
+CREATE FUNCTION quota.read_budget(p_account quota.account, p_resource text) RETURNS quota.budget
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_terms quota.terms := quota.terms_of(p_account, p_resource);
-    v_payers record := quota.payers(p_account, p_resource, v_terms, p_units, p_now);
     v_resource quota.resources;
     v_budget quota.budget;
-    v_slot quota.slot;
-    v_loaded quota.slot[] := coalesce(p_work.loaded, '{}');
 BEGIN
     SELECT * INTO v_resource FROM quota.resources WHERE name = p_resource;
     v_budget.resource := v_resource;
-    v_budget.rolls_over := v_terms.rollover_periods IS NOT NULL;
-    v_budget.has_folded_grants := v_payers.has_folded_grants;
-    v_budget.caps := coalesce(v_terms.caps, '{}');
+    v_budget.terms := quota.terms_of(p_account, p_resource);
+    v_budget.caps := coalesce((v_budget.terms).caps, '{}');
     IF p_account.own_caps IS NOT NULL THEN
         v_budget.caps := v_budget.caps || ARRAY(
             SELECT jsonb_populate_record(NULL::quota.cap, cap || '{"kind": "own_cap"}')
               FROM jsonb_array_elements(p_account.own_caps) cap WHERE cap ->> 'resource' = p_resource);
     END IF;
+    RETURN v_budget;
+END $$;
 
-    v_budget.first_payer := cardinality(v_loaded) + 1;
-    FOREACH v_slot IN ARRAY coalesce(v_payers.slots, '{}') LOOP
-        v_slot.place := cardinality(v_loaded) + 1;
-        v_loaded := v_loaded || v_slot;
-    END LOOP;
-    v_budget.last_payer := cardinality(v_loaded);
+-- Adds to the loaded slots those that all of a budget's calls share: the payers, in the order of spending, and
+-- concurrency.
+CREATE FUNCTION quota.load_shared_slots(
+    INOUT budget quota.budget, INOUT loaded quota.slot[], p_account quota.account, p_running quota.running, p_units bigint
+)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_terms quota.terms := budget.terms;
+    v_grants record;
+    v_slots quota.slot[];
+    v_after_allowance quota.slot[];
+    v_slot quota.slot;
+BEGIN
+    IF v_terms.bonus_amount IS NOT NULL THEN
+        v_slots := v_slots || quota.running_slot(p_account, p_running, 'bonus', v_terms.bonus_per, v_terms.bonus_amount);
+    END IF;
+    IF p_running.has_grants THEN
+        v_grants := quota.grant_slots(p_account.account, p_running.resource, quota.rolls_over(budget), p_units, p_running.at);
+        v_slots := v_slots || v_grants.before_allowance;
+        v_after_allowance := v_grants.after_allowance;
+        budget.has_folded_grants := v_grants.are_folded;
+    END IF;
+    IF v_terms.per IS NOT NULL THEN
+        v_slots := v_slots || quota.running_slot(p_account, p_running, 'allowance', v_terms.per, v_terms.allowance);
+    END IF;
+    v_slots := v_slots || v_after_allowance;
+    IF v_terms.overage > 0 THEN
+        v_slots := v_slots || quota.running_slot(p_account, p_running, 'overage', v_terms.per, v_terms.overage);
+    END IF;
+    budget.first_payer := cardinality(loaded) + 1;
+    budget.last_payer := cardinality(loaded) + coalesce(cardinality(v_slots), 0);
+    budget.concurrency := budget.last_payer + 1;
 
     -- Holds are counted even when unlimited, so that a limit set later knows about them.
-    v_slot := quota.running_slot(p_account, p_resource, 'concurrency', 'lifetime', v_terms.concurrency, p_now);
-    v_slot.place := cardinality(v_loaded) + 1;
-    v_loaded := v_loaded || v_slot;
-    v_budget.concurrency := v_slot.place;
-
-    p_work.loaded := v_loaded;
-    p_work.budget := v_budget;
-    IF v_resource.name IS NOT NULL THEN
-        p_work.budgets := p_work.budgets || v_budget;
-    END IF;
-    RETURN p_work;
+    FOREACH v_slot IN ARRAY v_slots || quota.running_slot(p_account, p_running, 'concurrency', 'lifetime', v_terms.concurrency) LOOP
+        v_slot.place := cardinality(loaded) + 1;
+        loaded := loaded || v_slot;
+    END LOOP;
 END $$;
+
+CREATE FUNCTION quota.rolls_over(p_budget quota.budget) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT (p_budget.terms).rollover_periods IS NOT NULL
+$$;
 
 -- Every loaded slot as it stands now, those in hand included.
 CREATE FUNCTION quota.all_slots(p_work quota.work) RETURNS quota.slot[]
@@ -350,12 +373,16 @@ END $$;
 -- Takes in hand the slots that apply to a resource and labels: the payers, the caps, and concurrency. Only
 -- those that the working set lacks are read.
 CREATE FUNCTION quota.focus(
-    p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz
+    p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz, p_units bigint DEFAULT 0
 ) RETURNS quota.work
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_budget quota.budget;
-    v_loaded quota.slot[];
+    v_loaded quota.slot[] := '{}';
+    v_keys text[] := p_work.keys;
+    v_scopes text[];
+    v_running quota.running;
+    v_shared record;
     v_slots quota.slot[];
     v_slot quota.slot;
     v_cap quota.cap;
@@ -364,38 +391,56 @@ DECLARE
 BEGIN
     IF p_work.resource = p_resource AND p_work.labels = p_labels THEN
         RETURN p_work;
-    END IF;
-    IF p_work.budgets IS NOT NULL THEN
-        p_work.loaded := quota.all_slots(p_work);
+    ELSIF p_work.budgets IS NOT NULL THEN
+        v_loaded := quota.all_slots(p_work);
         FOREACH v_budget IN ARRAY p_work.budgets LOOP
             EXIT WHEN (v_budget.resource).name = p_resource;
         END LOOP;
     END IF;
     IF (v_budget.resource).name IS DISTINCT FROM p_resource THEN
-        p_work := quota.load_budget(p_work, p_account, p_resource, 0, p_now);
-        v_budget := p_work.budget;
+        v_budget := quota.read_budget(p_account, p_resource);
+        v_scopes := ARRAY[''];
+    END IF;
+    FOREACH v_cap IN ARRAY v_budget.caps LOOP
+        IF array_position(v_keys, quota.cap_key(p_resource, v_cap, p_labels)) IS NULL THEN
+            v_scopes := v_scopes || quota.scope(v_cap.kind, v_cap.tag, p_labels ->> v_cap.tag);
+        END IF;
+    END LOOP;
+    IF v_scopes IS NOT NULL THEN
+        v_running := quota.running(p_account.account, p_resource, v_scopes, p_now);
     END IF;
 
-    v_loaded := p_work.loaded;
+    IF v_budget.concurrency IS NULL THEN
+        v_shared := quota.load_shared_slots(v_budget, v_loaded, p_account, v_running, p_units);
+        v_budget := v_shared.budget;
+        v_loaded := v_shared.loaded;
+        p_work.budgets := p_work.budgets || v_budget;
+    END IF;
     v_slots := v_loaded[v_budget.first_payer : v_budget.last_payer];
     FOREACH v_cap IN ARRAY v_budget.caps LOOP
-        v_key := concat_ws('/', p_resource, v_cap.kind, v_cap.per, v_cap.tag, p_labels ->> v_cap.tag);
-        v_place := array_position(p_work.keys, v_key);
+        v_key := quota.cap_key(p_resource, v_cap, p_labels);
+        v_place := array_position(v_keys, v_key);
         IF v_place IS NULL THEN
-            v_slot := quota.cap_slot(p_account, p_resource, v_cap, p_labels ->> v_cap.tag, p_now);
+            v_slot := quota.cap_slot(p_account, v_running, v_cap, p_labels ->> v_cap.tag);
             CONTINUE WHEN v_slot.kind IS NULL;
             v_place := cardinality(v_loaded) + 1;
             v_slot.place := v_place;
             v_loaded[v_place] := v_slot;
-            p_work.keys[v_place] := v_key;
-            p_work.loaded := v_loaded;
+            v_keys[v_place] := v_key;
         END IF;
         v_slots := v_slots || v_loaded[v_place];
     END LOOP;
 
+    p_work.loaded := v_loaded;
+    p_work.keys := v_keys;
     p_work.resource := p_resource;
     p_work.labels := p_labels;
     p_work.budget := v_budget;
     p_work.slots := v_slots || v_loaded[v_budget.concurrency];
     RETURN p_work;
 END $$;
+
+CREATE FUNCTION quota.cap_key(p_resource text, p_cap quota.cap, p_labels jsonb) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT concat_ws('/', p_resource, p_cap.kind, p_cap.per, p_cap.tag, p_labels ->> p_cap.tag)
+$$;

@@ -48,21 +48,17 @@ LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN length(p_id) = 36 AND p_id ~ '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$' THEN p_id::uuid END
 $$;
 
--- Packs an entry into the journal, which gives it its id.
-CREATE FUNCTION quota.append(p_entry quota.entry) RETURNS void
+-- Packs entries into the journal, which gives each its id.
+CREATE FUNCTION quota.append(VARIADIC p_entries quota.entry[]) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    v_uuid uuid := quota.as_uuid(p_entry.reservation);
-    v_moves text := quota.packed(p_entry.moves);
 BEGIN
     INSERT INTO quota.entries (
         at, amount, from_allowance, from_grants, from_overage, uncovered, kind, account, resource,
         member, reservation, reservation_uuid, key, reason, api_key, moves, rate, usage, tags)
-    VALUES (
-        p_entry.at, p_entry.amount, nullif(p_entry.from_allowance, 0), nullif(p_entry.from_grants, 0),
-        nullif(p_entry.from_overage, 0), nullif(p_entry.uncovered, 0), p_entry.kind, p_entry.account,
-        p_entry.resource, p_entry.member, CASE WHEN v_uuid IS NULL THEN p_entry.reservation END, v_uuid,
-        p_entry.key, p_entry.reason, p_entry.api_key, v_moves, p_entry.rate, p_entry.usage, p_entry.tags);
+    SELECT at, amount, nullif(from_allowance, 0), nullif(from_grants, 0), nullif(from_overage, 0), nullif(uncovered, 0),
+           kind, account, resource, member, CASE WHEN quota.as_uuid(reservation) IS NULL THEN reservation END,
+           quota.as_uuid(reservation), key, reason, api_key, quota.packed(moves), rate, usage, tags
+      FROM unnest(p_entries);
 END $$;
 
 -- Counters are numbered within their account. Pruning spares the last, so no number comes twice.
@@ -111,27 +107,27 @@ BEGIN
     END LOOP;
 END $$;
 
--- Writes the working set, each counter once however many calls moved it, and gives back an empty one.
+-- Writes the working set's counters, each once however many calls moved it. Gives it back with only its entries.
 CREATE FUNCTION quota.post(p_work quota.work, p_account quota.account) RETURNS quota.work
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_posted quota.work;
 BEGIN
     PERFORM quota.write_slots(quota.all_slots(p_work), p_account.account);
     IF p_work.holds_due_at < coalesce(p_account.holds_due_at, 'infinity') THEN
         UPDATE quota.accounts SET holds_due_at = p_work.holds_due_at
          WHERE account = p_account.account AND (holds_due_at IS NULL OR holds_due_at > p_work.holds_due_at);
     END IF;
-    RETURN NULL;
+    v_posted.entries := p_work.entries;
+    RETURN v_posted;
 END $$;
 
 -- Posts the working set and takes the same call in hand afresh, with grants loaded for p_units.
 CREATE FUNCTION quota.reload(p_work quota.work, p_account quota.account, p_units bigint, p_now timestamptz)
 RETURNS quota.work
 LANGUAGE plpgsql AS $$
-DECLARE
-    v_work quota.work := quota.post(p_work, p_account);
 BEGIN
-    v_work := quota.load_budget(v_work, p_account, p_work.resource, p_units, p_now);
-    RETURN quota.focus(v_work, p_account, p_work.resource, p_work.labels, p_now);
+    RETURN quota.focus(quota.post(p_work, p_account), p_account, p_work.resource, p_work.labels, p_now, p_units);
 END $$;
 
 -- Debits the slots in hand with a line's units from p_first_unit on. They must be available. Payers take
@@ -220,7 +216,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slot := v_slots[v_place];
         ELSE  -- it no longer applies: an ended period, say, or a spent grant
-            v_slot := (SELECT quota.as_slot(c) FROM quota.counters c WHERE account = entry.account AND id = v_part.counter);
+            v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c WHERE account = entry.account AND id = v_part.counter);
         END IF;
 
         v_had := v_part.end_unit - v_part.first_unit;
@@ -259,13 +255,13 @@ BEGIN
     END IF;
 END $$;
 
--- Appends an entry whose moves were made on the slots in hand, which were p_before, and sends what it sets off.
+-- Books an entry whose moves were made on the slots in hand, which were p_before, and sends what it sets off.
 CREATE FUNCTION quota.book(p_work quota.work, p_entry quota.entry, p_before quota.slot[]) RETURNS quota.work
 LANGUAGE plpgsql AS $$
 DECLARE
     v_resource quota.resources := (p_work.budget).resource;
 BEGIN
-    PERFORM quota.append(p_entry);
+    p_work.entries := p_work.entries || p_entry;
     IF v_resource.alerts <> '{}' THEN
         p_work.slots := quota.announce_thresholds(p_work.slots, p_before, v_resource.alerts, p_entry);
     END IF;

@@ -53,6 +53,16 @@ LANGUAGE sql STABLE AS $$
     SELECT quota.labels(p_reservation.member, p_reservation.rate, p_reservation.tags)
 $$;
 
+-- Takes in hand the slots of a reservation's main line. One that was released before it arrived has none.
+CREATE FUNCTION quota.focus_on(p_work quota.work, p_account quota.account, p_reservation quota.reservations, p_now timestamptz)
+RETURNS quota.work
+LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        WHEN p_reservation.resource IS NULL
+          OR p_work.resource = p_reservation.resource AND p_work.labels = quota.labels_of(p_reservation) THEN p_work
+        ELSE quota.focus(p_work, p_account, p_reservation.resource, quota.labels_of(p_reservation), p_now) END
+$$;
+
 -- What usage costs at a rate: quantity times price, summed and rounded up once. With no usage it only
 -- checks the rate. A rate that p_version lacks is looked for in p_later_version.
 CREATE FUNCTION quota.price(
@@ -170,7 +180,7 @@ BEGIN
     END IF;
 END $$;
 
--- Reserves or charges, all of the call's resources or none.
+-- Reserves or charges, all of the call's resources or none. The caller stores the new reservation.
 -- Retry: safe; the id is the key, and is claimed with the debit.
 CREATE FUNCTION quota.debit(
     INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
@@ -246,7 +256,6 @@ BEGIN
         v_line.parts := quota.packed(v_taken.parts);
         reservation := quota.with_line(reservation, v_line);
     END LOOP;
-    INSERT INTO quota.reservations VALUES (reservation.*);
 END $$;
 
 -- Brings one line from what it holds or is charged to what the entry says: a refund of its amount, or else a
@@ -451,9 +460,11 @@ BEGIN
         refusal := quota.closed(reservation);
     ELSIF reservation.id IS NULL THEN
         -- The reserve may still be on its way. With the id taken, it cannot land.
-        INSERT INTO quota.reservations (account, id, state, created_at, reserved, committed, refunded, uncovered)
-        VALUES (p_account.account, p_call ->> 'id', 'released', p_now, 0, 0, 0, 0)
-        RETURNING * INTO reservation;
+        reservation := jsonb_populate_record(
+            reservation, '{"state": "released", "reserved": 0, "committed": 0, "refunded": 0, "uncovered": 0}');
+        reservation.account := p_account.account;
+        reservation.id := p_call ->> 'id';
+        reservation.created_at := p_now;
     ELSIF NOT replayed THEN
         v_entry.amount := 0;
         v_step := quota.settle(

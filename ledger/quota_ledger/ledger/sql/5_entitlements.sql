@@ -93,7 +93,8 @@ BEGIN
         p_entry.moves := ARRAY[quota.move(v_slot.counter, used => p_entry.amount)];
         p_work.slots := ARRAY[v_slot];
     END IF;
-    PERFORM quota.post(quota.book(p_work, p_entry, v_before), p_account);
+    p_work := quota.post(quota.book(p_work, p_entry, v_before), p_account);
+    PERFORM quota.append(VARIADIC p_work.entries);
 END $$;
 
 -- Moves the running allowance's usage, as far as zero or its limit. Retry: safe with the same key.
@@ -154,7 +155,7 @@ BEGIN
 
     IF v_entry.amount <> 0 THEN
         -- Items are counted even where the plan has no budget for them.
-        v_slot := quota.running_slot(p_account, v_resource.name, 'allowance', 'lifetime', NULL, p_now);
+        v_slot := quota.read_slot(p_account, v_resource.name, 'allowance', 'lifetime', NULL, p_now);
         IF v_entry.amount > quota.room(v_slot) THEN
             RETURN quota.refusal('amount_too_large', 'amount: the items together cannot pass 2^63 - 1');
         END IF;
@@ -282,7 +283,7 @@ BEGIN
     FOR v_usage IN
         SELECT value, least(sum(quota.charged(line)), quota.max_amount()) AS used,
                coalesce(sum(line.reserved) FILTER (WHERE state = 'held'), 0) AS held,
-               array_agg(id) FILTER (WHERE state = 'held' AND line.reserved > 0) AS holds
+               array_agg(made.id) FILTER (WHERE state = 'held' AND line.reserved > 0) AS holds
           FROM quota.entry e,
                LATERAL (SELECT r.id, r.state, quota.lines(r) AS lines, quota.labels_of(r) ->> p_cap.tag AS value
                           FROM quota.reservations r WHERE r.account = p_cap.account AND r.id = e.reservation OFFSET 0) made,
@@ -291,7 +292,7 @@ BEGIN
            AND e.resource = p_cap.resource AND line.resource = p_cap.resource AND p_cap.value IN ('', made.value)
          GROUP BY value
     LOOP
-        v_slot := quota.running_slot(
+        v_slot := quota.read_slot(
             p_account, p_cap.resource, 'own_cap', p_cap.per, NULL, p_entry.at, quota.scope('own_cap', p_cap.tag, v_usage.value));
         CONTINUE WHEN v_slot.counter IS NOT NULL OR v_usage.used + v_usage.held = 0;
         v_slot.tag := p_cap.tag;

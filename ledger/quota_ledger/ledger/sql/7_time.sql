@@ -178,7 +178,8 @@ BEGIN
             OR quota.is_large(v_work)
         THEN
             v_work := quota.post(v_work, p_account);
-            PERFORM quota.drop_holds(p_account.account, v_free);
+            PERFORM quota.append(VARIADIC v_work.entries), quota.drop_holds(p_account.account, v_free);
+            v_work := NULL;
             v_free := NULL;
         END IF;
         v_work_at := v_hold.expires_at;
@@ -190,8 +191,8 @@ BEGIN
         v_work := v_step.work;
         PERFORM quota.emit(v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
     END LOOP;
-    PERFORM quota.post(v_work, p_account);
-    PERFORM quota.drop_holds(p_account.account, v_free);
+    v_work := quota.post(v_work, p_account);
+    PERFORM quota.append(VARIADIC v_work.entries), quota.drop_holds(p_account.account, v_free);
 
     SELECT min(expires_at) INTO next_due_at FROM quota.reservations
      WHERE account = p_account.account AND state = 'held' AND expires_at >= p_account.holds_due_at;
@@ -242,7 +243,7 @@ BEGIN
                unnest(quota.parts(alike.parts))
          GROUP BY counter
     LOOP
-        v_slot := (SELECT quota.as_slot(c) FROM quota.counters c WHERE account = p_account AND id = v_move.counter);
+        v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c WHERE account = p_account AND id = v_move.counter);
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;
@@ -279,7 +280,7 @@ DECLARE
     v_due_at timestamptz;
 BEGIN
     FOR v_terms IN SELECT * FROM quota.rolling_budgets(p_account) LOOP
-        v_slot := quota.running_slot(p_account, v_terms.resource, 'allowance', v_terms.per, v_terms.allowance, p_at);
+        v_slot := quota.read_slot(p_account, v_terms.resource, 'allowance', v_terms.per, v_terms.allowance, p_at);
         IF v_slot.counter IS NULL THEN
             v_slot := quota.open(v_slot, p_account.account, p_at);
         END IF;
@@ -308,7 +309,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     c_priority CONSTANT smallint := 25;
     v_zone text := quota.zone_of(p_account);
-    v_running quota.slot := quota.running_slot(
+    v_running quota.slot := quota.read_slot(
         p_account, p_terms.resource, 'allowance', p_terms.per, p_terms.allowance,
         p_account.rollover_due_at - interval '1 microsecond');
     v_left bigint := quota.room(v_running);

@@ -104,7 +104,7 @@ BEGIN
     IF (p_work.budget).has_folded_grants THEN
         -- How long to wait depends on which of them outlast each reset.
         v_slots := ARRAY(SELECT slot FROM unnest(v_slots) slot WHERE is_folded IS NULL) || quota.folded_grants(
-            p_account.account, p_work.resource, (p_work.budget).rolls_over,
+            p_account.account, p_work.resource, quota.rolls_over(p_work.budget),
             ARRAY(SELECT counter FROM unnest(v_slots) WHERE kind = 'grant' AND is_folded IS NULL),
             ARRAY(SELECT DISTINCT ends_at FROM unnest(v_slots) WHERE kind <> 'grant' AND ends_at < 'infinity' ORDER BY 1), p_now);
     END IF;
@@ -150,19 +150,15 @@ BEGIN
         'plan', p_plan, 'resets_at', v_resets_at, 'limit', CASE WHEN v_limit IS NOT NULL THEN least(v_limit, quota.max_amount()) END);
 END $$;
 
--- A reservation as callers see it, with what its budget has left.
-CREATE FUNCTION quota.show(
-    INOUT work quota.work, p_account quota.account, p_reservation quota.reservations, p_call jsonb, p_replayed boolean,
-    p_now timestamptz, OUT answer json
+-- A reservation as callers see it, with what its main line's slots have left.
+CREATE FUNCTION quota.reservation_json(
+    p_reservation quota.reservations, p_slots quota.slot[], p_account quota.account, p_call jsonb, p_replayed boolean,
+    OUT answer json
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_available bigint := 0;
+    v_available bigint := CASE WHEN p_reservation.resource IS NULL THEN 0 ELSE quota.available(p_slots) END;
 BEGIN
-    IF p_reservation.resource IS NOT NULL THEN
-        work := quota.focus(work, p_account, p_reservation.resource, quota.labels_of(p_reservation), p_now);
-        v_available := quota.available(work.slots);
-    END IF;
     answer := json_build_object(
         'id', p_reservation.id, 'member', p_reservation.member, 'resource', p_reservation.resource,
         'state', p_reservation.state, 'reserved', p_reservation.reserved, 'committed', p_reservation.committed,
@@ -178,7 +174,7 @@ BEGIN
             'tags', p_reservation.tags,
             'used_so_far', CASE WHEN p_reservation.state IN ('held', 'expired') THEN p_reservation.used_so_far END,
             'also', CASE WHEN p_reservation.also IS NOT NULL THEN quota.also(p_reservation) END,
-            'headline', CASE WHEN p_call ? 'with_headline' THEN quota.headline(coalesce(work.slots, '{}'), p_account.plan) END));
+            'headline', CASE WHEN p_call ? 'with_headline' THEN quota.headline(coalesce(p_slots, '{}'), p_account.plan) END));
     END IF;
 END $$;
 
@@ -198,7 +194,7 @@ BEGIN
             SELECT quota.grant_figures(counter, p_now)
               FROM (SELECT c AS counter, used + revoked >= size AS is_spent,
                            row_number() OVER (PARTITION BY used + revoked >= size ORDER BY id DESC) AS newest
-                      FROM quota.grants_in_force(p_account.account, p_resource, (v_work.budget).rolls_over, p_now) c) ranked
+                      FROM quota.grants_in_force(p_account.account, p_resource, quota.rolls_over(v_work.budget), p_now) c) ranked
              WHERE NOT is_spent OR newest <= c_spent_grants_shown
              ORDER BY quota.priority((counter).priority), (counter).ends_at, (counter).id));
 END $$;

@@ -9,15 +9,18 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();
+    v_outcome record;
 BEGIN
     IF v_settings.distributed THEN
         PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
     END IF;
-    RETURN quota.dispatch(v_settings, p_account, p_calls, p_wait_ms);
+    v_outcome := quota.dispatch(v_settings, p_account, p_calls, p_wait_ms);
+    PERFORM quota.store(v_outcome.made, v_outcome.entries);
+    RETURN v_outcome.answers;
 END $$;
 
--- Runs a list of {account, calls} in one transaction, and so one flush to disk. It waits for no lock: a busy
--- account's answer is null. Under Citus the accounts live on different nodes, and the whole answer is NULL,
+-- Runs a list of {account, calls}, each account once, in one transaction and so one flush to disk. It waits for
+-- no lock: a busy account's answer is null. Under Citus the accounts live on different nodes, and the whole answer is NULL,
 -- which tells the client to send each by itself.
 CREATE FUNCTION quota.call_batch(p_batch jsonb) RETURNS json
 LANGUAGE plpgsql
@@ -27,6 +30,9 @@ AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();
     v_group jsonb;
+    v_outcome record;
+    v_made quota.reservations[];
+    v_entries quota.entry[];
     v_answers json[] := '{}';
 BEGIN
     IF v_settings.distributed THEN
@@ -34,8 +40,12 @@ BEGIN
     END IF;
     FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
         v_group := p_batch -> i;
-        v_answers := v_answers || quota.dispatch(v_settings, v_group ->> 'account', v_group -> 'calls', 0);
+        v_outcome := quota.dispatch(v_settings, v_group ->> 'account', v_group -> 'calls', 0);
+        v_answers := v_answers || v_outcome.answers;
+        v_made := v_made || v_outcome.made;
+        v_entries := v_entries || v_outcome.entries;
     END LOOP;
+    PERFORM quota.store(v_made, v_entries);
     RETURN to_json(v_answers);
 END $$;
 
@@ -52,10 +62,26 @@ BEGIN
     RETURN (SELECT s FROM quota.settings s);
 END $$;
 
+-- New rows are the same work for any account, so a whole batch's go in with one statement for each table.
+CREATE FUNCTION quota.store(p_made quota.reservations[], p_entries quota.entry[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_made IS NOT NULL THEN
+        INSERT INTO quota.reservations SELECT * FROM unnest(p_made);
+    END IF;
+    IF p_entries IS NOT NULL THEN
+        PERFORM quota.append(VARIADIC p_entries);
+    END IF;
+END $$;
+
 -- Every change to an account comes through here: takes its lock, catches it up, then answers its calls in
--- order from one working set. Returns NULL, with no call made, if the lock was not free within p_wait_ms or
--- if the account is still behind after one step. Either way the caller tries again.
-CREATE FUNCTION quota.dispatch(p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+-- order from one working set. The caller stores the reservations that were made, and the entries.
+-- `answers` is NULL, with no call made, if the lock was not free within p_wait_ms or if the account is still
+-- behind after one step. Either way the client tries again.
+CREATE FUNCTION quota.dispatch(
+    p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer,
+    OUT answers json, OUT made quota.reservations[], OUT entries quota.entry[]
+)
 LANGUAGE plpgsql AS $$
 DECLARE
     v_account quota.account;
@@ -64,12 +90,14 @@ DECLARE
     v_work quota.work;
     v_call jsonb;
     v_op text;
+    v_is_on_reservation boolean;
+    v_made_ids text[];
     v_step record;
     v_answer json;
     v_answers json[] := '{}';
 BEGIN
     IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
-        RETURN NULL;
+        RETURN;
     END IF;
     SELECT * INTO v_account FROM quota.account WHERE account = p_account;
     v_is_open := FOUND;
@@ -79,24 +107,37 @@ BEGIN
     ELSIF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
         v_account := quota.catch_up(v_account, p_settings.policy_version, v_now);
         IF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
-            RETURN NULL;
+            RETURN;
         END IF;
     END IF;
 
     FOR i IN 0 .. jsonb_array_length(p_calls) - 1 LOOP
         v_call := p_calls -> i;
         v_op := v_call ->> 'op';
+        v_is_on_reservation := v_op IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund');
+        IF NOT v_is_on_reservation OR v_call ->> 'id' = ANY (v_made_ids) THEN  -- it may read what is not stored yet
+            PERFORM quota.store(made, entries);
+            made := NULL;
+            entries := NULL;
+            v_made_ids := NULL;
+        END IF;
+        IF NOT v_is_on_reservation OR quota.is_large(v_work) THEN
+            v_work := quota.post(v_work, v_account);
+        END IF;
+
         IF NOT v_is_open AND (v_op = 'catch_up' OR v_op <> 'set_account' AND p_settings.default_plan IS NULL) THEN
             v_answer := quota.unknown_account(p_account);
-        ELSIF v_op IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund') THEN
-            IF quota.is_large(v_work) THEN
-                v_work := quota.post(v_work, v_account);
-            END IF;
+        ELSIF v_is_on_reservation THEN
             v_step := quota.on_reservation(v_work, v_account, v_call, v_now);
             v_work := v_step.work;
             v_answer := v_step.answer;
+            entries := entries || v_work.entries;
+            v_work.entries := NULL;
+            IF v_step.is_new THEN
+                made := made || v_step.reservation;
+                v_made_ids := v_made_ids || (v_call ->> 'id');
+            END IF;
         ELSE
-            v_work := quota.post(v_work, v_account);
             v_answer := quota.on_account(v_account, v_call, v_now);
             IF v_op IN ('set_account', 'set_cap', 'delete_cap') THEN
                 v_account := coalesce((SELECT a FROM quota.account a WHERE account = p_account), v_account);
@@ -107,51 +148,60 @@ BEGIN
         -- A call that changes nothing opens no account either.
         IF NOT v_is_open AND v_answer -> 'refused' IS NULL AND v_answer ->> 'replayed' IS DISTINCT FROM 'true' THEN
             v_is_open := true;
-            PERFORM quota.save_account(v_account, v_now);
-            v_work := quota.post(v_work, v_account);
-            v_account.rollover_due_at := quota.schedule_rollover(v_account, v_now);
-            IF v_account.rollover_due_at IS NOT NULL THEN
-                PERFORM quota.save_account(v_account, v_now);
-            END IF;
+            v_account := quota.open_account(v_account, v_work, v_now);
+            v_work := NULL;
         END IF;
     END LOOP;
     v_work := quota.post(v_work, v_account);
-    RETURN to_json(v_answers);
+    answers := to_json(v_answers);
+END $$;
+
+-- Stores a new account with its first call's working set, and puts its first rollover on the agenda.
+CREATE FUNCTION quota.open_account(p_account quota.account, p_work quota.work, p_now timestamptz) RETURNS quota.account
+LANGUAGE plpgsql AS $$
+BEGIN
+    p_account.rollover_due_at := quota.schedule_rollover(p_account, p_now);
+    PERFORM quota.save_account(p_account, p_now), quota.post(p_work, p_account);
+    RETURN p_account;
 END $$;
 
 -- The working set is copied from step to step, so a large one is better posted and begun afresh.
 CREATE FUNCTION quota.is_large(p_work quota.work) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce(cardinality(p_work.loaded), 0) > 100
+    SELECT coalesce(cardinality(p_work.loaded), 0) > 100 OR coalesce(cardinality(p_work.entries), 0) > 20
 $$;
 
-CREATE FUNCTION quota.on_reservation(INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz, OUT answer json)
+CREATE FUNCTION quota.on_reservation(
+    INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz,
+    OUT answer json, OUT reservation quota.reservations, OUT is_new boolean
+)
 LANGUAGE plpgsql AS $$
 DECLARE
     v_id text := p_call ->> 'id';
     v_op text := p_call ->> 'op';
-    v_reservation quota.reservations;
     v_step record;
-    v_shown record;
 BEGIN
-    SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
-    IF NOT FOUND AND v_op IN ('commit', 'extend', 'refund') THEN
-        answer := quota.unknown_reservation(v_id);
-        RETURN;
-    END IF;
-    CASE v_op
-        WHEN 'reserve', 'charge' THEN v_step := quota.debit(work, v_reservation, p_account, p_call, p_now);
-        WHEN 'commit' THEN v_step := quota.commit(work, v_reservation, p_account, p_call, p_now);
-        WHEN 'release' THEN v_step := quota.release(work, v_reservation, p_account, p_call, p_now);
-        WHEN 'extend' THEN v_step := quota.extend(work, v_reservation, p_account, p_call, p_now);
-        WHEN 'refund' THEN v_step := quota.refund(work, v_reservation, p_account, p_call, p_now);
+    SELECT * INTO reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
+    is_new := NOT FOUND;
+    CASE
+        WHEN v_op IN ('reserve', 'charge') THEN v_step := quota.debit(work, reservation, p_account, p_call, p_now);
+        WHEN v_op = 'release' THEN v_step := quota.release(work, reservation, p_account, p_call, p_now);
+        WHEN is_new THEN
+            is_new := false;
+            answer := quota.unknown_reservation(v_id);
+            RETURN;
+        WHEN v_op = 'commit' THEN v_step := quota.commit(work, reservation, p_account, p_call, p_now);
+        WHEN v_op = 'extend' THEN v_step := quota.extend(work, reservation, p_account, p_call, p_now);
+        WHEN v_op = 'refund' THEN v_step := quota.refund(work, reservation, p_account, p_call, p_now);
     END CASE;
+
+    work := v_step.work;
+    reservation := v_step.reservation;
+    is_new := is_new AND v_step.refusal IS NULL;
     IF v_step.refusal IS NULL THEN
-        v_shown := quota.show(v_step.work, p_account, v_step.reservation, p_call, v_step.replayed, p_now);
-        work := v_shown.work;
-        answer := v_shown.answer;
+        work := quota.focus_on(work, p_account, reservation, p_now);
+        answer := quota.reservation_json(reservation, work.slots, p_account, p_call, v_step.replayed);
     ELSE
-        work := v_step.work;
         answer := v_step.refusal;
     END IF;
 END $$;
@@ -284,14 +334,12 @@ DECLARE
     v_reservation quota.reservations;
     v_work quota.work;
     v_answers json[] := '{}';
-    v_shown record;
 BEGIN
     FOR v_id IN SELECT jsonb_array_elements_text(p_ids) LOOP
         SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
         IF FOUND THEN
-            v_shown := quota.show(CASE WHEN NOT quota.is_large(v_work) THEN v_work END, p_account, v_reservation, '{}', false, p_now);
-            v_work := v_shown.work;
-            v_answers := v_answers || v_shown.answer;
+            v_work := quota.focus_on(CASE WHEN NOT quota.is_large(v_work) THEN v_work END, p_account, v_reservation, p_now);
+            v_answers := v_answers || quota.reservation_json(v_reservation, v_work.slots, p_account, '{}', false);
         ELSE
             v_answers := v_answers || quota.unknown_reservation(v_id);
         END IF;

@@ -112,9 +112,7 @@ BEGIN
         DELETE FROM quota.entries WHERE account = p_account AND at = v_checkpoint.at AND id = v_checkpoint.id;
     END LOOP;
 
-    FOREACH v_checkpoint IN ARRAY quota.checkpoints(v_entries) LOOP
-        PERFORM quota.append(v_checkpoint);
-    END LOOP;
+    PERFORM quota.append(VARIADIC quota.checkpoints(v_entries));
 END $$;
 
 -- Entries that have the same sums as p_entries, which are one account's: one for each resource, member and

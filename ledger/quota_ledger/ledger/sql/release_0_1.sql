@@ -86,7 +86,7 @@ CREATE FUNCTION quota.dispatch_for_0_1(p_settings quota.settings, p_account text
 LANGUAGE plpgsql AS $$
 DECLARE
     v_refusal json;
-    v_answers json;
+    v_outcome record;
 BEGIN
     IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
         RETURN NULL;
@@ -96,10 +96,11 @@ BEGIN
     IF v_refusal IS NOT NULL AND jsonb_path_exists(p_calls, '$[*] ? (@.op != "catch_up")') THEN
         RETURN (SELECT json_agg(v_refusal) FROM jsonb_array_elements(p_calls));
     END IF;
-    v_answers := quota.dispatch(p_settings, p_account, to_jsonb(ARRAY(
+    v_outcome := quota.dispatch(p_settings, p_account, to_jsonb(ARRAY(
         SELECT call || '{"with_headline": true}' FROM jsonb_array_elements(p_calls) call)), 0);
-    RETURN CASE WHEN v_answers IS NOT NULL THEN to_json(ARRAY(
-        SELECT quota.answer_for_0_1(p_account, answer::jsonb) FROM json_array_elements(v_answers) answer)) END;
+    PERFORM quota.store(v_outcome.made, v_outcome.entries);
+    RETURN CASE WHEN v_outcome.answers IS NOT NULL THEN to_json(ARRAY(
+        SELECT quota.answer_for_0_1(p_account, answer::jsonb) FROM json_array_elements(v_outcome.answers) answer)) END;
 END $$;
 
 -- Refuses where the policy or the account has something that 0.1 would misread, or show wrongly.
