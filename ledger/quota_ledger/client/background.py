@@ -2,10 +2,10 @@
 
 import asyncio
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Generator
+from collections.abc import AsyncGenerator, Coroutine, Generator
 from contextlib import suppress
-from threading import Thread
-from typing import TypeVar
+from threading import Thread, current_thread
+from typing import Any, TypeVar
 
 from quota_ledger.db.local import PerProcess
 
@@ -32,25 +32,24 @@ class BackgroundLoop:
 
     def __init__(self) -> None:
         self._thread = PerProcess(_LoopThread)
-        weakref.finalize(self, _stop, self._thread)
+        weakref.finalize(self, _stop, self._thread).atexit = False  # too late to close anything gently
 
-    def run(self, work: Awaitable[T]) -> T:
-        async def awaited() -> T:
-            return await work
-
-        future = asyncio.run_coroutine_threadsafe(awaited(), self._thread.get().loop)
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        thread = self._thread.get()
+        if current_thread() is thread:
+            work.close()
+            raise RuntimeError("on_progress runs on the ledger's background thread, so it cannot wait for it")
+        future = asyncio.run_coroutine_threadsafe(work, thread.loop)
         try:
             return future.result()
         finally:
             future.cancel()  # if the wait was interrupted
 
     def iterate(self, items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-        try:
-            with suppress(StopAsyncIteration):
-                while True:
-                    yield self.run(_next(items))
-        finally:
-            self.run(items.aclose())
+        """If it is dropped half read, the loop closes `items`, as it does any generator that it has begun."""
+        with suppress(StopAsyncIteration):
+            while True:
+                yield self.run(_next(items))
 
     def close(self) -> None:
         """Cancels what is running, and waits for the loop to close its connections."""

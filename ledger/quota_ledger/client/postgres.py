@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -144,7 +144,7 @@ class Postgres:
             if account := self._awaited.outdated_plan(work):
                 self._background.run(self._awaited.forget_plan(account))
 
-    def job(self, work: Callable[[AsyncPostgres], Awaitable[T]]) -> T:
+    def job(self, work: Callable[[AsyncPostgres], Coroutine[Any, Any, T]]) -> T:
         return self._background.run(work(self._awaited))
 
     def stream(self, items: Callable[[AsyncPostgres], AsyncGenerator[T, None]]) -> Generator[T, None, None]:

@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import multiprocessing
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -110,3 +112,39 @@ async def test_a_blocking_ledger_works_inside_a_running_loop(ledger):
     ledger.charge("acme", "tokens", 1, key="job")
 
     assert (len(ledger.list_entries("acme").items), ledger.audit().ok) == (1, True)
+
+
+@pytest.mark.slow
+def test_a_script_ends_quietly_with_its_ledger_open_and_a_statement_half_read(ledger, database_url):
+    for account in "ab":
+        ledger.charge(account, "tokens", 1, key="job")
+    script = """
+import sys
+from quota_ledger import Ledger
+lines = Ledger(sys.argv[1]).statement_lines("2000-01-01T00:00:00Z", "2999-01-01T00:00:00Z")
+print(next(lines).account)
+"""
+    ended = subprocess.run(
+        [sys.executable, "-c", script, database_url], capture_output=True, text=True, timeout=30
+    )
+
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "a\n", "")
+
+
+def test_a_statement_that_is_dropped_half_read_gives_its_connection_back(ledger, database_url):
+    for account in "ab":
+        ledger.charge(account, "tokens", 1, key="job")
+
+    with Ledger(database_url, pool_size=1, timeout=10) as small:
+        firsts = [
+            next(small.statement_lines("2000-01-01T00:00:00Z", "2999-01-01T00:00:00Z")) for _ in range(3)
+        ]
+
+    assert [line.account for line in firsts] == ["a"] * 3
+
+
+def test_a_progress_callback_that_would_wait_for_itself_is_told_so(ledger):
+    ledger.set_account("acme")
+
+    with pytest.raises(RuntimeError, match="on_progress"):
+        ledger.audit(on_progress=lambda done, total: ledger.list_accounts())
