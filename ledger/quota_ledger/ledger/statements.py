@@ -55,7 +55,6 @@ async def lines(
         InvalidRequest: pruning has summed what the range or `by` would tell apart.
         Unavailable: after the others' lines, if some accounts could not be brought up to date.
     """
-    wanted = StatementQuery.model_validate(wanted.model_dump(by_alias=True))
     setbacks = Setbacks("the statement")
     if account is None:
         pages = _all_accounts(runner, setbacks, on_progress)

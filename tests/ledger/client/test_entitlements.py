@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from quota_ledger import BudgetExhausted
+from quota_ledger import BudgetExhausted, InvalidRequest, PriceList, UnknownResource
 
 POLICY = """
 default_plan = "free"
@@ -28,6 +28,7 @@ features = ["audit_log"]
 resource = "credits"
 amount = 50
 priority = 10
+lasts = "30d"
 """
 
 
@@ -85,12 +86,22 @@ def test_items_are_set_listed_and_deleted(ledger):
     assert ledger.balance("acme", "projects").available == 1
 
 
+@pytest.mark.parametrize(("resource", "error"), [("project", UnknownResource), ("credits", InvalidRequest)])
+def test_items_of_a_resource_that_is_not_stock_are_an_error_and_not_an_empty_list(ledger, resource, error):
+    ledger.set_account("acme")
+
+    with pytest.raises(error, match=resource):
+        ledger.list_items("acme", resource)
+
+
 def test_the_price_list_has_the_plans_add_ons_and_packs(ledger):
     offer = ledger.plans()
 
     assert (offer.default_plan, list(offer.plans)) == ("free", ["free", "team"])
     assert offer.plans["team"].budgets["credits"].allowance == 1000
     assert (offer.addons["seat"].adds, offer.packs["promo"].amount) == ({"credits": 200}, 50)
+    assert offer.plans["free"].budgets["projects"].per == "lifetime"
+    assert PriceList.model_validate_json(offer.model_dump_json()) == offer
 
 
 def listed(ledger, **filters):

@@ -3,7 +3,6 @@
 from collections.abc import AsyncGenerator, Sequence
 from datetime import datetime
 from os import PathLike
-from typing import Any
 
 from quota_ledger.client.asynchronous.methods import AsyncMethods
 from quota_ledger.client.postgres import AsyncPostgres
@@ -43,11 +42,6 @@ class AsyncLedger(AsyncMethods[AsyncTransaction]):
         super().__init__()
         pool = Pool(sqlalchemy_url(database_url), pool_size, timeout, prepared_statements)
         self._postgres = AsyncPostgres(pool, redis_url)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("run", "database", "batcher", "policy", "frozen_time", "redis_url"):
-            return getattr(self._postgres, name)
-        raise AttributeError(name)
 
     async def execute(
         self, command: BoundCommand[Result], *, connection: AsyncTransaction | None = None

@@ -4,7 +4,6 @@
 from collections.abc import Generator, Sequence
 from datetime import datetime
 from os import PathLike
-from typing import Any
 
 from quota_ledger.client.blocking.methods import Methods
 from quota_ledger.client.postgres import Postgres
@@ -44,11 +43,6 @@ class Ledger(Methods[Transaction]):
         super().__init__()
         pool = Pool(sqlalchemy_url(database_url), pool_size, timeout, prepared_statements)
         self._postgres = Postgres(pool, redis_url)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("run", "database", "batcher", "policy", "frozen_time", "redis_url"):
-            return getattr(self._postgres, name)
-        raise AttributeError(name)
 
     def execute(self, command: BoundCommand[Result], *, connection: Transaction | None = None) -> Result:
         """Run one of `quota_ledger.commands`, as the other methods do."""
