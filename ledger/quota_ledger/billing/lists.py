@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from sqlalchemy import select, text
+
 from quota_ledger.db.calls import Query, Row
-from quota_ledger.db.pages import where
+from quota_ledger.db.listing import matching, quota_table
 from quota_ledger.db.retries import State
 from quota_ledger.values import Output, UtcTime
 
@@ -20,6 +22,7 @@ class WebhookEvent(Output):
 
 
 _COLUMNS = ", ".join(WebhookEvent.model_fields)
+_events = quota_table("webhook_events", *WebhookEvent.model_fields)
 
 
 def _parse(rows: Sequence[Row]) -> list[WebhookEvent]:
@@ -30,17 +33,10 @@ def list_events(
     *, only_open: bool = True, provider: str | None = None, id: str | None = None, limit: int | None = None
 ) -> Query[list[WebhookEvent]]:
     """Newest first. An open event is one that is waiting or has failed."""
-    conditions = {
-        "state IN ('waiting', 'failed')": only_open or None,
-        "provider = :provider": provider,
-        "id = :id": id,
-    }
-    return Query(
-        f"SELECT {_COLUMNS} FROM quota.webhook_events WHERE {where(conditions)} "
-        "ORDER BY received_at DESC, id LIMIT :limit",
-        {"provider": provider, "id": id, "limit": limit},
-        _parse,
-    )
+    statement = select(_events).where(*matching(_events, provider=provider, id=id))
+    if only_open:
+        statement = statement.where(text("state IN ('waiting', 'failed')"))  # as its index spells it
+    return Query(statement.order_by(_events.c.received_at.desc(), _events.c.id).limit(limit), {}, _parse)
 
 
 def dismiss_event(id: str) -> Query[list[WebhookEvent]]:

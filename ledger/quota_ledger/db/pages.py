@@ -42,8 +42,3 @@ class Paging(Input):
         if len(rows) > self.limit:
             cursor = urlsafe_b64encode(to_json([shown[-1][column] for column in key])).decode().rstrip("=")
         return Page(items=[item(row) for row in shown], next_cursor=cursor)
-
-
-def where(conditions: dict[str, Any]) -> str:
-    """Joins the conditions whose value was given. Each is SQL of ours, with the value as a parameter."""
-    return " AND ".join(sql for sql, value in conditions.items() if value is not None) or "true"
