@@ -11,6 +11,7 @@ import httpx
 import psycopg
 import pytest
 
+from tests.support.llm_upstream import running_upstream
 from tests.support.servers import free_port, is_listening, wait_until
 from tests.support.services import environment
 
@@ -20,9 +21,9 @@ ROOT = Path(__file__).parents[2]
 
 
 @contextmanager
-def started(example, database_url):
+def started(example, database_url, **settings):
     readme, port = (ROOT / "examples" / example / "README.md").read_text(), free_port()
-    variables = environment() | {"DATABASE_URL": database_url, "UVICORN_PORT": str(port)}
+    variables = environment() | {"DATABASE_URL": database_url, "UVICORN_PORT": str(port)} | settings
     with ExitStack() as stack:
         for program, arguments in re.findall(r"^\.venv/bin/(\S+) ([^#\n]+)", readme, re.MULTILINE):
             command = [Path(sys.executable).with_name(program), *shlex.split(arguments)]
@@ -32,10 +33,15 @@ def started(example, database_url):
 
 
 def test_the_llm_gateway_answers(blank_url):
-    with started("llm_gateway", blank_url) as client:
-        reply = client.post("/v1/complete", json={"prompt": "Say something"}, headers={"X-API-Key": "demo-a"})
+    readme, names = (ROOT / "examples" / "llm_gateway" / "README.md").read_text(), {}
+    example = re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1]
+    with (
+        running_upstream() as upstream,
+        started("llm_gateway", blank_url, OPENAI_BASE_URL=upstream.url, OPENAI_API_KEY="test") as client,
+    ):
+        exec(example.replace(":8000", f":{client.base_url.port}"), names)
 
-    assert reply.text == "word " * 100
+    assert names["answer"].choices[0].message.content == "".join(upstream.words)
 
 
 def test_an_export_is_ordered_and_done(blank_url):
