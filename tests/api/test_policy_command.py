@@ -58,6 +58,19 @@ def test_a_policy_that_was_not_read_from_text_is_refused(ledger):
         ledger.apply_policy(Policy(resources={"tokens": {}}))
 
 
+def test_one_price_of_two_thousand_rates_changes_in_one_line(cli, use_policy, saved, ledger):
+    rates = "".join(f"resources.tokens.rates.m{n} = {{ input = 0.5, output = {n} }}\n" for n in range(2_000))
+    use_policy(text := POLICY.replace("resources.tokens = {}\n", rates))
+
+    applied = cli("policy", "apply", saved(text.replace("output = 1999", "output = 7.25")))
+
+    assert applied.stdout.splitlines() == [
+        "~ resources.tokens.rates.m1999: { input = 0.5, output = 1999 } -> { input = 0.5, output = 7.25 }",
+        "Version 2 is in force.",
+    ]
+    assert ledger.charge("acme", "tokens", rate="m1999", usage={"output": 2}, key="k").committed == 15
+
+
 def test_the_first_policy_with_new_keys_warns_of_older_instances(cli, use_policy, saved):
     use_policy(POLICY)
     new = 'tags = ["team"]\n' + POLICY.replace('"day"', '"5h"')
