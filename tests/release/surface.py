@@ -59,6 +59,7 @@ def broken(promised, now):
 
     required = dict(filter(None, map(requirement, now)))
     without_defaults = {line.partition(", default ")[0] for line in now if line.startswith("python ")}
+    widened = {line.partition(' may be "')[0] for line in promised - now if ' may be "' in line}
 
     def is_kept(line):
         if found := requirement(line):
@@ -66,6 +67,8 @@ def broken(promised, now):
             return call in required and required[call] <= names  # asking for less breaks nobody
         if line in without_defaults:
             return True  # an argument that has become optional
+        if line.partition(": ")[0] in widened:  # any text needs a limit, where a choice had none
+            return any(each.startswith(line) for each in now)
         place, _, value = line.partition(" may be ")
         # A table's default changes when it gains a key, and each key's own default has a line.
         return line in now or (value and f"{place} may be any text" in now) or ': default={"' in line

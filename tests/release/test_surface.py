@@ -8,7 +8,7 @@ from typing import Literal
 import pytest
 from pydantic import create_model
 
-from tests.release.surface import RELEASED, broken, json_shape, public_names, signature, surface
+from tests.release.surface import RELEASED, SNAPSHOT, broken, json_shape, public_names, signature, surface
 
 ROOT = Path(__file__).parents[2]
 
@@ -24,6 +24,11 @@ def test_every_promise_of_a_release_is_kept(release, now):
 
     assert {line.split()[0].split(".")[0] for line in promised} >= {"rest", "python", "cli", "policy"}
     assert broken(promised, now) == []
+
+
+def test_the_snapshot_has_all_that_is_public(now):
+    """After a deliberate change, run `python -m tests.release.surface`."""
+    assert sorted(now ^ set(SNAPSHOT.read_text().splitlines())) == []
 
 
 def test_the_manual_and_the_examples_import_only_public_names():
