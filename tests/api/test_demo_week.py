@@ -24,6 +24,10 @@ def test_the_demo_serves_a_synthetic_week_and_leaves_nothing_behind(tmp_path_fac
                 overview = client.get("/console?range=7d").text
                 usage = client.get("/v1/usage").json()
                 accounts = client.get("/v1/accounts").json()["items"]
+                team, pro = (
+                    client.get(f"/console/account?id=demo-{id}-labs").text for id in ("alder", "elm")
+                )
+                health = client.get("/console/health").text
         finally:
             demo.terminate()
 
@@ -32,4 +36,8 @@ def test_the_demo_serves_a_synthetic_week_and_leaves_nothing_behind(tmp_path_fac
     assert {each["plan"] for each in usage["requests"]} == {"anonymous", "free", "pro", "team"}
     assert {"rate_limited", "banned"} <= {each["code"] for each in usage["refusals"]}
     assert {each["account"][:5] for each in accounts} == {"demo-"}
+    sold = ("seat (5)", "By rate", "By team", "Own cap daily-by-team", "priority 10", "Items of watchlists")
+    assert [each for each in sold if each not in team] == []
+    assert "Bonus per day" in pro
+    assert "clean" in health.partition("Accounts: 60.")[2]
     assert (demo.returncode, list(Path(scratch).iterdir())) == (0, [])

@@ -43,7 +43,14 @@ _NAMES = product(
 )
 _ACCOUNTS = [f"demo-{tree}-{trade}" for trade, tree in _NAMES]
 _TEAM, _PRO, _FREE = _ACCOUNTS[:3], _ACCOUNTS[3:13], _ACCOUNTS[13:]
-_MEMBERS = ["support-bot", "research", "sales", "nightly-import", "intranet"]
+_TEAM_OF = {
+    "analyst-1": "research",
+    "analyst-2": "research",
+    "crm-sync": "sales",
+    "support-bot": "support",
+    "intranet": "it",
+}
+_MEMBERS = list(_TEAM_OF)
 _VISITORS = [f"198.51.100.{number}" for number in range(10, 90)]
 
 
@@ -77,9 +84,7 @@ class _Week:
         await ledger.migrate()
         await self._go_to(HOURS)
         await ledger.apply_policy(_POLICY)
-        for plan, accounts in (("team", _TEAM), ("pro", _PRO), ("free", _FREE)):
-            for account in accounts:
-                await self._send("PUT", f"/v1/accounts/{account}", {"plan": plan})
+        await self._open_accounts()
 
         for half_hours_ago in reversed(range(2 * HOURS)):
             hours_ago = half_hours_ago / 2
@@ -94,14 +99,28 @@ class _Week:
             self._service.database, "audit", len(report.differences), f"Accounts: {report.accounts:,}."
         )
 
+    async def _open_accounts(self) -> None:
+        for plan, accounts, most_lists in (("team", _TEAM, 6), ("pro", _PRO, 4), ("free", _FREE, 0)):
+            for account in accounts:
+                addons = {"seat": len(_MEMBERS)} if plan == "team" else {}
+                await self._send("PUT", f"/v1/accounts/{account}", {"plan": plan, "addons": addons})
+                for number in range(self._random.randint(most_lists // 2, most_lists)):
+                    await self._send("PUT", f"/v1/accounts/{account}/items/watchlists/list-{number + 1}", {})
+
     async def _happenings(self, hours_ago: float) -> None:
         match hours_ago:
+            case 150:
+                cap = {"resource": "credits", "limit": 500, "per": "day", "by": "team"}
+                await self._send("PUT", f"/v1/accounts/{_TEAM[0]}/caps/daily-by-team", cap)
+            case 130:
+                promotion = {"resource": "credits", "amount": 1_000, "priority": 10, "reason": "launch offer"}
+                await self._send("POST", f"/v1/accounts/{_TEAM[0]}/grants", promotion, "launch")
             case 120:
                 await self._webhook("plan.changed", account=_FREE[0], plan="pro")
             case 96:
                 await self._service.ledger.apply_policy(parse_policy(_POLICY.read_text() + _TRIAL_RULE))
             case 50:
-                await self._webhook("pack.purchased", account=_TEAM[0], pack="tokens-500k", payment="demo-1")
+                await self._webhook("pack.purchased", account=_TEAM[0], pack="credits-5k", payment="demo-1")
             case 5:
                 await self._webhook("plan.changed", account=_FREE[3], plan="enterprise")
             case 100 | 99.5 | 99 | 9 | 8.5 | 8:
@@ -138,14 +157,25 @@ class _Week:
     async def _ask_the_assistant(self, account: str, *, finishes: bool) -> None:
         number = next(self._numbers)
         path, key = f"/v1/accounts/{account}/reservations", f"chat-{number}"
-        member = self._random.choice(_MEMBERS) if account in _TEAM else None
-        body = {"resource": "tokens", "amount": 8000, "member": member, "metadata": _SYNTHETIC}
+        rate, estimate, usage = self._piece_of_work()
+        body = {"resource": "credits", "rate": rate, "usage": estimate, "metadata": _SYNTHETIC}
+        if account in _TEAM:
+            member = self._random.choice(_MEMBERS)
+            body |= {"member": member, "tags": {"team": _TEAM_OF[member]}}
         if await self._send("POST", path, body, key) and finishes:
-            await self._send("POST", f"{path}/{key}/commit", {"amount": self._random.randrange(900, 9000)})
+            await self._send("POST", f"{path}/{key}/commit", {"usage": usage})
             if number % 40 == 0:
                 await self._send(
                     "POST", f"{path}/{key}/refund", {"reason": "poor answer"}, f"ticket-{number}"
                 )
+
+    def _piece_of_work(self) -> tuple[str, dict[str, int], dict[str, int]]:
+        """A rate, the most that the work could use, and what it does use."""
+        rate = self._random.choice(["large", "large", "large", "small", "small", "image"])
+        if rate == "image":
+            return rate, {"images": 2}, {"images": self._random.randint(1, 2)}
+        prompt, answer = self._random.randrange(2_000, 20_000), self._random.randrange(200, 4_000)
+        return rate, {"input": prompt, "output": 4_000}, {"input": prompt, "output": answer}
 
     async def _admit(self, method: str, path: str, address: str, **caller: str | None) -> None:
         body = {"method": method, "path": path, "ip": address, "metadata": _SYNTHETIC, **caller}
