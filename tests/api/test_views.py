@@ -47,3 +47,14 @@ def test_a_mistyped_account_is_an_error_rather_than_an_unused_default_plan(cli):
 
     assert (result.returncode, result.stdout) == (2, "")
     assert "acne" in result.stderr
+
+
+@pytest.mark.parametrize(("command", "status"), [("audit", 1), ("prune", 0)])
+def test_a_job_names_the_account_that_it_could_not_read(cli, ledger, clock, sql, command, status):
+    ledger.charge("unreadable", "requests", 1, key="job")
+    sql("UPDATE quota.entries SET moves = 'garbage' WHERE account = 'unreadable'")
+    clock.advance(days=500)
+
+    result = cli(command)
+
+    assert (result.returncode, "unreadable" in result.stdout) == (status, True)

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from datetime import date
 from typing import Annotated
 
 import typer
@@ -21,6 +22,7 @@ from quota_ledger_api.cli.reporting import From, Month, To, Zone, chosen_range
 commands = typer.Typer()
 
 FIGURES = ("charged", "refunded", "net", "from_allowance", "from_grants", "from_overage", "uncovered")
+_NOT_TAGS = ("account", "resource", "day", "member", "rate")
 
 
 @commands.command()
@@ -30,7 +32,10 @@ def statement(
     from_: From = None,
     to: To = None,
     timezone: Zone = None,
-    by_member: Annotated[bool, typer.Option("--by-member", help="A line for each member.")] = False,
+    by: Annotated[
+        str, typer.Option(help="Split each line by any of day, member, rate and tags, such as day,team.")
+    ] = "resource",
+    by_member: Annotated[bool, typer.Option("--by-member", help="The same as --by member.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     as_json: AsJson = False,
     data_dir: DataDir = None,
@@ -38,7 +43,8 @@ def statement(
     """Show what was charged and refunded, by account and resource. A past range never changes."""
     if as_csv and as_json:
         raise InvalidRequest("Give --csv or --json, not both.")
-    ids = ("account", "resource", "member") if by_member else ("account", "resource")
+    splits = dict.fromkeys(name.strip() for name in [*by.split(","), *(["member"] if by_member else [])])
+    ids = tuple(dict.fromkeys(["account", "resource", *splits]))
 
     async def run(ledger: AsyncLedger) -> None:
         period = await chosen_range(ledger, month, from_, to, timezone)
@@ -47,7 +53,8 @@ def statement(
                 period.from_,
                 period.to,
                 account=account,
-                by="member" if by_member else "resource",
+                by=list(splits),
+                timezone=timezone,
                 on_progress=on_progress,
             )
             async with aclosing(found):
@@ -75,13 +82,23 @@ async def _started(lines: AsyncIterator[AccountLine]) -> AsyncIterator[AccountLi
     return resumed()
 
 
+def _label(line: AccountLine, name: str) -> str | date | None:
+    return getattr(line, name) if name in _NOT_TAGS else line.tags.get(name)
+
+
+def _figures(line: AccountLine) -> list[int]:
+    return [getattr(line, name) for name in FIGURES]
+
+
 async def _print_csv(lines: AsyncIterator[AccountLine], ids: tuple[str, ...]) -> None:
     csv.writer(sys.stdout, lineterminator="\n").writerow(ids + FIGURES)
     # With ids quoted, a spreadsheet that splits at semicolons cannot start a formula inside one.
     writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     async for line in lines:
-        fields = vars(line)
-        writer.writerow([*(as_text(fields[id] or "") for id in ids), *(fields[name] for name in FIGURES)])
+        labels = (_label(line, id) or "" for id in ids)
+        writer.writerow(
+            [*(each if isinstance(each, date) else as_text(each) for each in labels), *_figures(line)]
+        )
 
 
 async def _print_json(lines: AsyncIterator[AccountLine], account: str | None, period: Range) -> None:
@@ -109,7 +126,7 @@ async def _print_table(lines: AsyncIterator[AccountLine], ids: tuple[str, ...], 
     # The widths are known only at the end. No cell has a tab or a line break: `shown_cell` escapes them.
     with tempfile.TemporaryFile("w+", encoding="utf-8") as rows:
         async for line in lines:
-            cells = [shown_cell(getattr(line, name)) for name in ids + FIGURES]
+            cells = [shown_cell(cell) for cell in (*(_label(line, id) for id in ids), *_figures(line))]
             widths = [max(width, cell_len(cell)) for width, cell in zip(widths, cells, strict=True)]
             print(*cells, sep="\t", file=rows)
         if rows.tell() == 0:

@@ -50,6 +50,7 @@ async def policy(visit: Visit) -> dict[str, Any]:
     shown = in_force if version == in_force.version else await ledger.get_policy(version)
     return {
         "version": version,
+        "shown": shown,
         "source": shown.source if version else None,
         "changes": policy_changes(await ledger.get_policy(version - 1), shown) if version > 1 else [],
         "versions": await visit.service.database.rows(

@@ -1,7 +1,7 @@
-"""How the templates write numbers, times, rules and addresses of pages."""
+"""How the templates write numbers, times, rules, terms and addresses of pages."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
@@ -9,15 +9,14 @@ from urllib.parse import urlencode
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
-from quota_ledger import Policy
+from quota_ledger import AccountCap, Policy
 from quota_ledger.gate.records.refusals import Refusal
-from quota_ledger.policy import format_duration
+from quota_ledger.policy import Budget, Cap, format_duration
 from quota_ledger_api.reports.usage import Cause
 
 _BRAKES = {
     "allowance": "The budget is used up",
     "cap": "The account's cap was reached",
-    "member_cap": "The member's cap was reached",
     "concurrency": "Too many holds at once",
 }
 
@@ -76,6 +75,8 @@ def cause_name(cause: Cause | Refusal) -> str:
 def cause_terms(cause: Cause | Refusal, policy: Policy) -> str:
     """What the rule says in today's policy."""
     if (rule := policy.rate_limits.get(cause.rule or "")) is None:
+        if cause.rule and cause.rule.endswith("_cap"):
+            return f"The {cause.rule.removesuffix('_cap')}'s cap was reached"
         return _BRAKES.get(cause.rule or "", cause.code)
     if cause.code == "unavailable":
         return "Redis was unavailable"
@@ -86,10 +87,44 @@ def cause_terms(cause: Cause | Refusal, policy: Policy) -> str:
     return f"{rule.limit:,} per {window}, {scope}"
 
 
+def every(per: str) -> str:
+    return "for life" if per == "lifetime" else f"per {per.replace('_', ' ')}"
+
+
+def quantities(by_name: Mapping[str, int]) -> str:
+    return ", ".join(f"{quantity:,} {name}" for name, quantity in by_name.items())
+
+
+def whom(cap: Cap | AccountCap) -> str:
+    """Whose usage a cap counts."""
+    if cap.by == "account":
+        return "in all"
+    return f"for {cap.by} {cap.value}" if cap.value else f"for each {cap.by}"
+
+
+def budget_terms(budget: Budget, is_stock: bool) -> list[str]:
+    """A phrase for each thing that a plan says of a resource, the allowance first."""
+    if budget.allowance == "unlimited":
+        terms = ["unlimited"]
+    else:
+        terms = [f"{budget.allowance:,} {'at a time' if is_stock else every(budget.per)}"]
+    if bonus := budget.bonus:
+        terms.append(f"a bonus of {bonus.amount:,} {every(bonus.per)}")
+    if rollover := budget.rollover:
+        periods = "one period" if rollover.periods == 1 else f"{rollover.periods:,} periods"
+        terms.append(f"rolls over for {periods}" + (f", up to {rollover.max:,}" if rollover.max else ""))
+    if budget.overage:
+        terms.append(f"overage of up to {budget.overage:,}")
+    terms += [f"at most {cap.limit:,} {every(cap.per)} {whom(cap)}" for cap in budget.caps]
+    if budget.concurrency is not None:
+        terms.append(f"{budget.concurrency:,} holds at once")
+    return terms
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     **{each.__name__: each for each in (number, compact, percent, length_of_time, local, relative)},
-    "cause_name": cause_name,
-    "cause_terms": cause_terms,
+    **{each.__name__: each for each in (cause_name, cause_terms, every, quantities, whom, budget_terms)},
+    "format_duration": format_duration,
     "as_json": lambda value: json.dumps(value, ensure_ascii=False),
     "spaced": lambda name: name.replace("_", " "),
 }

@@ -1,6 +1,6 @@
-"""One account lately: its usage by day and by member, and its changes of plan."""
+"""One account lately: its usage by day, member, rate and tag, and its changes of plan."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -20,7 +20,8 @@ class ResourceActivity:
     """Net of refunds."""
 
     by_day: list[int] = field(default_factory=lambda: [0] * DAYS)
-    by_member: Counter[str | None] = field(default_factory=Counter)
+    by_tag: dict[str, Counter[str | None]] = field(default_factory=lambda: defaultdict(Counter))
+    """With `member` and `rate` among the tags."""
 
 
 class Activity(NamedTuple):
@@ -28,15 +29,6 @@ class Activity(NamedTuple):
     resources: dict[str, ResourceActivity]
     complete_from: datetime | None
     """Set if the account has more than `MOST_ENTRIES` in these days: earlier ones were not read."""
-
-
-class MemberCapUse(NamedTuple):
-    resource: str
-    per: str
-    member: str
-    used: int
-    held: int
-    resets_at: datetime | None
 
 
 def recent_activity(account: str, now: datetime, zone: ZoneInfo) -> Query[Activity]:
@@ -48,21 +40,33 @@ def recent_activity(account: str, now: datetime, zone: ZoneInfo) -> Query[Activi
         for row in rows:
             if row["net"]:
                 activity = resources.setdefault(row["resource"], ResourceActivity())
-                if row["day"] is None:
-                    activity.by_member[row["member"]] = int(row["net"])
+                if row["split"] == "day":
+                    activity.by_day[int(row["value"]) - 1] = int(row["net"])
                 else:
-                    activity.by_day[row["day"] - 1] = int(row["net"])
-        was_cut = sum(row["entries"] for row in rows if row["day"]) == MOST_ENTRIES
-        earliest = min(row["earliest"] for row in rows) if was_cut else None
+                    activity.by_tag[row["split"]][row["value"]] = int(row["net"])
+        by_day = [row for row in rows if row["split"] == "day"]
+        was_cut = sum(row["entries"] for row in by_day) == MOST_ENTRIES
+        earliest = min(row["earliest"] for row in by_day) if was_cut else None
         return Activity(days, dict(sorted(resources.items())), earliest)
 
     return Query(
         """
-        SELECT resource, day, member, sum(net) AS net, count(*) AS entries, min(at) AS earliest
-          FROM (SELECT at, resource, member, net, width_bucket(at, CAST(:midnights AS timestamptz[])) AS day
-                  FROM quota.journal WHERE account = :account AND at >= :start AND at <= :now
-                 ORDER BY at DESC LIMIT :most) AS newest
-         GROUP BY GROUPING SETS ((resource, day), (resource, member))
+        WITH newest AS MATERIALIZED (
+            SELECT at, resource, member, rate, tags, net,
+                   width_bucket(at, CAST(:midnights AS timestamptz[])) AS day
+              FROM quota.entry
+             WHERE account = :account AND at >= :start AND at <= :now ORDER BY at DESC LIMIT :most
+        )
+        SELECT resource, 'day' AS split, CAST(day AS text) AS value, sum(net) AS net,
+               count(*) AS entries, min(at) AS earliest
+          FROM newest GROUP BY resource, day
+         UNION ALL
+        SELECT resource, 'member', member, sum(net), NULL, NULL FROM newest GROUP BY resource, member
+         UNION ALL
+        SELECT resource, 'rate', rate, sum(net), NULL, NULL FROM newest WHERE rate IS NOT NULL GROUP BY 1, 3
+         UNION ALL
+        SELECT resource, key, value, sum(net), NULL, NULL
+          FROM newest, jsonb_each_text(tags) WHERE tags IS NOT NULL GROUP BY 1, 2, 3
         """,
         {
             "account": account,
@@ -72,22 +76,6 @@ def recent_activity(account: str, now: datetime, zone: ZoneInfo) -> Query[Activi
             "most": MOST_ENTRIES,
         },
         parse,
-    )
-
-
-def fullest_member_caps(account: str, now: datetime, top: int) -> Query[list[MemberCapUse]]:
-    """For each member cap, the `top` members who have used most of it."""
-    return Query(
-        """
-        SELECT resource, per, member, used, held, nullif(ends_at, 'infinity') AS resets_at
-          FROM (SELECT *, row_number() OVER (PARTITION BY resource, per ORDER BY used + held DESC) AS place
-                  FROM quota.counters
-                 WHERE account = :account AND kind = 'member_cap'
-                   AND starts_at <= :now AND ends_at > :now) AS ranked
-         WHERE place <= :top ORDER BY place
-        """,
-        {"account": account, "now": now, "top": top},
-        lambda rows: [MemberCapUse(**row) for row in rows],
     )
 
 

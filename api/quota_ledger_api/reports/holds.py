@@ -30,10 +30,10 @@ class Trouble(NamedTuple):
     uncovered: int
 
 
-_JOURNAL = table("journal", *map(column, Trouble._fields), schema="quota")
+_ENTRY = table("entry", *map(column, Trouble._fields), schema="quota")
 # With literals, not parameters, so that a prepared plan can use the index entries_of_trouble.
-_EXPIRED = _JOURNAL.c.kind == literal_column("'expire'")
-_IS_TROUBLE = or_(_EXPIRED, _JOURNAL.c.uncovered != literal_column("0"))
+_EXPIRED = _ENTRY.c.kind == literal_column("'expire'")
+_IS_TROUBLE = or_(_EXPIRED, _ENTRY.c.uncovered != literal_column("0"))
 
 
 def held(now: datetime) -> Query[Held]:
@@ -47,12 +47,12 @@ def held(now: datetime) -> Query[Held]:
 
 def trouble_totals(since: datetime) -> Query[list[TroubleTotal]]:
     expired = func.count().filter(_EXPIRED).label("expired")
-    uncovered = func.sum(_JOURNAL.c.uncovered).label("uncovered")
+    uncovered = func.sum(_ENTRY.c.uncovered).label("uncovered")
     return Query(
-        select(_JOURNAL.c.resource, expired, uncovered)
-        .where(_IS_TROUBLE, _JOURNAL.c.at >= since)
-        .group_by(_JOURNAL.c.resource)
-        .order_by(_JOURNAL.c.resource),
+        select(_ENTRY.c.resource, expired, uncovered)
+        .where(_IS_TROUBLE, _ENTRY.c.at >= since)
+        .group_by(_ENTRY.c.resource)
+        .order_by(_ENTRY.c.resource),
         {},
         lambda rows: [TroubleTotal(row["resource"], row["expired"], int(row["uncovered"])) for row in rows],
     )
@@ -60,7 +60,7 @@ def trouble_totals(since: datetime) -> Query[list[TroubleTotal]]:
 
 def latest_trouble(since: datetime, top: int) -> Query[list[Trouble]]:
     return Query(
-        select(_JOURNAL).where(_IS_TROUBLE, _JOURNAL.c.at >= since).order_by(_JOURNAL.c.at.desc()).limit(top),
+        select(_ENTRY).where(_IS_TROUBLE, _ENTRY.c.at >= since).order_by(_ENTRY.c.at.desc()).limit(top),
         {},
         lambda rows: [Trouble(**row) for row in rows],
     )
