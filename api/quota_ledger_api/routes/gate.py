@@ -54,11 +54,15 @@ def _decoded_path(name: str, target: str) -> str:
 
 class AdmitRequest(Input):
     operation: Id | None = Field(None, description="Or give `method` and `path`.", examples=["lookup"])
-    method: Annotated[str, Field(pattern="^[A-Za-z-]{1,20}$")] | None = None
+    method: Annotated[str, Field(pattern="^[A-Za-z-]{1,20}$")] | None = Field(
+        None, description="With `path`, finds the operation."
+    )
     path: str | None = Field(None, description="As it came: percent-encoded, with or without its query.")
-    ip: Annotated[str, AfterValidator(_check_address)] = Field(examples=["203.0.113.7"])
+    ip: Annotated[str, AfterValidator(_check_address)] = Field(
+        examples=["203.0.113.7"], description="The client's address."
+    )
     account: Id | None = Field(None, description="Left out, the caller is anonymous.", examples=["acme"])
-    member: Id | None = None
+    member: Id | None = Field(None, description="Who in the account is calling.")
     subject: str | None = Field(None, description="Any text to count by, such as a login name.")
     amount: Amount | None = Field(None, description="Replaces the operation's `cost`.")
     rate: RateName | None = Field(None, description="Replaces the operation's `rate`.")
@@ -67,8 +71,10 @@ class AdmitRequest(Input):
         None, description="Amounts of further resources, beside or in place of the operation's."
     )
     tags: Tags | None = Field(None, description="Values for tags that the policy declares.")
-    skip_rate_limits: Flag | Annotated[list[Id], Field(max_length=100)] = False
-    metadata: Metadata | None = None
+    skip_rate_limits: Flag | Annotated[list[Id], Field(max_length=100)] = Field(
+        False, description="All of them, or the rules that are named."
+    )
+    metadata: Metadata | None = Field(None, description="Kept with the reservation, or with the refusal.")
 
 
 class Admission(Output):

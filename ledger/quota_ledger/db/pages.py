@@ -16,7 +16,7 @@ T = TypeVar("T")
 class Page(BaseModel, Generic[T]):
     """Part of a list. Pass `next_cursor` as `cursor` for the next part, until it is None."""
 
-    items: list[T]
+    items: list[T] = Field(description="This page of the list.")
     next_cursor: str | None = Field(description="Null on the last page.")
 
 

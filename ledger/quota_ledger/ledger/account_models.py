@@ -15,12 +15,14 @@ class AccountChanges(Input):
         json_schema_extra={"examples": [{"plan": "pro", "timezone": "America/Sao_Paulo"}]}
     )
 
-    plan: Id | None = None
-    plan_expires_at: Time | None = None
-    timezone: Timezone | None = None
-    billing_anchor: Time | None = None
-    stripe_customer: Id | None = None
-    suspended: Flag | None = None
+    plan: Id | None = Field(None, description="The plan that is given directly, beside any subscription's.")
+    plan_expires_at: Time | None = Field(None, description="When that plan ends.")
+    timezone: Timezone | None = Field(
+        None, description="Where its days and months start. Null follows the policy's."
+    )
+    billing_anchor: Time | None = Field(None, description="Where its billing months start.")
+    stripe_customer: Id | None = Field(None, description="The id that Stripe knows it by.")
+    suspended: Flag | None = Field(None, description="It may then settle what it holds, but start nothing.")
     overrides: Annotated[dict[Id, BudgetOverride | None], Field(max_length=100)] | None = Field(
         None, description="By resource, any keys of a budget. Replaces all of the account's overrides."
     )

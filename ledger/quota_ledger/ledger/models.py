@@ -118,25 +118,25 @@ class Balance(Repeatable):
 class AccountCap(Repeatable):
     """A cap of the account's own. A call must pass it as well as the plan's."""
 
-    account: str = Field(examples=["acme"])
-    id: str = Field(examples=["spending-limit"])
-    resource: str = Field(examples=["tokens"])
-    limit: int = Field(examples=[20000])
-    per: Per
+    account: str = Field(examples=["acme"], description="Whose cap it is.")
+    id: str = Field(examples=["spending-limit"], description="Unique among the account's caps.")
+    resource: str = Field(examples=["tokens"], description="What it counts.")
+    limit: int = Field(examples=[20000], description="The most in one period.")
+    per: Per = Field(description="A named period such as `day` or `billing_month`, or a window such as `5h`.")
     by: str = Field(description="`account`, `member`, `rate` or a tag.", examples=["account"])
     value: str | None = Field(description="The one value of `by` that it applies to.")
-    created_at: UtcTime
+    created_at: UtcTime = Field(description="When it was first set.")
 
 
 class Item(Repeatable):
     """Something that an account keeps of a stock resource."""
 
-    account: str = Field(examples=["acme"])
-    resource: str = Field(examples=["projects"])
-    id: str = Field(examples=["website"])
-    amount: int = Field(examples=[1])
-    metadata: dict[str, Any]
-    created_at: UtcTime
+    account: str = Field(examples=["acme"], description="Who keeps it.")
+    resource: str = Field(examples=["projects"], description="The stock that it takes room in.")
+    id: str = Field(examples=["website"], description="Unique within the resource.")
+    amount: int = Field(examples=[1], description="Its size.")
+    metadata: dict[str, Any] = Field(description="Your own notes.")
+    created_at: UtcTime = Field(description="When it was first set.")
 
 
 class Move(Output):

@@ -84,16 +84,16 @@ class RefundRequest(Input):
     model_config = _example(amount=200, reason="The answer was cut short")
 
     amount: Amount | None = Field(None, description="Default: all that is still charged.")
-    reason: Reason | None = None
+    reason: Reason | None = Field(None, description="Kept in the journal.")
 
 
 class GrantRequest(Input):
     model_config = _example(resource="tokens", amount=50_000, reason="Welcome bonus")
 
-    resource: Id
-    amount: Amount = Field(ge=1)
-    expires_at: Time | None = None
-    reason: Reason | None = None
+    resource: Id = Field(description="What is given.")
+    amount: Amount = Field(ge=1, description="How much.")
+    expires_at: Time | None = Field(None, description="Default: never.")
+    reason: Reason | None = Field(None, description="Kept in the journal.")
     priority: Priority | None = Field(
         None, description="The lower pays first. Default: 50, after the allowance."
     )
@@ -102,9 +102,9 @@ class GrantRequest(Input):
 class AdjustRequest(Input):
     model_config = _example(resource="tokens", used=2500, reason="Imported from the old system")
 
-    resource: Id
+    resource: Id = Field(description="Whose allowance moves.")
     used: SignedAmount = Field(description="Added to the usage, which stops at zero and at the limit.")
-    reason: Reason = Field(min_length=1)
+    reason: Reason = Field(min_length=1, description="Kept in the journal.")
 
 
 class CapRequest(Cap):

@@ -26,6 +26,8 @@ MAX_CAPS = 1_000  # of one budget
 MAX_FEATURES = 200  # of one plan or add-on
 MAX_ROLLOVER_PERIODS = 1_000
 
+_PER = "A named period such as `day` or `billing_month`, or a window such as `5h`."
+
 PositiveAmount = Annotated[Amount, Field(ge=1)]
 Priority = Annotated[int, Field(strict=True, ge=0, le=100)]
 """The lower pays first. The allowance, and a grant with none, stand at 50."""
@@ -43,11 +45,14 @@ Features = Annotated[
 class Cap(Input):
     """A brake on a period's usage, whatever pays for it."""
 
-    limit: Amount
-    per: Per
-    by: CapBy = "account"
-    value: Annotated[str, Field(strict=True)] | None = None
-    """The one value of `by` that the cap applies to."""
+    limit: Amount = Field(description="The most in one period.")
+    per: Per = Field(description=_PER)
+    by: CapBy = Field(
+        default="account", description="`account`, `member`, `rate` or a tag. Each value has its own counter."
+    )
+    value: Annotated[str, Field(strict=True)] | None = Field(
+        default=None, description="The one value of `by` that the cap applies to."
+    )
 
     @field_validator("value")
     @classmethod
@@ -62,15 +67,17 @@ class Cap(Input):
 class Bonus(Input):
     """A second allowance, with a period of its own. It pays before everything else."""
 
-    amount: PositiveAmount
-    per: Per
+    amount: PositiveAmount = Field(description="What each of its periods gives.")
+    per: Per = Field(description=_PER)
 
 
 class Rollover(Input):
     """What a period leaves of its allowance lasts `periods` more, up to `max` in all."""
 
-    periods: Annotated[int, Field(strict=True, ge=1, le=MAX_ROLLOVER_PERIODS)]
-    max: PositiveAmount | None = None
+    periods: Annotated[int, Field(strict=True, ge=1, le=MAX_ROLLOVER_PERIODS)] = Field(
+        description="How many more periods it lasts."
+    )
+    max: PositiveAmount | None = Field(default=None, description="The most that may be unspent, in all.")
 
 
 def _check_allowance(value: object) -> object:
@@ -106,13 +113,17 @@ BudgetRollover = Annotated[Rollover, AfterValidator(_check_rollover)]
 class Budget(Input):
     """A plan's terms for one resource. Of these, stock has only the `allowance`."""
 
-    allowance: Allowance = 0
-    per: Per = "month"
-    overage: Amount = 0
-    concurrency: Amount | None = None
-    caps: Caps = Field(default=[])
-    bonus: Bonus | None = None
-    rollover: BudgetRollover | None = None
+    allowance: Allowance = Field(default=0, description="What each period gives.")
+    per: Per = Field(default="month", description=_PER)
+    overage: Amount = Field(default=0, description="How far past the allowance and grants a period may go.")
+    concurrency: Amount | None = Field(
+        default=None, description="The most reservations that may be held at once."
+    )
+    caps: Caps = Field(default=[], description="Brakes on usage, whatever pays for it.")
+    bonus: Bonus | None = Field(default=None, description="A second allowance, which pays before all else.")
+    rollover: BudgetRollover | None = Field(
+        default=None, description="Carries what a period leaves into later ones."
+    )
 
 
 class BudgetOverride(Input):
@@ -121,13 +132,19 @@ class BudgetOverride(Input):
     A null `concurrency`, `bonus` or `rollover` lifts the plan's.
     """
 
-    allowance: Allowance | None = None
-    per: Per | None = None
-    overage: Amount | None = None
-    concurrency: Amount | None = None
-    caps: Caps | None = None
-    bonus: Bonus | None = None
-    rollover: BudgetRollover | None = None
+    allowance: Allowance | None = Field(default=None, description="What each period gives.")
+    per: Per | None = Field(default=None, description=_PER)
+    overage: Amount | None = Field(
+        default=None, description="How far past the allowance and grants a period may go."
+    )
+    concurrency: Amount | None = Field(
+        default=None, description="The most reservations that may be held at once."
+    )
+    caps: Caps | None = Field(default=None, description="Brakes on usage, whatever pays for it.")
+    bonus: Bonus | None = Field(default=None, description="A second allowance, which pays before all else.")
+    rollover: BudgetRollover | None = Field(
+        default=None, description="Carries what a period leaves into later ones."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -167,30 +184,32 @@ class Resource(Input):
 
 
 class Plan(Input):
-    stripe_prices: list[Id] = Field(default=[])
-    budgets: dict[ResourceName, Budget] = Field(default={})
-    paddle_prices: list[Id] = Field(default=[])
-    features: Features = Field(default=[])
+    stripe_prices: list[Id] = Field(default=[], description="Stripe's prices that buy it.")
+    budgets: dict[ResourceName, Budget] = Field(default={}, description="By resource.")
+    paddle_prices: list[Id] = Field(default=[], description="Paddle's prices that buy it.")
+    features: Features = Field(default=[], description="What it unlocks.")
 
 
 class Addon(Input):
     """Something bought by the piece on top of a plan, such as a seat. Each piece `adds` to the allowances."""
 
-    adds: dict[ResourceName, Amount] = Field(default={})
-    features: Features = Field(default=[])
-    stripe_prices: list[Id] = Field(default=[])
-    paddle_prices: list[Id] = Field(default=[])
+    adds: dict[ResourceName, Amount] = Field(
+        default={}, description="By resource, what each piece adds to the allowance."
+    )
+    features: Features = Field(default=[], description="What it unlocks.")
+    stripe_prices: list[Id] = Field(default=[], description="Stripe's prices that buy it.")
+    paddle_prices: list[Id] = Field(default=[], description="Paddle's prices that buy it.")
 
 
 class Pack(Input):
     """What a one-off payment buys: a grant (`resource` and `amount`), or time on a `plan`."""
 
-    resource: ResourceName | None = None
-    amount: PositiveAmount | None = None
-    plan: PlanName | None = None
-    lasts: PositiveDuration | None = None
-    priority: Priority | None = None
-    paddle_prices: list[Id] = Field(default=[])
+    resource: ResourceName | None = Field(default=None, description="What it grants.")
+    amount: PositiveAmount | None = Field(default=None, description="How much it grants.")
+    plan: PlanName | None = Field(default=None, description="The plan that it gives time on.")
+    lasts: PositiveDuration | None = Field(default=None, description="From the purchase. Default: for ever.")
+    priority: Priority | None = Field(default=None, description="Of its grant. The lower pays first.")
+    paddle_prices: list[Id] = Field(default=[], description="Paddle's prices that buy it.")
 
     @model_validator(mode="after")
     def _buys_one_thing(self) -> Self:
