@@ -190,6 +190,7 @@ SELECT account, timezone, billing_anchor, stripe_customer, suspended, overrides,
 
 CREATE TYPE quota.slot AS (
     place integer,
+    account text,
     counter bigint,
     resource text,
     kind quota.counter_kind,
@@ -221,6 +222,8 @@ CREATE TYPE quota.budget AS (
     concurrency integer,
     has_folded_grants boolean
 );
+
+CREATE TYPE quota.writes AS (slots quota.slot[], made quota.reservations[], changed quota.reservations[], entries quota.entry[]);
 
 CREATE TYPE quota.work AS (
     budgets quota.budget[],

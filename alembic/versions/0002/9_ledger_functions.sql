@@ -133,6 +133,7 @@ LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     v_slot quota.slot;
 BEGIN
+    v_slot.account := p_counter.account;
     v_slot.counter := p_counter.id;
     v_slot.resource := p_counter.resource;
     v_slot.kind := p_counter.kind;
@@ -156,10 +157,15 @@ CREATE OR REPLACE FUNCTION quota.running(p_account text, p_resource text, p_scop
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_running quota.running;
+    v_scope text;
+    v_counters quota.counters[] := '{}';
 BEGIN
-    SELECT coalesce(array_agg(c) FILTER (WHERE kind <> 'grant'), '{}'), bool_or(kind = 'grant')
-      INTO v_running.counters, v_running.has_grants FROM quota.counters c
-     WHERE account = p_account AND resource = p_resource AND member = ANY (p_scopes) AND ends_at > p_now AND starts_at <= p_now;
+    FOREACH v_scope IN ARRAY p_scopes LOOP
+        SELECT v_counters || array_agg(c) FILTER (WHERE kind <> 'grant'), v_running.has_grants OR bool_or(kind = 'grant')
+          INTO v_counters, v_running.has_grants FROM quota.counters c
+         WHERE account = p_account AND resource = p_resource AND member = v_scope AND ends_at > p_now AND starts_at <= p_now;
+    END LOOP;
+    v_running.counters := v_counters;
     v_running.resource := p_resource;
     v_running.at := p_now;
     RETURN v_running;
@@ -180,6 +186,7 @@ BEGIN
     END LOOP;
 
     v_counter := NULL;
+    v_counter.account := p_account.account;
     v_counter.resource := p_running.resource;
     v_counter.kind := p_kind;
     v_counter.per := p_per;
@@ -206,18 +213,26 @@ LANGUAGE sql STABLE AS $$
     SELECT quota.running_slot(p_account, quota.running(p_account.account, p_resource, ARRAY[p_scope], p_now), p_kind, p_per, p_size, p_scope)
 $$;
 
+CREATE OR REPLACE FUNCTION quota.own_cap(p_account text, p_resource text, p_tag text, p_per text, p_value text) RETURNS quota.caps
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_cap quota.caps;
+BEGIN
+    SELECT * INTO v_cap FROM quota.caps
+     WHERE account = p_account AND resource = p_resource AND tag = p_tag AND per = p_per AND value = coalesce(p_value, '');
+    RETURN CASE WHEN NOT FOUND AND p_value <> '' THEN quota.own_cap(p_account, p_resource, p_tag, p_per, '') ELSE v_cap END;
+END $$;
+
 CREATE OR REPLACE FUNCTION quota.cap_slot(p_account quota.account, p_running quota.running, p_cap quota.cap, p_value text) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_size bigint := coalesce((p_cap.sizes ->> p_value)::bigint, p_cap.size);
-    v_id text;
+    v_own quota.caps;
     v_slot quota.slot;
 BEGIN
     IF p_cap.kind = 'own_cap' THEN
-        SELECT id, size INTO v_id, v_size FROM quota.caps
-         WHERE account = p_account.account AND resource = p_running.resource AND tag = p_cap.tag AND per = p_cap.per
-           AND value IN (p_value, '')
-         ORDER BY value = '' LIMIT 1;
+        v_own := quota.own_cap(p_account.account, p_running.resource, p_cap.tag, p_cap.per, p_value);
+        v_size := v_own.size;
     END IF;
     IF v_size IS NULL THEN
         RETURN NULL;
@@ -225,7 +240,7 @@ BEGIN
     v_slot := quota.running_slot(p_account, p_running, p_cap.kind, p_cap.per, v_size, quota.scope(p_cap.kind, p_cap.tag, p_value));
     v_slot.tag := p_cap.tag;
     v_slot.value := p_value;
-    v_slot.cap := v_id;
+    v_slot.cap := v_own.id;
     RETURN v_slot;
 END $$;
 
@@ -365,6 +380,7 @@ DECLARE
     v_budget quota.budget;
     v_loaded quota.slot[] := '{}';
     v_keys text[] := p_work.keys;
+    v_scope text;
     v_scopes text[];
     v_running quota.running;
     v_shared record;
@@ -387,8 +403,10 @@ BEGIN
         v_scopes := ARRAY[''];
     END IF;
     FOREACH v_cap IN ARRAY v_budget.caps LOOP
-        IF array_position(v_keys, quota.cap_key(p_resource, v_cap, p_labels)) IS NULL THEN
-            v_scopes := v_scopes || quota.scope(v_cap.kind, v_cap.tag, p_labels ->> v_cap.tag);
+        CONTINUE WHEN array_position(v_keys, quota.cap_key(p_resource, v_cap, p_labels)) IS NOT NULL;
+        v_scope := quota.scope(v_cap.kind, v_cap.tag, p_labels ->> v_cap.tag);
+        IF array_position(v_scopes, v_scope) IS NULL THEN
+            v_scopes := v_scopes || v_scope;
         END IF;
     END LOOP;
     IF v_scopes IS NOT NULL THEN
@@ -492,7 +510,7 @@ BEGIN
     RETURN (SELECT coalesce(max(id), 0) + 1 FROM quota.counters WHERE account = p_account);
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.open(p_slot quota.slot, p_account text, p_now timestamptz) RETURNS quota.slot
+CREATE OR REPLACE FUNCTION quota.open(p_slot quota.slot, p_now timestamptz) RETURNS quota.slot
 LANGUAGE plpgsql AS $$
 DECLARE
     v_scope text := quota.scope(p_slot.kind, p_slot.tag, p_slot.value);
@@ -501,52 +519,94 @@ BEGIN
         p_slot.starts_at := p_now;
         p_slot.ends_at := p_now + p_slot.per::interval;
     END IF;
-    p_slot.counter := quota.next_counter(p_account);
+    p_slot.counter := quota.next_counter(p_slot.account);
     INSERT INTO quota.counters
            (account, id, resource, kind, per, member, starts_at, ends_at, size, used, held, revoked, alerted_percent)
-    VALUES (p_account, p_slot.counter, p_slot.resource, p_slot.kind, p_slot.per, v_scope,
+    VALUES (p_slot.account, p_slot.counter, p_slot.resource, p_slot.kind, p_slot.per, v_scope,
             p_slot.starts_at, p_slot.ends_at, p_slot.size, 0, 0, 0, 0);
     RETURN p_slot;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.write_slots(p_slots quota.slot[], p_account text) RETURNS void
+CREATE OR REPLACE FUNCTION quota.store(p_writes quota.writes, p_account text) RETURNS void
+LANGUAGE plpgsql SET enable_hashjoin = off SET enable_mergejoin = off AS $$
+DECLARE
+    v_count integer;
+BEGIN
+    -- `= ANY (ARRAY[…])` leaves the planner no way but to look each row up, however small the table is today.
+    IF p_writes.slots <> '{}' THEN
+        UPDATE quota.counters c
+           SET used = s.used, held = s.held, size = CASE WHEN s.is_debited THEN s.size ELSE c.size END,
+               alerted_percent = coalesce(s.alerted_percent, c.alerted_percent),
+               alerted_size = CASE WHEN s.alerted_percent > 0 THEN s.size ELSE c.alerted_size END
+          FROM unnest(p_writes.slots) s
+         WHERE c.account = ANY (ARRAY[s.account]) AND c.id = s.counter AND c.account = coalesce(p_account, c.account)
+           AND c.used = s.stored_used AND c.held = s.stored_held;
+        GET DIAGNOSTICS v_count = ROW_COUNT;
+        IF v_count <> cardinality(p_writes.slots) THEN
+            RAISE 'a counter is missing, or changed under its account''s lock';
+        END IF;
+    END IF;
+    IF p_writes.made IS NOT NULL THEN
+        INSERT INTO quota.reservations SELECT * FROM unnest(p_writes.made);
+    END IF;
+    IF p_writes.changed IS NOT NULL THEN
+        UPDATE quota.reservations r
+           SET state = n.state, committed = n.committed, refunded = n.refunded, uncovered = n.uncovered, parts = n.parts,
+               also = n.also, metadata = n.metadata, expires_at = n.expires_at, changed_at = n.changed_at,
+               used_so_far = n.used_so_far, reported_rate = n.reported_rate, reported_usage = n.reported_usage,
+               policy_version = n.policy_version
+          FROM unnest(p_writes.changed) n
+         WHERE r.account = ANY (ARRAY[n.account]) AND r.id = n.id AND r.account = coalesce(p_account, r.account);
+    END IF;
+    IF p_writes.entries IS NOT NULL THEN
+        PERFORM quota.append(VARIADIC p_writes.entries);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.store_slots(p_slots quota.slot[], p_account text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_writes quota.writes;
+BEGIN
+    v_writes.slots := p_slots;
+    PERFORM quota.store(v_writes, p_account);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.finish(p_work quota.work, p_account quota.account) RETURNS quota.slot[]
 LANGUAGE plpgsql AS $$
 DECLARE
     v_slot quota.slot;
+    v_moved quota.slot[];
 BEGIN
-    FOREACH v_slot IN ARRAY p_slots LOOP
-        CONTINUE WHEN v_slot.is_folded OR v_slot.used = v_slot.stored_used AND v_slot.held = v_slot.stored_held
-            AND v_slot.is_debited IS NULL;
-        UPDATE quota.counters
-           SET used = v_slot.used, held = v_slot.held, size = CASE WHEN v_slot.is_debited THEN v_slot.size ELSE size END,
-               alerted_percent = coalesce(v_slot.alerted_percent, alerted_percent),
-               alerted_size = CASE WHEN v_slot.alerted_percent > 0 THEN v_slot.size ELSE alerted_size END
-         WHERE account = p_account AND id = v_slot.counter AND used = v_slot.stored_used AND held = v_slot.stored_held;
-        IF NOT FOUND THEN
-            RAISE 'counter % is missing, or changed under its account''s lock', v_slot.counter;
-        END IF;
-    END LOOP;
-END $$;
-
-CREATE OR REPLACE FUNCTION quota.post(p_work quota.work, p_account quota.account) RETURNS quota.work
-LANGUAGE plpgsql AS $$
-DECLARE
-    v_posted quota.work;
-BEGIN
-    PERFORM quota.write_slots(quota.all_slots(p_work), p_account.account);
     IF p_work.holds_due_at < coalesce(p_account.holds_due_at, 'infinity') THEN
         UPDATE quota.accounts SET holds_due_at = p_work.holds_due_at
          WHERE account = p_account.account AND (holds_due_at IS NULL OR holds_due_at > p_work.holds_due_at);
     END IF;
-    v_posted.entries := p_work.entries;
-    RETURN v_posted;
+    FOREACH v_slot IN ARRAY quota.all_slots(p_work) LOOP
+        IF v_slot.is_debited OR v_slot.used <> v_slot.stored_used OR v_slot.held <> v_slot.stored_held THEN
+            v_moved := v_moved || v_slot;
+        END IF;
+    END LOOP;
+    RETURN v_moved;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.post(p_work quota.work, p_account quota.account, p_writes quota.writes DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    p_writes.slots := quota.finish(p_work, p_account);
+    p_writes.entries := p_writes.entries || p_work.entries;
+    PERFORM quota.store(p_writes, p_account.account);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.reload(p_work quota.work, p_account quota.account, p_units bigint, p_now timestamptz)
 RETURNS quota.work
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_work quota.work;
 BEGIN
-    RETURN quota.focus(quota.post(p_work, p_account), p_account, p_work.resource, p_work.labels, p_now, p_units);
+    PERFORM quota.store_slots(quota.finish(p_work, p_account), p_account.account);
+    v_work.entries := p_work.entries;
+    RETURN quota.focus(v_work, p_account, p_work.resource, p_work.labels, p_now, p_units);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.take(
@@ -582,7 +642,7 @@ BEGIN
         END IF;
         -- Any debit puts a period in use, but a window waits for its first unit.
         IF v_slot.counter IS NULL AND v_slot.is_folded IS NULL AND (v_units > 0 OR v_slot.ends_at IS NOT NULL) THEN
-            v_slot := quota.open(v_slot, entry.account, entry.at);
+            v_slot := quota.open(v_slot, entry.at);
         END IF;
 
         IF v_units > 0 THEN
@@ -659,7 +719,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slots[v_place] := v_slot;
         ELSE
-            PERFORM quota.write_slots(ARRAY[v_slot], entry.account);
+            PERFORM quota.store_slots(ARRAY[v_slot], entry.account);
             v_grants_moved := v_grants_moved OR v_slot.kind = 'grant';
         END IF;
     END LOOP;
@@ -1068,12 +1128,7 @@ BEGIN
     END LOOP;
 
     v_settled.state := CASE p_entry.kind WHEN 'release' THEN 'released' WHEN 'expire' THEN 'expired' ELSE 'committed' END;
-    UPDATE quota.reservations
-       SET state = v_settled.state, committed = v_settled.committed, refunded = v_settled.refunded,
-           uncovered = v_settled.uncovered, parts = v_settled.parts, also = v_settled.also, metadata = v_settled.metadata,
-           reported_rate = v_settled.reported_rate, reported_usage = v_settled.reported_usage,
-           policy_version = v_settled.policy_version, changed_at = p_entry.at
-     WHERE account = p_account.account AND id = v_settled.id;
+    v_settled.changed_at := p_entry.at;
     reservation := v_settled;
 END $$;
 
@@ -1226,12 +1281,11 @@ BEGIN
         RETURN;
     END IF;
 
-    UPDATE quota.reservations
-       SET expires_at = p_now + (p_call ->> 'hold_seconds')::integer * interval '1 second',
-           used_so_far = coalesce(v_used, used_so_far),
-           reported_usage = CASE WHEN v_used IS NULL THEN reported_usage ELSE p_call -> 'usage' END
-     WHERE account = p_account.account AND id = reservation.id
-    RETURNING * INTO reservation;
+    reservation.expires_at := p_now + (p_call ->> 'hold_seconds')::integer * interval '1 second';
+    IF v_used IS NOT NULL THEN
+        reservation.used_so_far := v_used;
+        reservation.reported_usage := p_call -> 'usage';
+    END IF;
     work.holds_due_at := least(work.holds_due_at, reservation.expires_at);
 END $$;
 
@@ -1352,7 +1406,7 @@ DECLARE
     v_slot quota.slot := quota.slot_of(v_before, 'allowance');
 BEGIN
     IF v_slot.counter IS NULL AND (p_entry.amount <> 0 OR v_slot.ends_at IS NOT NULL) THEN
-        v_slot := quota.open(v_slot, p_account.account, p_entry.at);
+        v_slot := quota.open(v_slot, p_entry.at);
     END IF;
     v_slot.used := v_slot.used + p_entry.amount;
     v_slot.is_debited := p_entry.amount > 0;
@@ -1363,8 +1417,7 @@ BEGIN
         p_entry.moves := ARRAY[quota.move(v_slot.counter, used => p_entry.amount)];
         p_work.slots := ARRAY[v_slot];
     END IF;
-    p_work := quota.post(quota.book(p_work, p_entry, v_before), p_account);
-    PERFORM quota.append(VARIADIC p_work.entries);
+    PERFORM quota.post(quota.book(p_work, p_entry, v_before), p_account);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.adjust(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
@@ -1509,13 +1562,17 @@ CREATE OR REPLACE FUNCTION quota.forget_cap(p_account quota.account, p_cap quota
 LANGUAGE plpgsql AS $$
 DECLARE
     v_prefix text := quota.scope('own_cap', p_cap.tag, NULL);
+    v_counter quota.counters;
 BEGIN
-    UPDATE quota.counters c SET per = NULL, ends_at = p_now
-     WHERE account = p_cap.account AND resource = p_cap.resource AND kind = 'own_cap' AND per = p_cap.per
-       AND ends_at > p_now AND starts_with(member, v_prefix || p_cap.value)
-       AND (SELECT true FROM quota.caps
-             WHERE account = p_cap.account AND resource = p_cap.resource AND tag = p_cap.tag AND per = p_cap.per
-               AND value IN ('', substr(c.member, length(v_prefix) + 1)) LIMIT 1) IS NULL;
+    FOR v_counter IN
+        SELECT * FROM quota.counters
+         WHERE account = p_cap.account AND resource = p_cap.resource AND kind = 'own_cap' AND per = p_cap.per
+           AND ends_at > p_now AND starts_with(member, v_prefix || p_cap.value)
+    LOOP
+        CONTINUE WHEN (quota.own_cap(
+            p_cap.account, p_cap.resource, p_cap.tag, p_cap.per, substr(v_counter.member, length(v_prefix) + 1))).id IS NOT NULL;
+        UPDATE quota.counters SET per = NULL, ends_at = p_now WHERE account = p_cap.account AND id = v_counter.id;
+    END LOOP;
 
     p_account.own_cap_count := p_account.own_cap_count - 1;
     IF NOT EXISTS (
@@ -1534,7 +1591,10 @@ DECLARE
     v_period record;
     v_usage record;
     v_slot quota.slot;
+    v_slots quota.slot[];
+    v_writes quota.writes;
     v_moves quota.move[];
+    v_id text;
     v_reservation quota.reservations;
     v_line quota.line;
 BEGIN
@@ -1559,19 +1619,18 @@ BEGIN
         CONTINUE WHEN v_slot.counter IS NOT NULL OR v_usage.used + v_usage.held = 0;
         v_slot.tag := p_cap.tag;
         v_slot.value := v_usage.value;
-        v_slot := quota.open(v_slot, p_cap.account, p_entry.at);
+        v_slot := quota.open(v_slot, p_entry.at);
         v_slot.used := v_usage.used;
         v_slot.held := v_usage.held;
-        PERFORM quota.write_slots(ARRAY[v_slot], p_cap.account);
+        v_slots := v_slots || v_slot;
         v_moves := v_moves || quota.move(v_slot.counter, used => v_slot.used, held => v_slot.held);
 
-        FOR v_reservation IN SELECT * FROM quota.reservations WHERE account = p_cap.account AND id = ANY (v_usage.holds) LOOP
+        FOREACH v_id IN ARRAY coalesce(v_usage.holds, '{}') LOOP
+            SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_cap.account AND id = v_id;
             SELECT * INTO v_line FROM unnest(quota.lines(v_reservation)) WHERE resource = p_cap.resource;
             v_line.parts := quota.packed(
                 quota.parts(v_line.parts) || quota.part(v_slot.counter, first_unit => 0, end_unit => v_line.reserved));
-            v_reservation := quota.with_line(v_reservation, v_line);
-            UPDATE quota.reservations SET parts = v_reservation.parts, also = v_reservation.also
-             WHERE account = p_cap.account AND id = v_reservation.id;
+            v_writes.changed := v_writes.changed || quota.with_line(v_reservation, v_line);
         END LOOP;
     END LOOP;
 
@@ -1579,7 +1638,9 @@ BEGIN
         p_entry.key := p_cap.id;
         p_entry.amount := p_cap.size;
         p_entry.moves := v_moves;
-        PERFORM quota.append(p_entry);
+        v_writes.slots := v_slots;
+        v_writes.entries := ARRAY[p_entry];
+        PERFORM quota.store(v_writes, p_cap.account);
     END IF;
 END $$;
 
@@ -1958,6 +2019,9 @@ DECLARE
     v_free text[];
     v_work quota.work;
     v_work_at timestamptz;
+    v_changed quota.reservations[];
+    v_entries quota.entry[];
+    v_writes quota.writes;
     v_entry quota.entry;
     v_step record;
 BEGIN
@@ -1977,9 +2041,12 @@ BEGIN
         IF v_free IS NOT NULL OR v_work_at <> v_hold.expires_at AND EXISTS (SELECT FROM unnest(v_work.loaded) WHERE ends_at <= v_hold.expires_at)
             OR quota.is_large(v_work)
         THEN
-            v_work := quota.post(v_work, p_account);
-            PERFORM quota.append(VARIADIC v_work.entries), quota.drop_holds(p_account.account, v_free);
+            v_writes.changed := v_changed;
+            v_writes.entries := v_entries;
+            PERFORM quota.post(v_work, p_account, v_writes), quota.drop_holds(p_account.account, v_free);
             v_work := NULL;
+            v_changed := NULL;
+            v_entries := NULL;
             v_free := NULL;
         END IF;
         v_work_at := v_hold.expires_at;
@@ -1989,10 +2056,16 @@ BEGIN
         v_entry.usage := CASE WHEN v_due.cost = v_hold.used_so_far THEN v_hold.reported_usage ELSE v_hold.usage END;
         v_step := quota.settle(v_work, v_hold, p_account, v_entry, CASE WHEN v_hold.also IS NOT NULL THEN quota.also(v_hold) END);
         v_work := v_step.work;
+        v_changed := v_changed || v_step.reservation;
+        FOREACH v_entry IN ARRAY v_work.entries LOOP
+            v_entries := v_entries || v_entry;
+        END LOOP;
+        v_work.entries := NULL;
         PERFORM quota.emit(v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
     END LOOP;
-    v_work := quota.post(v_work, p_account);
-    PERFORM quota.append(VARIADIC v_work.entries), quota.drop_holds(p_account.account, v_free);
+    v_writes.changed := v_changed;
+    v_writes.entries := v_entries;
+    PERFORM quota.post(v_work, p_account, v_writes), quota.drop_holds(p_account.account, v_free);
 
     SELECT min(expires_at) INTO next_due_at FROM quota.reservations
      WHERE account = p_account.account AND state = 'held' AND expires_at >= p_account.holds_due_at;
@@ -2007,7 +2080,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION quota.drop_holds(p_account text, p_ids text[]) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     v_holds quota.reservations[];
     v_slots quota.slot[];
@@ -2045,7 +2118,7 @@ BEGIN
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;
-    PERFORM quota.write_slots(coalesce(v_slots, '{}'), p_account);
+    PERFORM quota.store_slots(v_slots, p_account);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.rolling_budgets(p_account quota.account) RETURNS SETOF quota.terms
@@ -2077,7 +2150,7 @@ BEGIN
     FOR v_terms IN SELECT * FROM quota.rolling_budgets(p_account) LOOP
         v_slot := quota.read_slot(p_account, v_terms.resource, 'allowance', v_terms.per, v_terms.allowance, p_at);
         IF v_slot.counter IS NULL THEN
-            v_slot := quota.open(v_slot, p_account.account, p_at);
+            v_slot := quota.open(v_slot, p_at);
         END IF;
         v_due_at := least(v_due_at, v_slot.ends_at);
     END LOOP;
@@ -2344,7 +2417,7 @@ BEGIN
         PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
     END IF;
     v_outcome := quota.dispatch(v_settings, p_account, p_calls, p_wait_ms);
-    PERFORM quota.store(v_outcome.made, v_outcome.entries);
+    PERFORM quota.store(v_outcome.writes, p_account);
     RETURN v_outcome.answers;
 END $$;
 
@@ -2357,8 +2430,12 @@ DECLARE
     v_settings quota.settings := quota.begin_writing();
     v_group jsonb;
     v_outcome record;
+    v_own quota.writes;
+    v_slots quota.slot[];
     v_made quota.reservations[];
+    v_changed quota.reservations[];
     v_entries quota.entry[];
+    v_all quota.writes;
     v_answers json[] := '{}';
 BEGIN
     IF v_settings.distributed THEN
@@ -2368,27 +2445,23 @@ BEGIN
         v_group := p_batch -> i;
         v_outcome := quota.dispatch(v_settings, v_group ->> 'account', v_group -> 'calls', 0);
         v_answers := v_answers || v_outcome.answers;
-        v_made := v_made || v_outcome.made;
-        v_entries := v_entries || v_outcome.entries;
+        v_own := v_outcome.writes;
+        v_slots := v_slots || v_own.slots;
+        v_made := v_made || v_own.made;
+        v_changed := v_changed || v_own.changed;
+        v_entries := v_entries || v_own.entries;
     END LOOP;
-    PERFORM quota.store(v_made, v_entries);
+    v_all.slots := v_slots;
+    v_all.made := v_made;
+    v_all.changed := v_changed;
+    v_all.entries := v_entries;
+    PERFORM quota.store(v_all, NULL);
     RETURN to_json(v_answers);
-END $$;
-
-CREATE OR REPLACE FUNCTION quota.store(p_made quota.reservations[], p_entries quota.entry[]) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF p_made IS NOT NULL THEN
-        INSERT INTO quota.reservations SELECT * FROM unnest(p_made);
-    END IF;
-    IF p_entries IS NOT NULL THEN
-        PERFORM quota.append(VARIADIC p_entries);
-    END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.dispatch(
     p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer,
-    OUT answers json, OUT made quota.reservations[], OUT entries quota.entry[]
+    OUT answers json, OUT writes quota.writes
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -2399,7 +2472,7 @@ DECLARE
     v_call jsonb;
     v_op text;
     v_is_on_reservation boolean;
-    v_made_ids text[];
+    v_unstored_ids text[];
     v_step record;
     v_answer json;
     v_answers json[] := '{}';
@@ -2423,14 +2496,16 @@ BEGIN
         v_call := p_calls -> i;
         v_op := v_call ->> 'op';
         v_is_on_reservation := v_op IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund');
-        IF NOT v_is_on_reservation OR v_call ->> 'id' = ANY (v_made_ids) THEN  -- it may read what is not stored yet
-            PERFORM quota.store(made, entries);
-            made := NULL;
-            entries := NULL;
-            v_made_ids := NULL;
+        IF v_call ->> 'id' = ANY (v_unstored_ids) THEN  -- it will read that reservation
+            PERFORM quota.store(writes, p_account);
+            writes := NULL;
+            v_unstored_ids := NULL;
         END IF;
-        IF NOT v_is_on_reservation OR quota.is_large(v_work) THEN
-            v_work := quota.post(v_work, v_account);
+        IF i > 0 AND (NOT v_is_on_reservation OR quota.is_large(v_work) OR cardinality(v_unstored_ids) >= 64) THEN
+            PERFORM quota.post(v_work, v_account, writes);
+            v_work := NULL;
+            writes := NULL;
+            v_unstored_ids := NULL;
         END IF;
 
         IF NOT v_is_open AND (v_op = 'catch_up' OR v_op <> 'set_account' AND p_settings.default_plan IS NULL) THEN
@@ -2439,11 +2514,15 @@ BEGIN
             v_step := quota.on_reservation(v_work, v_account, v_call, v_now);
             v_work := v_step.work;
             v_answer := v_step.answer;
-            entries := entries || v_work.entries;
-            v_work.entries := NULL;
-            IF v_step.is_new THEN
-                made := made || v_step.reservation;
-                v_made_ids := v_made_ids || (v_call ->> 'id');
+            IF v_step.is_changed THEN
+                v_unstored_ids := v_unstored_ids || (v_call ->> 'id');
+                writes.entries := writes.entries || v_work.entries;
+                v_work.entries := NULL;
+                IF v_step.is_new THEN
+                    writes.made := writes.made || v_step.reservation;
+                ELSE
+                    writes.changed := writes.changed || v_step.reservation;
+                END IF;
             END IF;
         ELSE
             v_answer := quota.on_account(v_account, v_call, v_now);
@@ -2456,30 +2535,26 @@ BEGIN
         -- A call that changes nothing opens no account either.
         IF NOT v_is_open AND v_answer -> 'refused' IS NULL AND v_answer ->> 'replayed' IS DISTINCT FROM 'true' THEN
             v_is_open := true;
-            v_account := quota.open_account(v_account, v_work, v_now);
-            v_work := NULL;
+            v_account.rollover_due_at := quota.schedule_rollover(v_account, v_now);
+            PERFORM quota.save_account(v_account, v_now);
+            IF v_account.rollover_due_at IS NOT NULL THEN  -- that opened counters behind the working set's back
+                PERFORM quota.post(v_work, v_account);
+                v_work := NULL;
+            END IF;
         END IF;
     END LOOP;
-    v_work := quota.post(v_work, v_account);
+    writes.slots := quota.finish(v_work, v_account);
     answers := to_json(v_answers);
-END $$;
-
-CREATE OR REPLACE FUNCTION quota.open_account(p_account quota.account, p_work quota.work, p_now timestamptz) RETURNS quota.account
-LANGUAGE plpgsql AS $$
-BEGIN
-    p_account.rollover_due_at := quota.schedule_rollover(p_account, p_now);
-    PERFORM quota.save_account(p_account, p_now), quota.post(p_work, p_account);
-    RETURN p_account;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.is_large(p_work quota.work) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce(cardinality(p_work.loaded), 0) > 100 OR coalesce(cardinality(p_work.entries), 0) > 20
+    SELECT coalesce(cardinality(p_work.loaded), 0) > 100
 $$;
 
 CREATE OR REPLACE FUNCTION quota.on_reservation(
     INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz,
-    OUT answer json, OUT reservation quota.reservations, OUT is_new boolean
+    OUT answer json, OUT reservation quota.reservations, OUT is_new boolean, OUT is_changed boolean
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -2493,7 +2568,6 @@ BEGIN
         WHEN v_op IN ('reserve', 'charge') THEN v_step := quota.debit(work, reservation, p_account, p_call, p_now);
         WHEN v_op = 'release' THEN v_step := quota.release(work, reservation, p_account, p_call, p_now);
         WHEN is_new THEN
-            is_new := false;
             answer := quota.unknown_reservation(v_id);
             RETURN;
         WHEN v_op = 'commit' THEN v_step := quota.commit(work, reservation, p_account, p_call, p_now);
@@ -2503,7 +2577,7 @@ BEGIN
 
     work := v_step.work;
     reservation := v_step.reservation;
-    is_new := is_new AND v_step.refusal IS NULL;
+    is_changed := v_step.refusal IS NULL AND NOT v_step.replayed;
     IF v_step.refusal IS NULL THEN
         work := quota.focus_on(work, p_account, reservation, p_now);
         answer := quota.reservation_json(reservation, work.slots, p_account, p_call, v_step.replayed);
@@ -2989,7 +3063,7 @@ BEGIN
     END IF;
     v_outcome := quota.dispatch(p_settings, p_account, to_jsonb(ARRAY(
         SELECT call || '{"with_headline": true}' FROM jsonb_array_elements(p_calls) call)), 0);
-    PERFORM quota.store(v_outcome.made, v_outcome.entries);
+    PERFORM quota.store(v_outcome.writes, p_account);
     RETURN CASE WHEN v_outcome.answers IS NOT NULL THEN to_json(ARRAY(
         SELECT quota.answer_for_0_1(p_account, answer::jsonb) FROM json_array_elements(v_outcome.answers) answer)) END;
 END $$;

@@ -300,6 +300,7 @@ CREATE INDEX outbox_open ON quota.outbox (state, type, due_at) WHERE state IN ('
 -- A counter as it applies to a call, with the size that the account's terms give it now.
 CREATE TYPE quota.slot AS (
     place integer,  -- in the working set
+    account text,
     counter bigint,  -- NULL until it is opened
     resource text,
     kind quota.counter_kind,
@@ -333,6 +334,9 @@ CREATE TYPE quota.budget AS (
     concurrency integer,
     has_folded_grants boolean
 );
+
+-- What calls have decided, and the tables do not have yet.
+CREATE TYPE quota.writes AS (slots quota.slot[], made quota.reservations[], changed quota.reservations[], entries quota.entry[]);
 
 -- The working set: the counters that one account's batch has read, as its calls have moved them.
 CREATE TYPE quota.work AS (

@@ -133,6 +133,7 @@ LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     v_slot quota.slot;
 BEGIN
+    v_slot.account := p_counter.account;
     v_slot.counter := p_counter.id;
     v_slot.resource := p_counter.resource;
     v_slot.kind := p_counter.kind;
@@ -152,15 +153,20 @@ BEGIN
     RETURN v_slot;
 END $$;
 
--- One read for all that a call lacks: the periods that are running in some scopes, and whether there are grants.
+-- The periods that are running in some scopes, and whether there are grants.
 CREATE FUNCTION quota.running(p_account text, p_resource text, p_scopes text[], p_now timestamptz) RETURNS quota.running
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_running quota.running;
+    v_scope text;
+    v_counters quota.counters[] := '{}';
 BEGIN
-    SELECT coalesce(array_agg(c) FILTER (WHERE kind <> 'grant'), '{}'), bool_or(kind = 'grant')
-      INTO v_running.counters, v_running.has_grants FROM quota.counters c
-     WHERE account = p_account AND resource = p_resource AND member = ANY (p_scopes) AND ends_at > p_now AND starts_at <= p_now;
+    FOREACH v_scope IN ARRAY p_scopes LOOP
+        SELECT v_counters || array_agg(c) FILTER (WHERE kind <> 'grant'), v_running.has_grants OR bool_or(kind = 'grant')
+          INTO v_counters, v_running.has_grants FROM quota.counters c
+         WHERE account = p_account AND resource = p_resource AND member = v_scope AND ends_at > p_now AND starts_at <= p_now;
+    END LOOP;
+    v_running.counters := v_counters;
     v_running.resource := p_resource;
     v_running.at := p_now;
     RETURN v_running;
@@ -183,6 +189,7 @@ BEGIN
     END LOOP;
 
     v_counter := NULL;
+    v_counter.account := p_account.account;
     v_counter.resource := p_running.resource;
     v_counter.kind := p_kind;
     v_counter.per := p_per;
@@ -210,19 +217,28 @@ LANGUAGE sql STABLE AS $$
     SELECT quota.running_slot(p_account, quota.running(p_account.account, p_resource, ARRAY[p_scope], p_now), p_kind, p_per, p_size, p_scope)
 $$;
 
+-- The account's own cap for one value of a tag, or else its cap for any value, or a row of NULLs.
+CREATE FUNCTION quota.own_cap(p_account text, p_resource text, p_tag text, p_per text, p_value text) RETURNS quota.caps
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_cap quota.caps;
+BEGIN
+    SELECT * INTO v_cap FROM quota.caps
+     WHERE account = p_account AND resource = p_resource AND tag = p_tag AND per = p_per AND value = coalesce(p_value, '');
+    RETURN CASE WHEN NOT FOUND AND p_value <> '' THEN quota.own_cap(p_account, p_resource, p_tag, p_per, '') ELSE v_cap END;
+END $$;
+
 -- The slot that a cap has for one value of its tag, or a NULL if it sets that value no limit.
 CREATE FUNCTION quota.cap_slot(p_account quota.account, p_running quota.running, p_cap quota.cap, p_value text) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_size bigint := coalesce((p_cap.sizes ->> p_value)::bigint, p_cap.size);
-    v_id text;
+    v_own quota.caps;
     v_slot quota.slot;
 BEGIN
     IF p_cap.kind = 'own_cap' THEN
-        SELECT id, size INTO v_id, v_size FROM quota.caps
-         WHERE account = p_account.account AND resource = p_running.resource AND tag = p_cap.tag AND per = p_cap.per
-           AND value IN (p_value, '')
-         ORDER BY value = '' LIMIT 1;
+        v_own := quota.own_cap(p_account.account, p_running.resource, p_cap.tag, p_cap.per, p_value);
+        v_size := v_own.size;
     END IF;
     IF v_size IS NULL THEN
         RETURN NULL;
@@ -230,7 +246,7 @@ BEGIN
     v_slot := quota.running_slot(p_account, p_running, p_cap.kind, p_cap.per, v_size, quota.scope(p_cap.kind, p_cap.tag, p_value));
     v_slot.tag := p_cap.tag;
     v_slot.value := p_value;
-    v_slot.cap := v_id;
+    v_slot.cap := v_own.id;
     RETURN v_slot;
 END $$;
 
@@ -380,6 +396,7 @@ DECLARE
     v_budget quota.budget;
     v_loaded quota.slot[] := '{}';
     v_keys text[] := p_work.keys;
+    v_scope text;
     v_scopes text[];
     v_running quota.running;
     v_shared record;
@@ -402,8 +419,10 @@ BEGIN
         v_scopes := ARRAY[''];
     END IF;
     FOREACH v_cap IN ARRAY v_budget.caps LOOP
-        IF array_position(v_keys, quota.cap_key(p_resource, v_cap, p_labels)) IS NULL THEN
-            v_scopes := v_scopes || quota.scope(v_cap.kind, v_cap.tag, p_labels ->> v_cap.tag);
+        CONTINUE WHEN array_position(v_keys, quota.cap_key(p_resource, v_cap, p_labels)) IS NOT NULL;
+        v_scope := quota.scope(v_cap.kind, v_cap.tag, p_labels ->> v_cap.tag);
+        IF array_position(v_scopes, v_scope) IS NULL THEN
+            v_scopes := v_scopes || v_scope;
         END IF;
     END LOOP;
     IF v_scopes IS NOT NULL THEN

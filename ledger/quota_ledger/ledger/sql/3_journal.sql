@@ -69,7 +69,7 @@ BEGIN
 END $$;
 
 -- Gives a slot its counter. Periods open here, on first use, so there is no reset job.
-CREATE FUNCTION quota.open(p_slot quota.slot, p_account text, p_now timestamptz) RETURNS quota.slot
+CREATE FUNCTION quota.open(p_slot quota.slot, p_now timestamptz) RETURNS quota.slot
 LANGUAGE plpgsql AS $$
 DECLARE
     v_scope text := quota.scope(p_slot.kind, p_slot.tag, p_slot.value);
@@ -78,56 +78,101 @@ BEGIN
         p_slot.starts_at := p_now;
         p_slot.ends_at := p_now + p_slot.per::interval;
     END IF;
-    p_slot.counter := quota.next_counter(p_account);
+    p_slot.counter := quota.next_counter(p_slot.account);
     INSERT INTO quota.counters
            (account, id, resource, kind, per, member, starts_at, ends_at, size, used, held, revoked, alerted_percent)
-    VALUES (p_account, p_slot.counter, p_slot.resource, p_slot.kind, p_slot.per, v_scope,
+    VALUES (p_slot.account, p_slot.counter, p_slot.resource, p_slot.kind, p_slot.per, v_scope,
             p_slot.starts_at, p_slot.ends_at, p_slot.size, 0, 0, 0, 0);
     RETURN p_slot;
 END $$;
 
--- Writes the slots that have moved: the only writer of `used` and `held`. A debit stamps the size that it
--- was decided under, for the CHECK to hold the row to; other moves leave the size alone.
-CREATE FUNCTION quota.write_slots(p_slots quota.slot[], p_account text) RETURNS void
+-- Writes what calls have decided, with one statement for each table however many accounts they were for.
+-- This is the only writer of `used` and `held`. A debit stamps the size that it was decided under, for the
+-- CHECK to hold the row to; other moves leave the size alone. p_account is given if there is only one, for Citus.
+CREATE FUNCTION quota.store(p_writes quota.writes, p_account text) RETURNS void
+LANGUAGE plpgsql SET enable_hashjoin = off SET enable_mergejoin = off AS $$
+DECLARE
+    v_count integer;
+BEGIN
+    -- `= ANY (ARRAY[…])` leaves the planner no way but to look each row up, however small the table is today.
+    IF p_writes.slots <> '{}' THEN
+        UPDATE quota.counters c
+           SET used = s.used, held = s.held, size = CASE WHEN s.is_debited THEN s.size ELSE c.size END,
+               alerted_percent = coalesce(s.alerted_percent, c.alerted_percent),
+               alerted_size = CASE WHEN s.alerted_percent > 0 THEN s.size ELSE c.alerted_size END
+          FROM unnest(p_writes.slots) s
+         WHERE c.account = ANY (ARRAY[s.account]) AND c.id = s.counter AND c.account = coalesce(p_account, c.account)
+           AND c.used = s.stored_used AND c.held = s.stored_held;
+        GET DIAGNOSTICS v_count = ROW_COUNT;
+        IF v_count <> cardinality(p_writes.slots) THEN
+            RAISE 'a counter is missing, or changed under its account''s lock';
+        END IF;
+    END IF;
+    IF p_writes.made IS NOT NULL THEN
+        INSERT INTO quota.reservations SELECT * FROM unnest(p_writes.made);
+    END IF;
+    IF p_writes.changed IS NOT NULL THEN
+        UPDATE quota.reservations r
+           SET state = n.state, committed = n.committed, refunded = n.refunded, uncovered = n.uncovered, parts = n.parts,
+               also = n.also, metadata = n.metadata, expires_at = n.expires_at, changed_at = n.changed_at,
+               used_so_far = n.used_so_far, reported_rate = n.reported_rate, reported_usage = n.reported_usage,
+               policy_version = n.policy_version
+          FROM unnest(p_writes.changed) n
+         WHERE r.account = ANY (ARRAY[n.account]) AND r.id = n.id AND r.account = coalesce(p_account, r.account);
+    END IF;
+    IF p_writes.entries IS NOT NULL THEN
+        PERFORM quota.append(VARIADIC p_writes.entries);
+    END IF;
+END $$;
+
+CREATE FUNCTION quota.store_slots(p_slots quota.slot[], p_account text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_writes quota.writes;
+BEGIN
+    v_writes.slots := p_slots;
+    PERFORM quota.store(v_writes, p_account);
+END $$;
+
+-- Ends a working set: notes when its holds fall due, and gives the slots that have moved, each once however many
+-- calls moved it.
+CREATE FUNCTION quota.finish(p_work quota.work, p_account quota.account) RETURNS quota.slot[]
 LANGUAGE plpgsql AS $$
 DECLARE
     v_slot quota.slot;
+    v_moved quota.slot[];
 BEGIN
-    FOREACH v_slot IN ARRAY p_slots LOOP
-        CONTINUE WHEN v_slot.is_folded OR v_slot.used = v_slot.stored_used AND v_slot.held = v_slot.stored_held
-            AND v_slot.is_debited IS NULL;
-        UPDATE quota.counters
-           SET used = v_slot.used, held = v_slot.held, size = CASE WHEN v_slot.is_debited THEN v_slot.size ELSE size END,
-               alerted_percent = coalesce(v_slot.alerted_percent, alerted_percent),
-               alerted_size = CASE WHEN v_slot.alerted_percent > 0 THEN v_slot.size ELSE alerted_size END
-         WHERE account = p_account AND id = v_slot.counter AND used = v_slot.stored_used AND held = v_slot.stored_held;
-        IF NOT FOUND THEN
-            RAISE 'counter % is missing, or changed under its account''s lock', v_slot.counter;
-        END IF;
-    END LOOP;
-END $$;
-
--- Writes the working set's counters, each once however many calls moved it. Gives it back with only its entries.
-CREATE FUNCTION quota.post(p_work quota.work, p_account quota.account) RETURNS quota.work
-LANGUAGE plpgsql AS $$
-DECLARE
-    v_posted quota.work;
-BEGIN
-    PERFORM quota.write_slots(quota.all_slots(p_work), p_account.account);
     IF p_work.holds_due_at < coalesce(p_account.holds_due_at, 'infinity') THEN
         UPDATE quota.accounts SET holds_due_at = p_work.holds_due_at
          WHERE account = p_account.account AND (holds_due_at IS NULL OR holds_due_at > p_work.holds_due_at);
     END IF;
-    v_posted.entries := p_work.entries;
-    RETURN v_posted;
+    FOREACH v_slot IN ARRAY quota.all_slots(p_work) LOOP
+        IF v_slot.is_debited OR v_slot.used <> v_slot.stored_used OR v_slot.held <> v_slot.stored_held THEN
+            v_moved := v_moved || v_slot;
+        END IF;
+    END LOOP;
+    RETURN v_moved;
 END $$;
 
--- Posts the working set and takes the same call in hand afresh, with grants loaded for p_units.
+-- Ends a working set and stores it at once, after any earlier writes.
+CREATE FUNCTION quota.post(p_work quota.work, p_account quota.account, p_writes quota.writes DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    p_writes.slots := quota.finish(p_work, p_account);
+    p_writes.entries := p_writes.entries || p_work.entries;
+    PERFORM quota.store(p_writes, p_account.account);
+END $$;
+
+-- Stores the working set's counters and takes the same call in hand afresh, with grants loaded for p_units.
 CREATE FUNCTION quota.reload(p_work quota.work, p_account quota.account, p_units bigint, p_now timestamptz)
 RETURNS quota.work
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_work quota.work;
 BEGIN
-    RETURN quota.focus(quota.post(p_work, p_account), p_account, p_work.resource, p_work.labels, p_now, p_units);
+    PERFORM quota.store_slots(quota.finish(p_work, p_account), p_account.account);
+    v_work.entries := p_work.entries;
+    RETURN quota.focus(v_work, p_account, p_work.resource, p_work.labels, p_now, p_units);
 END $$;
 
 -- Debits the slots in hand with a line's units from p_first_unit on. They must be available. Payers take
@@ -165,7 +210,7 @@ BEGIN
         END IF;
         -- Any debit puts a period in use, but a window waits for its first unit.
         IF v_slot.counter IS NULL AND v_slot.is_folded IS NULL AND (v_units > 0 OR v_slot.ends_at IS NOT NULL) THEN
-            v_slot := quota.open(v_slot, entry.account, entry.at);
+            v_slot := quota.open(v_slot, entry.at);
         END IF;
 
         IF v_units > 0 THEN
@@ -243,7 +288,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slots[v_place] := v_slot;
         ELSE
-            PERFORM quota.write_slots(ARRAY[v_slot], entry.account);
+            PERFORM quota.store_slots(ARRAY[v_slot], entry.account);
             v_grants_moved := v_grants_moved OR v_slot.kind = 'grant';
         END IF;
     END LOOP;

@@ -1,5 +1,6 @@
 -- A reservation's life. Each verb takes the working set and the reservation, which is all NULL if there is none.
--- It gives both back as they then stand, and says whether the call was a repeat, or why it is refused.
+-- It gives both back as they then stand, for its caller to store, and says whether the call was a repeat,
+-- or why it is refused.
 -- Locks: the caller holds the account.
 
 -- All of a reservation's lines, the main one first.
@@ -180,7 +181,7 @@ BEGIN
     END IF;
 END $$;
 
--- Reserves or charges, all of the call's resources or none. The caller stores the new reservation.
+-- Reserves or charges, all of the call's resources or none.
 -- Retry: safe; the id is the key, and is claimed with the debit.
 CREATE FUNCTION quota.debit(
     INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
@@ -297,7 +298,7 @@ BEGIN
 END $$;
 
 -- Commit, release, expiry and refund all come to this. The entry has the main line's amount, and p_also
--- those of the other lines that change. Stores the reservation.
+-- those of the other lines that change.
 CREATE FUNCTION quota.settle(
     INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_entry quota.entry, p_also jsonb
 )
@@ -331,12 +332,7 @@ BEGIN
     END LOOP;
 
     v_settled.state := CASE p_entry.kind WHEN 'release' THEN 'released' WHEN 'expire' THEN 'expired' ELSE 'committed' END;
-    UPDATE quota.reservations
-       SET state = v_settled.state, committed = v_settled.committed, refunded = v_settled.refunded,
-           uncovered = v_settled.uncovered, parts = v_settled.parts, also = v_settled.also, metadata = v_settled.metadata,
-           reported_rate = v_settled.reported_rate, reported_usage = v_settled.reported_usage,
-           policy_version = v_settled.policy_version, changed_at = p_entry.at
-     WHERE account = p_account.account AND id = v_settled.id;
+    v_settled.changed_at := p_entry.at;
     reservation := v_settled;
 END $$;
 
@@ -496,12 +492,11 @@ BEGIN
         RETURN;
     END IF;
 
-    UPDATE quota.reservations
-       SET expires_at = p_now + (p_call ->> 'hold_seconds')::integer * interval '1 second',
-           used_so_far = coalesce(v_used, used_so_far),
-           reported_usage = CASE WHEN v_used IS NULL THEN reported_usage ELSE p_call -> 'usage' END
-     WHERE account = p_account.account AND id = reservation.id
-    RETURNING * INTO reservation;
+    reservation.expires_at := p_now + (p_call ->> 'hold_seconds')::integer * interval '1 second';
+    IF v_used IS NOT NULL THEN
+        reservation.used_so_far := v_used;
+        reservation.reported_usage := p_call -> 'usage';
+    END IF;
     work.holds_due_at := least(work.holds_due_at, reservation.expires_at);
 END $$;
 

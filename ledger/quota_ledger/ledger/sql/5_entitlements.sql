@@ -82,7 +82,7 @@ DECLARE
     v_slot quota.slot := quota.slot_of(v_before, 'allowance');
 BEGIN
     IF v_slot.counter IS NULL AND (p_entry.amount <> 0 OR v_slot.ends_at IS NOT NULL) THEN
-        v_slot := quota.open(v_slot, p_account.account, p_entry.at);
+        v_slot := quota.open(v_slot, p_entry.at);
     END IF;
     v_slot.used := v_slot.used + p_entry.amount;
     v_slot.is_debited := p_entry.amount > 0;
@@ -93,8 +93,7 @@ BEGIN
         p_entry.moves := ARRAY[quota.move(v_slot.counter, used => p_entry.amount)];
         p_work.slots := ARRAY[v_slot];
     END IF;
-    p_work := quota.post(quota.book(p_work, p_entry, v_before), p_account);
-    PERFORM quota.append(VARIADIC p_work.entries);
+    PERFORM quota.post(quota.book(p_work, p_entry, v_before), p_account);
 END $$;
 
 -- Moves the running allowance's usage, as far as zero or its limit. Retry: safe with the same key.
@@ -245,13 +244,17 @@ CREATE FUNCTION quota.forget_cap(p_account quota.account, p_cap quota.caps, p_no
 LANGUAGE plpgsql AS $$
 DECLARE
     v_prefix text := quota.scope('own_cap', p_cap.tag, NULL);
+    v_counter quota.counters;
 BEGIN
-    UPDATE quota.counters c SET per = NULL, ends_at = p_now
-     WHERE account = p_cap.account AND resource = p_cap.resource AND kind = 'own_cap' AND per = p_cap.per
-       AND ends_at > p_now AND starts_with(member, v_prefix || p_cap.value)
-       AND (SELECT true FROM quota.caps
-             WHERE account = p_cap.account AND resource = p_cap.resource AND tag = p_cap.tag AND per = p_cap.per
-               AND value IN ('', substr(c.member, length(v_prefix) + 1)) LIMIT 1) IS NULL;
+    FOR v_counter IN
+        SELECT * FROM quota.counters
+         WHERE account = p_cap.account AND resource = p_cap.resource AND kind = 'own_cap' AND per = p_cap.per
+           AND ends_at > p_now AND starts_with(member, v_prefix || p_cap.value)
+    LOOP
+        CONTINUE WHEN (quota.own_cap(
+            p_cap.account, p_cap.resource, p_cap.tag, p_cap.per, substr(v_counter.member, length(v_prefix) + 1))).id IS NOT NULL;
+        UPDATE quota.counters SET per = NULL, ends_at = p_now WHERE account = p_cap.account AND id = v_counter.id;
+    END LOOP;
 
     p_account.own_cap_count := p_account.own_cap_count - 1;
     IF NOT EXISTS (
@@ -272,7 +275,10 @@ DECLARE
     v_period record;
     v_usage record;
     v_slot quota.slot;
+    v_slots quota.slot[];
+    v_writes quota.writes;
     v_moves quota.move[];
+    v_id text;
     v_reservation quota.reservations;
     v_line quota.line;
 BEGIN
@@ -297,19 +303,18 @@ BEGIN
         CONTINUE WHEN v_slot.counter IS NOT NULL OR v_usage.used + v_usage.held = 0;
         v_slot.tag := p_cap.tag;
         v_slot.value := v_usage.value;
-        v_slot := quota.open(v_slot, p_cap.account, p_entry.at);
+        v_slot := quota.open(v_slot, p_entry.at);
         v_slot.used := v_usage.used;
         v_slot.held := v_usage.held;
-        PERFORM quota.write_slots(ARRAY[v_slot], p_cap.account);
+        v_slots := v_slots || v_slot;
         v_moves := v_moves || quota.move(v_slot.counter, used => v_slot.used, held => v_slot.held);
 
-        FOR v_reservation IN SELECT * FROM quota.reservations WHERE account = p_cap.account AND id = ANY (v_usage.holds) LOOP
+        FOREACH v_id IN ARRAY coalesce(v_usage.holds, '{}') LOOP
+            SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_cap.account AND id = v_id;
             SELECT * INTO v_line FROM unnest(quota.lines(v_reservation)) WHERE resource = p_cap.resource;
             v_line.parts := quota.packed(
                 quota.parts(v_line.parts) || quota.part(v_slot.counter, first_unit => 0, end_unit => v_line.reserved));
-            v_reservation := quota.with_line(v_reservation, v_line);
-            UPDATE quota.reservations SET parts = v_reservation.parts, also = v_reservation.also
-             WHERE account = p_cap.account AND id = v_reservation.id;
+            v_writes.changed := v_writes.changed || quota.with_line(v_reservation, v_line);
         END LOOP;
     END LOOP;
 
@@ -317,6 +322,8 @@ BEGIN
         p_entry.key := p_cap.id;
         p_entry.amount := p_cap.size;
         p_entry.moves := v_moves;
-        PERFORM quota.append(p_entry);
+        v_writes.slots := v_slots;
+        v_writes.entries := ARRAY[p_entry];
+        PERFORM quota.store(v_writes, p_cap.account);
     END IF;
 END $$;

@@ -158,6 +158,9 @@ DECLARE
     v_free text[];
     v_work quota.work;
     v_work_at timestamptz;
+    v_changed quota.reservations[];
+    v_entries quota.entry[];
+    v_writes quota.writes;
     v_entry quota.entry;
     v_step record;
 BEGIN
@@ -177,9 +180,12 @@ BEGIN
         IF v_free IS NOT NULL OR v_work_at <> v_hold.expires_at AND EXISTS (SELECT FROM unnest(v_work.loaded) WHERE ends_at <= v_hold.expires_at)
             OR quota.is_large(v_work)
         THEN
-            v_work := quota.post(v_work, p_account);
-            PERFORM quota.append(VARIADIC v_work.entries), quota.drop_holds(p_account.account, v_free);
+            v_writes.changed := v_changed;
+            v_writes.entries := v_entries;
+            PERFORM quota.post(v_work, p_account, v_writes), quota.drop_holds(p_account.account, v_free);
             v_work := NULL;
+            v_changed := NULL;
+            v_entries := NULL;
             v_free := NULL;
         END IF;
         v_work_at := v_hold.expires_at;
@@ -189,10 +195,16 @@ BEGIN
         v_entry.usage := CASE WHEN v_due.cost = v_hold.used_so_far THEN v_hold.reported_usage ELSE v_hold.usage END;
         v_step := quota.settle(v_work, v_hold, p_account, v_entry, CASE WHEN v_hold.also IS NOT NULL THEN quota.also(v_hold) END);
         v_work := v_step.work;
+        v_changed := v_changed || v_step.reservation;
+        FOREACH v_entry IN ARRAY v_work.entries LOOP
+            v_entries := v_entries || v_entry;
+        END LOOP;
+        v_work.entries := NULL;
         PERFORM quota.emit(v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
     END LOOP;
-    v_work := quota.post(v_work, p_account);
-    PERFORM quota.append(VARIADIC v_work.entries), quota.drop_holds(p_account.account, v_free);
+    v_writes.changed := v_changed;
+    v_writes.entries := v_entries;
+    PERFORM quota.post(v_work, p_account, v_writes), quota.drop_holds(p_account.account, v_free);
 
     SELECT min(expires_at) INTO next_due_at FROM quota.reservations
      WHERE account = p_account.account AND state = 'held' AND expires_at >= p_account.holds_due_at;
@@ -209,7 +221,7 @@ $$;
 -- Expires holds that cost nothing. A crashed worker leaves thousands, and with no cut to make and nothing to
 -- bill, they go together: what quota.settle would do to each, in one statement for each table.
 CREATE FUNCTION quota.drop_holds(p_account text, p_ids text[]) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     v_holds quota.reservations[];
     v_slots quota.slot[];
@@ -247,7 +259,7 @@ BEGIN
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;
-    PERFORM quota.write_slots(coalesce(v_slots, '{}'), p_account);
+    PERFORM quota.store_slots(v_slots, p_account);
 END $$;
 
 -- The terms of each of the account's budgets that has rollover.
@@ -282,7 +294,7 @@ BEGIN
     FOR v_terms IN SELECT * FROM quota.rolling_budgets(p_account) LOOP
         v_slot := quota.read_slot(p_account, v_terms.resource, 'allowance', v_terms.per, v_terms.allowance, p_at);
         IF v_slot.counter IS NULL THEN
-            v_slot := quota.open(v_slot, p_account.account, p_at);
+            v_slot := quota.open(v_slot, p_at);
         END IF;
         v_due_at := least(v_due_at, v_slot.ends_at);
     END LOOP;

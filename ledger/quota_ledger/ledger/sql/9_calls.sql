@@ -15,7 +15,7 @@ BEGIN
         PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
     END IF;
     v_outcome := quota.dispatch(v_settings, p_account, p_calls, p_wait_ms);
-    PERFORM quota.store(v_outcome.made, v_outcome.entries);
+    PERFORM quota.store(v_outcome.writes, p_account);
     RETURN v_outcome.answers;
 END $$;
 
@@ -31,8 +31,12 @@ DECLARE
     v_settings quota.settings := quota.begin_writing();
     v_group jsonb;
     v_outcome record;
+    v_own quota.writes;
+    v_slots quota.slot[];
     v_made quota.reservations[];
+    v_changed quota.reservations[];
     v_entries quota.entry[];
+    v_all quota.writes;
     v_answers json[] := '{}';
 BEGIN
     IF v_settings.distributed THEN
@@ -42,10 +46,17 @@ BEGIN
         v_group := p_batch -> i;
         v_outcome := quota.dispatch(v_settings, v_group ->> 'account', v_group -> 'calls', 0);
         v_answers := v_answers || v_outcome.answers;
-        v_made := v_made || v_outcome.made;
-        v_entries := v_entries || v_outcome.entries;
+        v_own := v_outcome.writes;
+        v_slots := v_slots || v_own.slots;
+        v_made := v_made || v_own.made;
+        v_changed := v_changed || v_own.changed;
+        v_entries := v_entries || v_own.entries;
     END LOOP;
-    PERFORM quota.store(v_made, v_entries);
+    v_all.slots := v_slots;
+    v_all.made := v_made;
+    v_all.changed := v_changed;
+    v_all.entries := v_entries;
+    PERFORM quota.store(v_all, NULL);
     RETURN to_json(v_answers);
 END $$;
 
@@ -62,25 +73,13 @@ BEGIN
     RETURN (SELECT s FROM quota.settings s);
 END $$;
 
--- New rows are the same work for any account, so a whole batch's go in with one statement for each table.
-CREATE FUNCTION quota.store(p_made quota.reservations[], p_entries quota.entry[]) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF p_made IS NOT NULL THEN
-        INSERT INTO quota.reservations SELECT * FROM unnest(p_made);
-    END IF;
-    IF p_entries IS NOT NULL THEN
-        PERFORM quota.append(VARIADIC p_entries);
-    END IF;
-END $$;
-
 -- Every change to an account comes through here: takes its lock, catches it up, then answers its calls in
--- order from one working set. The caller stores the reservations that were made, and the entries.
+-- order from one working set. The caller stores the writes.
 -- `answers` is NULL, with no call made, if the lock was not free within p_wait_ms or if the account is still
 -- behind after one step. Either way the client tries again.
 CREATE FUNCTION quota.dispatch(
     p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer,
-    OUT answers json, OUT made quota.reservations[], OUT entries quota.entry[]
+    OUT answers json, OUT writes quota.writes
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -91,7 +90,7 @@ DECLARE
     v_call jsonb;
     v_op text;
     v_is_on_reservation boolean;
-    v_made_ids text[];
+    v_unstored_ids text[];
     v_step record;
     v_answer json;
     v_answers json[] := '{}';
@@ -115,14 +114,16 @@ BEGIN
         v_call := p_calls -> i;
         v_op := v_call ->> 'op';
         v_is_on_reservation := v_op IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund');
-        IF NOT v_is_on_reservation OR v_call ->> 'id' = ANY (v_made_ids) THEN  -- it may read what is not stored yet
-            PERFORM quota.store(made, entries);
-            made := NULL;
-            entries := NULL;
-            v_made_ids := NULL;
+        IF v_call ->> 'id' = ANY (v_unstored_ids) THEN  -- it will read that reservation
+            PERFORM quota.store(writes, p_account);
+            writes := NULL;
+            v_unstored_ids := NULL;
         END IF;
-        IF NOT v_is_on_reservation OR quota.is_large(v_work) THEN
-            v_work := quota.post(v_work, v_account);
+        IF i > 0 AND (NOT v_is_on_reservation OR quota.is_large(v_work) OR cardinality(v_unstored_ids) >= 64) THEN
+            PERFORM quota.post(v_work, v_account, writes);
+            v_work := NULL;
+            writes := NULL;
+            v_unstored_ids := NULL;
         END IF;
 
         IF NOT v_is_open AND (v_op = 'catch_up' OR v_op <> 'set_account' AND p_settings.default_plan IS NULL) THEN
@@ -131,11 +132,15 @@ BEGIN
             v_step := quota.on_reservation(v_work, v_account, v_call, v_now);
             v_work := v_step.work;
             v_answer := v_step.answer;
-            entries := entries || v_work.entries;
-            v_work.entries := NULL;
-            IF v_step.is_new THEN
-                made := made || v_step.reservation;
-                v_made_ids := v_made_ids || (v_call ->> 'id');
+            IF v_step.is_changed THEN
+                v_unstored_ids := v_unstored_ids || (v_call ->> 'id');
+                writes.entries := writes.entries || v_work.entries;
+                v_work.entries := NULL;
+                IF v_step.is_new THEN
+                    writes.made := writes.made || v_step.reservation;
+                ELSE
+                    writes.changed := writes.changed || v_step.reservation;
+                END IF;
             END IF;
         ELSE
             v_answer := quota.on_account(v_account, v_call, v_now);
@@ -148,32 +153,27 @@ BEGIN
         -- A call that changes nothing opens no account either.
         IF NOT v_is_open AND v_answer -> 'refused' IS NULL AND v_answer ->> 'replayed' IS DISTINCT FROM 'true' THEN
             v_is_open := true;
-            v_account := quota.open_account(v_account, v_work, v_now);
-            v_work := NULL;
+            v_account.rollover_due_at := quota.schedule_rollover(v_account, v_now);
+            PERFORM quota.save_account(v_account, v_now);
+            IF v_account.rollover_due_at IS NOT NULL THEN  -- that opened counters behind the working set's back
+                PERFORM quota.post(v_work, v_account);
+                v_work := NULL;
+            END IF;
         END IF;
     END LOOP;
-    v_work := quota.post(v_work, v_account);
+    writes.slots := quota.finish(v_work, v_account);
     answers := to_json(v_answers);
-END $$;
-
--- Stores a new account with its first call's working set, and puts its first rollover on the agenda.
-CREATE FUNCTION quota.open_account(p_account quota.account, p_work quota.work, p_now timestamptz) RETURNS quota.account
-LANGUAGE plpgsql AS $$
-BEGIN
-    p_account.rollover_due_at := quota.schedule_rollover(p_account, p_now);
-    PERFORM quota.save_account(p_account, p_now), quota.post(p_work, p_account);
-    RETURN p_account;
 END $$;
 
 -- The working set is copied from step to step, so a large one is better posted and begun afresh.
 CREATE FUNCTION quota.is_large(p_work quota.work) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce(cardinality(p_work.loaded), 0) > 100 OR coalesce(cardinality(p_work.entries), 0) > 20
+    SELECT coalesce(cardinality(p_work.loaded), 0) > 100
 $$;
 
 CREATE FUNCTION quota.on_reservation(
     INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz,
-    OUT answer json, OUT reservation quota.reservations, OUT is_new boolean
+    OUT answer json, OUT reservation quota.reservations, OUT is_new boolean, OUT is_changed boolean
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -187,7 +187,6 @@ BEGIN
         WHEN v_op IN ('reserve', 'charge') THEN v_step := quota.debit(work, reservation, p_account, p_call, p_now);
         WHEN v_op = 'release' THEN v_step := quota.release(work, reservation, p_account, p_call, p_now);
         WHEN is_new THEN
-            is_new := false;
             answer := quota.unknown_reservation(v_id);
             RETURN;
         WHEN v_op = 'commit' THEN v_step := quota.commit(work, reservation, p_account, p_call, p_now);
@@ -197,7 +196,7 @@ BEGIN
 
     work := v_step.work;
     reservation := v_step.reservation;
-    is_new := is_new AND v_step.refusal IS NULL;
+    is_changed := v_step.refusal IS NULL AND NOT v_step.replayed;
     IF v_step.refusal IS NULL THEN
         work := quota.focus_on(work, p_account, reservation, p_now);
         answer := quota.reservation_json(reservation, work.slots, p_account, p_call, v_step.replayed);

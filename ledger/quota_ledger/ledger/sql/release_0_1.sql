@@ -98,7 +98,7 @@ BEGIN
     END IF;
     v_outcome := quota.dispatch(p_settings, p_account, to_jsonb(ARRAY(
         SELECT call || '{"with_headline": true}' FROM jsonb_array_elements(p_calls) call)), 0);
-    PERFORM quota.store(v_outcome.made, v_outcome.entries);
+    PERFORM quota.store(v_outcome.writes, p_account);
     RETURN CASE WHEN v_outcome.answers IS NOT NULL THEN to_json(ARRAY(
         SELECT quota.answer_for_0_1(p_account, answer::jsonb) FROM json_array_elements(v_outcome.answers) answer)) END;
 END $$;
