@@ -33,6 +33,7 @@ from tests.support.stories import (
 from tests.support.webhooks import SECRETS
 
 second = partial(Is, id="second", since="01-10", billed_from="01-10")
+FIVE_PAST = "2026-01-01T00:05"
 
 SUBSCRIPTIONS = {
     "renew, also when the news is late": [
@@ -139,6 +140,12 @@ SUBSCRIPTIONS = {
         On("01-10", second("active"), Is("canceled"), available=0),
         On("02-01", available=1000, resets="02-10", spend=1000),
         On("02-10", second("active", since="02-10"), available=1000, resets="03-10"),
+    ],
+    "a checkout is sent twice, and the first subscription is cancelled": [
+        On("01-01", Is("active"), spend=1000),
+        On("01-02", second("active", since=FIVE_PAST, billed_from=FIVE_PAST), Is("canceled"), available=0),
+        On("02-01", available=0),
+        On("02-02", available=1000),
     ],
     "a dearer subscription replaces the first, as an upgrade would": [
         On("01-01", Is("active", "basic"), spend=60),

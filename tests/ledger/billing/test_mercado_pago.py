@@ -167,7 +167,10 @@ async def test_a_slow_fetch_cannot_undo_a_refund(pix_shop, mercado_pago, ledger)
     assert ((await slow)["state"], credits(ledger)) == ("done", 0)
 
 
-async def test_a_secret_without_a_token_stops_the_start(database_url):
-    with pytest.raises(InvalidRequest, match="MERCADO_PAGO_ACCESS_TOKEN"):
-        async with in_process(database_url, mercado_pago_webhook_secret="secret"):
+@pytest.mark.parametrize(
+    ("setting", "value"), [("access_token", None), ("access_token", "Bearer x"), ("api_base", "127.0.0.1")]
+)
+async def test_a_setting_that_could_never_work_stops_the_start(database_url, mercado_pago, setting, value):
+    with pytest.raises(InvalidRequest, match=f"MERCADO_PAGO_{setting.upper()}"):
+        async with in_process(database_url, **mercado_pago.settings | {f"mercado_pago_{setting}": value}):
             pass

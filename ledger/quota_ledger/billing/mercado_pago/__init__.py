@@ -1,5 +1,6 @@
 """Mercado Pago's one-off payments, by Pix or card. A notification only names one, which is then fetched."""
 
+import re
 from contextlib import AsyncExitStack
 
 from pydantic import BaseModel, SecretStr
@@ -17,12 +18,15 @@ class Settings(BaseModel):
 def _connect(secret: str, settings: Settings, clients: AsyncExitStack) -> Provider:
     from quota_ledger.billing.mercado_pago.api import Api
     from quota_ledger.billing.mercado_pago.provider import MercadoPago
+    from quota_ledger.ledger.receivers import receiver_url
 
-    if not (token := trimmed(settings.mercado_pago_access_token)):
+    token = trimmed(settings.mercado_pago_access_token)
+    if not re.fullmatch(r"[!-~]+", token):
         raise InvalidRequest(
-            "QUOTA_LEDGER_MERCADO_PAGO_ACCESS_TOKEN is not set, and each payment must be fetched with it"
+            "QUOTA_LEDGER_MERCADO_PAGO_ACCESS_TOKEN: must be set, to the token alone, to fetch each payment"
         )
-    api = Api(token, settings.mercado_pago_api_base or "https://api.mercadopago.com")
+    base = settings.mercado_pago_api_base or "https://api.mercadopago.com"
+    api = Api(token, receiver_url("QUOTA_LEDGER_MERCADO_PAGO_API_BASE", base))
     clients.push_async_callback(api.close)
     return MercadoPago(secret, api)
 

@@ -14,7 +14,7 @@ TIMEOUT_SECONDS = 8  # twice this, for a chargeback and its payment, is inside t
 
 
 class Api:
-    def __init__(self, token: str, base: str) -> None:
+    def __init__(self, token: str, base: httpx.URL) -> None:
         self.is_live = {"APP_USR": True, "TEST": False}.get(token.partition("-")[0])
         """None if the token does not say."""
         self._client = httpx.AsyncClient(

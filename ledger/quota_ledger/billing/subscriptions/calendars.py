@@ -13,6 +13,7 @@ from quota_ledger.billing.subscriptions.known import Known
 
 LONGEST_FIRST_MONTH = timedelta(days=45)
 _SHORTEST_FIRST_MONTH = timedelta(days=15)
+_A_DOUBLE_WITHIN = timedelta(days=1)  # as when a checkout is sent twice
 
 Running = Literal["restart", "finish", "stretch"]
 """What becomes of the billing month that is under way: see `set_billing_calendar`."""
@@ -43,10 +44,14 @@ def change_between(before: Sequence[Known], after: Sequence[Known]) -> Change | 
     old_now = next((each for each in after if each.key == old.key), old)
     if _is_over_before(old_now, new):
         return Change(calendar, "restart")
-    # The two ran side by side, so the running month has served both. It stands for the new leader's own
-    # month if that is who paid for its allowance. Otherwise the new leader's is still to come.
+    return Change(calendar, "stretch" if _has_had_its_month(new, old) else "finish")
+
+
+def _has_had_its_month(new: Known, old: Known) -> bool:
+    """The two ran side by side. Whether the running month's allowance was in truth the new leader's."""
     is_dearer = rank(new.subscription.plan, new.policy) > rank(old.subscription.plan, old.policy)
-    return Change(calendar, "stretch" if is_dearer or old.entitlement.is_unpaid else "finish")
+    is_a_double = abs(_started_at(new) - _started_at(old)) < _A_DOUBLE_WITHIN
+    return is_dearer or is_a_double or old.entitlement.is_unpaid
 
 
 def _leader(subscriptions: Sequence[Known]) -> Known | None:

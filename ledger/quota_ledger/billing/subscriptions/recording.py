@@ -79,7 +79,7 @@ async def record_subscription(transaction: Transaction, seen: SubscriptionSeen) 
     known = updated(old, Known(transaction.provider, seen, seen_at, history, transaction.policy))
     subscription = known.subscription
     if subscription.is_live and not subscription.is_in_policy:
-        unknown = sorted(item.price for item in subscription.items or () if not item.addon)
+        unknown = sorted({item.price for item in subscription.items or () if not item.addon})
         raise NotInPolicy(f"No plan in the policy has the price {' or '.join(map(repr, unknown))}.")
     return await _store(transaction, row, known)
 
