@@ -100,6 +100,17 @@ async def test_lost_purchases_are_found_and_given_once(stripe_stand_in, found_an
     assert (available(ledger), len(sql("SELECT * FROM quota.accounts"))) == (1100, 1)
 
 
+def test_the_command_lists_a_lost_purchase_and_fixes_it(cli, stripe_stand_in, use_policy, clock, ledger):
+    use_policy(POLICY)
+    stripe_stand_in.put(checkout("credits"))
+
+    found = cli("reconcile", "stripe", **stripe_stand_in.settings)
+    fixed = cli("reconcile", "stripe", "--fix", **stripe_stand_in.settings)
+
+    assert (found.returncode, "pack not given" in found.stdout) == (1, True)
+    assert (fixed.returncode, "Payments fixed: 1." in fixed.stdout, available(ledger)) == (0, True, 600)
+
+
 async def test_a_lost_checkout_that_alone_names_the_account_is_mended(
     stripe_stand_in, found_and_fixed, ledger
 ):
