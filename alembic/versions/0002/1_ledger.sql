@@ -18,6 +18,8 @@ CREATE TYPE quota.cap AS (
     sizes jsonb
 );
 
+CREATE TABLE quota.resource_terms (LIKE quota.resources, version integer, PRIMARY KEY (version, name));
+
 CREATE TABLE quota.terms (
     version integer,
     plan text,
@@ -56,6 +58,7 @@ CREATE TABLE quota.rates (
 
 -- Only the latest terms were kept, so they stand for the earlier versions too.
 UPDATE quota.policies SET (default_plan, timezone) = (SELECT default_plan, timezone FROM quota.settings);
+INSERT INTO quota.resource_terms SELECT r.*, version FROM quota.resources r, quota.policies;
 INSERT INTO quota.terms (version, plan, resource, allowance, per, overage, concurrency, caps)
 SELECT version, plan, resource, allowance, per, overage, concurrency, ARRAY(
            SELECT ROW(kind, CASE kind::text WHEN 'member_cap' THEN 'member' ELSE 'account' END, per, size, NULL)::quota.cap
@@ -214,7 +217,7 @@ CREATE TYPE quota.slot AS (
 CREATE TYPE quota.running AS (resource text, at timestamptz, counters quota.counters[], has_grants boolean);
 
 CREATE TYPE quota.budget AS (
-    resource quota.resources,
+    resource quota.resource_terms,
     terms quota.terms,
     caps quota.cap[],
     first_payer integer,

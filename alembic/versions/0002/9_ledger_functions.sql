@@ -102,14 +102,12 @@ DECLARE
     v_permitted bigint;
 BEGIN
     FOREACH v_slot IN ARRAY p_slots LOOP
-        IF v_slot.kind = 'concurrency' THEN
-            CONTINUE;
-        ELSIF NOT quota.pays(v_slot.kind) THEN
+        IF quota.pays(v_slot.kind) THEN
+            v_payable := CASE
+                WHEN v_payable IS NULL OR v_slot.size IS NULL AND quota.room(v_slot) > quota.max_amount() THEN NULL
+                ELSE least(v_payable + quota.room(v_slot), quota.max_amount()) END;
+        ELSIF v_slot.kind <> 'concurrency' THEN
             v_permitted := least(v_permitted, quota.room(v_slot));
-        ELSIF v_slot.size IS NULL AND quota.room(v_slot) > quota.max_amount() THEN
-            v_payable := NULL;
-        ELSIF v_payable IS NOT NULL THEN
-            v_payable := least(v_payable + quota.room(v_slot), quota.max_amount());
         END IF;
     END LOOP;
     RETURN least(v_payable, v_permitted);
@@ -129,29 +127,16 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.as_slot(p_counter quota.counters, p_size bigint) RETURNS quota.slot
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    v_slot quota.slot;
-BEGIN
-    v_slot.account := p_counter.account;
-    v_slot.counter := p_counter.id;
-    v_slot.resource := p_counter.resource;
-    v_slot.kind := p_counter.kind;
-    v_slot.per := p_counter.per;
-    v_slot.starts_at := p_counter.starts_at;
-    v_slot.ends_at := p_counter.ends_at;
-    v_slot.size := p_size;
-    v_slot.used := p_counter.used;
-    v_slot.held := p_counter.held;
-    v_slot.revoked := p_counter.revoked;
-    v_slot.stored_used := p_counter.used;
-    v_slot.stored_held := p_counter.held;
-    IF p_counter.alerted_percent > 0 THEN
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(
+        /* place */ NULL, p_counter.account, p_counter.id, p_counter.resource, p_counter.kind, p_counter.per,
+        p_counter.starts_at, p_counter.ends_at, p_size, p_counter.used, p_counter.held, p_counter.revoked,
+        /* tag */ NULL, /* value */ NULL, /* cap */ NULL, /* is_folded */ NULL,
+        /* stored_used */ p_counter.used, /* stored_held */ p_counter.held, /* is_debited */ NULL,
         -- A new limit has thresholds of its own.
-        v_slot.alerted_percent := CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size THEN p_counter.alerted_percent END;
-    END IF;
-    RETURN v_slot;
-END $$;
+        CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size THEN nullif(p_counter.alerted_percent, 0) END
+    )::quota.slot
+$$;
 
 CREATE OR REPLACE FUNCTION quota.running(p_account text, p_resource text, p_scopes text[], p_now timestamptz) RETURNS quota.running
 LANGUAGE plpgsql STABLE AS $$
@@ -302,10 +287,10 @@ END $$;
 CREATE OR REPLACE FUNCTION quota.read_budget(p_account quota.account, p_resource text) RETURNS quota.budget
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_resource quota.resources;
+    v_resource quota.resource_terms;
     v_budget quota.budget;
 BEGIN
-    SELECT * INTO v_resource FROM quota.resources WHERE name = p_resource;
+    SELECT * INTO v_resource FROM quota.resource_terms WHERE version = p_account.policy_version AND name = p_resource;
     v_budget.resource := v_resource;
     v_budget.terms := quota.terms_of(p_account, p_resource);
     v_budget.caps := coalesce((v_budget.terms).caps, '{}');
@@ -734,7 +719,7 @@ END $$;
 CREATE OR REPLACE FUNCTION quota.book(p_work quota.work, p_entry quota.entry, p_before quota.slot[]) RETURNS quota.work
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_resource quota.resources := (p_work.budget).resource;
+    v_resource quota.resource_terms := (p_work.budget).resource;
 BEGIN
     p_work.entries := p_work.entries || p_entry;
     IF v_resource.alerts <> '{}' THEN
@@ -815,18 +800,11 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.lines(p_reservation quota.reservations) RETURNS quota.line[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    v_line quota.line;
-BEGIN
-    v_line.resource := p_reservation.resource;
-    v_line.reserved := p_reservation.reserved;
-    v_line.committed := p_reservation.committed;
-    v_line.refunded := p_reservation.refunded;
-    v_line.uncovered := p_reservation.uncovered;
-    v_line.parts := p_reservation.parts;
-    RETURN v_line || p_reservation.also;
-END $$;
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(
+        p_reservation.resource, p_reservation.reserved, p_reservation.committed, p_reservation.refunded,
+        p_reservation.uncovered, p_reservation.parts)::quota.line || p_reservation.also
+$$;
 
 CREATE OR REPLACE FUNCTION quota.with_line(p_reservation quota.reservations, p_line quota.line) RETURNS quota.reservations
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -914,11 +892,15 @@ CREATE OR REPLACE FUNCTION quota.refuse_debit(
 ) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_resource quota.resources := (p_work.budget).resource;
+    v_resource quota.resource_terms := (p_work.budget).resource;
     v_available bigint := quota.available(p_work.slots);
     v_concurrency quota.slot;
 BEGIN
-    IF v_resource.retired IS NOT false THEN
+    IF NOT (v_resource.retired OR v_resource.stock OR p_account.suspended) AND p_amount <= coalesce(v_resource.max_amount, p_amount)
+        AND coalesce(p_amount < v_available, true) AND ((p_work.budget).terms).concurrency IS NULL
+    THEN
+        RETURN NULL;  -- nearly every call: none of the questions below can arise
+    ELSIF v_resource.retired IS NOT false THEN
         RETURN quota.unknown_resource(p_work.resource, p_field);
     ELSIF v_resource.stock THEN
         RETURN quota.is_stock(p_work.resource, p_field);
@@ -955,7 +937,8 @@ DECLARE
     v_resource text := p_call ->> 'resource';
     v_labels jsonb := quota.labels(p_call ->> 'member', p_call ->> 'rate', p_call -> 'tags');
     v_price record;
-    v_also record;
+    v_line record;
+    v_asked json[];
 BEGIN
     amount := p_call ->> 'amount';
     work := quota.focus(work, p_account, v_resource, v_labels, p_now);
@@ -972,15 +955,27 @@ BEGIN
     END IF;
 
     refusal := quota.refuse_debit(work, p_account, amount, p_call ->> 'op' = 'reserve', 'resource', p_now);
-    IF p_call ? 'also' THEN
-        refusal := quota.naming(refusal, v_resource);
-        FOR v_also IN SELECT key AS resource, value::bigint AS amount FROM jsonb_each(p_call -> 'also') LOOP
-            work := quota.focus(work, p_account, v_also.resource, v_labels, p_now);
-            refusal := quota.both_refusals(
-                refusal, quota.naming(quota.refuse_debit(work, p_account, v_also.amount, false, 'also', p_now), v_also.resource));
-        END LOOP;
-        work := quota.focus(work, p_account, v_resource, v_labels, p_now);
+    IF NOT p_call ? 'also' THEN
+        RETURN;
     END IF;
+
+    refusal := quota.naming(refusal, v_resource);
+    FOR v_line IN SELECT key AS resource, value::bigint AS amount FROM jsonb_each(p_call -> 'also') LOOP
+        work := quota.focus(work, p_account, v_line.resource, v_labels, p_now);
+        refusal := quota.worse(refusal, quota.naming(
+            quota.refuse_debit(work, p_account, v_line.amount, false, 'also', p_now), v_line.resource));
+    END LOOP;
+    IF refusal ->> 'refused' = 'budget_exhausted' THEN
+        -- A wait has to be enough for every resource, also for one that fits now, so the figures of all go with it.
+        FOR v_line IN
+            SELECT v_resource AS resource, amount UNION ALL SELECT key, value::bigint FROM jsonb_each(p_call -> 'also')
+        LOOP
+            work := quota.focus(work, p_account, v_line.resource, v_labels, p_now);
+            v_asked := v_asked || quota.asked(work, p_account, v_line.amount, p_now);
+        END LOOP;
+        refusal := refusal::jsonb || jsonb_build_object('shortfalls', v_asked);
+    END IF;
+    work := quota.focus(work, p_account, v_resource, v_labels, p_now);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.debit(
@@ -1224,8 +1219,8 @@ BEGIN
         work := v_step.work;
         reservation := v_step.reservation;
     ELSIF v_entry.amount <> reservation.committed
-        OR v_entry.rate <> coalesce(reservation.reported_rate, reservation.rate)
-        OR p_call -> 'usage' <> coalesce(reservation.reported_usage, reservation.usage)
+        OR p_call ? 'rate' AND v_rate IS DISTINCT FROM coalesce(reservation.reported_rate, reservation.rate)
+        OR p_call ? 'usage' AND v_entry.usage IS DISTINCT FROM coalesce(reservation.reported_usage, reservation.usage)
         OR v_also <> quota.also(reservation)
     THEN
         refusal := quota.closed(reservation);
@@ -1405,7 +1400,7 @@ DECLARE
     v_before quota.slot[] := p_work.slots;
     v_slot quota.slot := quota.slot_of(v_before, 'allowance');
 BEGIN
-    IF v_slot.counter IS NULL AND (p_entry.amount <> 0 OR v_slot.ends_at IS NOT NULL) THEN
+    IF v_slot.counter IS NULL AND p_entry.amount <> 0 THEN
         v_slot := quota.open(v_slot, p_entry.at);
     END IF;
     v_slot.used := v_slot.used + p_entry.amount;
@@ -1440,6 +1435,8 @@ BEGIN
         END IF;
         PERFORM quota.claim_key(v_entry, p_call);
         v_entry.amount := greatest(least((p_call ->> 'used')::bigint, quota.room(v_allowance)), -v_allowance.used);
+        -- Like a debit, it puts the running periods in use.
+        v_work := (quota.take(v_work, v_entry, p_account, p_first_unit => 0, p_units => 0, p_takes_a_turn => false)).work;
         PERFORM quota.move_allowance(v_work, p_account, v_entry);
     END IF;
     RETURN quota.balance_json(p_account, v_entry.resource, '{}', v_earlier IS NOT NULL, p_now);
@@ -1451,7 +1448,7 @@ DECLARE
     v_entry quota.entry := quota.new_entry(p_account.account, 'item', p_call, p_now);
     v_amount bigint := v_entry.amount;
     v_work quota.work := quota.focus(NULL, p_account, v_entry.resource, '{}', p_now);
-    v_resource quota.resources := (v_work.budget).resource;
+    v_resource quota.resource_terms := (v_work.budget).resource;
     v_has_budget boolean := (quota.slot_of(v_work.slots, 'allowance')).kind IS NOT NULL;
     v_item quota.items;
     v_is_repeat boolean;
@@ -2013,7 +2010,7 @@ CREATE OR REPLACE FUNCTION quota.expire_holds(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_charging text[] := ARRAY(SELECT name FROM quota.resources WHERE commits_on_expiry);
+    v_charging text[] := ARRAY(SELECT name FROM quota.resource_terms WHERE version = p_account.policy_version AND commits_on_expiry);
     v_hold quota.reservations;
     v_due record;
     v_free text[];
@@ -2283,6 +2280,14 @@ END $$;
 
 CREATE OR REPLACE FUNCTION quota.shortfall(p_code text, p_work quota.work, p_account quota.account, p_amount bigint, p_now timestamptz)
 RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT json_build_object(
+        'refused', p_code, 'plan', p_account.plan, 'now', p_now,
+        'terms_end_at', CASE WHEN p_account.total_addons IS NULL THEN p_account.plan_expires_at ELSE p_account.plan_due_at END,
+        'shortfalls', json_build_array(quota.asked(p_work, p_account, p_amount, p_now)))
+$$;
+
+CREATE OR REPLACE FUNCTION quota.asked(p_work quota.work, p_account quota.account, p_amount bigint, p_now timestamptz) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_slots quota.slot[] := p_work.slots;
@@ -2295,11 +2300,8 @@ BEGIN
             ARRAY(SELECT DISTINCT ends_at FROM unnest(v_slots) WHERE kind <> 'grant' AND ends_at < 'infinity' ORDER BY 1), p_now);
     END IF;
     RETURN json_build_object(
-        'refused', p_code, 'plan', p_account.plan, 'now', p_now,
-        'terms_end_at', CASE WHEN p_account.total_addons IS NULL THEN p_account.plan_expires_at ELSE p_account.plan_due_at END,
-        'shortfalls', json_build_array(json_build_object(
-            'refused', p_code, 'resource', p_work.resource, 'amount', p_amount, 'available', quota.available(p_work.slots),
-            'is_stock', ((p_work.budget).resource).stock, 'slots', v_slots)));
+        'resource', p_work.resource, 'amount', p_amount, 'available', quota.available(p_work.slots),
+        'is_stock', ((p_work.budget).resource).stock, 'slots', v_slots);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.naming(p_refusal json, p_resource text) RETURNS json
@@ -2307,12 +2309,10 @@ LANGUAGE sql STABLE AS $$
     SELECT (p_refusal::jsonb || jsonb_build_object('resource', p_resource))::json
 $$;
 
-CREATE OR REPLACE FUNCTION quota.both_refusals(p_first json, p_second json) RETURNS json
+CREATE OR REPLACE FUNCTION quota.worse(p_first json, p_second json) RETURNS json
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE
-        WHEN p_first IS NULL OR p_second IS NULL OR p_first -> 'shortfalls' IS NULL THEN coalesce(p_first, p_second)
-        WHEN p_second -> 'shortfalls' IS NULL THEN p_second
-        ELSE jsonb_set(p_first::jsonb, '{shortfalls}', (p_first -> 'shortfalls')::jsonb || (p_second -> 'shortfalls')::jsonb)::json END
+    SELECT CASE WHEN p_first -> 'shortfalls' IS NULL THEN coalesce(p_first, p_second)
+        ELSE coalesce(p_second, p_first) END
 $$;
 
 CREATE OR REPLACE FUNCTION quota.headline(p_slots quota.slot[], p_plan text) RETURNS json

@@ -33,12 +33,11 @@ class _Limit(NamedTuple):
 
 
 def explain(answer: dict[str, Any], account: str) -> Shortfall:
-    """`answer` has a shortfall for each resource that did not fit."""
-    exhausted = [asked for asked in answer["shortfalls"] if asked["refused"] == "budget_exhausted"]
-    if not exhausted:
+    """`answer` has the figures of each resource that was asked for."""
+    if answer["refused"] == "concurrency_exceeded":
         return _too_many_holds(answer, account)
 
-    limits = [limit for asked in exhausted for limit in _limits(asked)]
+    limits = [limit for asked in answer["shortfalls"] for limit in _limits(asked)]
     now = datetime.fromisoformat(answer["now"])
     resets = (_resets_at([slot]) for limit in limits for slot in limit.slots)
     moments = sorted({now, *filter(None, resets)})

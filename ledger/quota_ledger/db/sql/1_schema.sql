@@ -53,8 +53,10 @@ CREATE TYPE quota.cap AS (
     sizes jsonb  -- by value, in place of `size`
 );
 
--- The next three tables keep every version of the policy, so the terms of an earlier moment can be read.
--- A plan or an add-on that the policy drops is carried on with its last terms.
+-- The next four tables keep every version of the policy, so the terms of an earlier moment can be read.
+-- A resource, plan or add-on that the policy drops is carried on with its last terms.
+
+CREATE TABLE quota.resource_terms (LIKE quota.resources, version integer, PRIMARY KEY (version, name));
 
 CREATE TABLE quota.terms (
     version integer,

@@ -39,6 +39,7 @@ BEGIN
     SET max_amount = excluded.max_amount, hold_seconds = excluded.hold_seconds, alerts = excluded.alerts,
         commits_on_expiry = excluded.commits_on_expiry, stock = excluded.stock, low = excluded.low,
         has_rates = excluded.has_rates, retired = false;
+    INSERT INTO quota.resource_terms SELECT *, v_version FROM quota.resources;
 
     UPDATE quota.plans SET retired = true;
     INSERT INTO quota.plans (name, rank, retired, features)

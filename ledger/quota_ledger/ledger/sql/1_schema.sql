@@ -326,7 +326,7 @@ CREATE TYPE quota.running AS (resource text, at timestamptz, counters quota.coun
 
 -- What the working set knows of one resource.
 CREATE TYPE quota.budget AS (
-    resource quota.resources,
+    resource quota.resource_terms,
     terms quota.terms,
     caps quota.cap[],  -- the plan's, and the account's own
     first_payer integer,  -- the places of the slots that every call shares; the payers are in the order of spending

@@ -101,14 +101,12 @@ DECLARE
     v_permitted bigint;
 BEGIN
     FOREACH v_slot IN ARRAY p_slots LOOP
-        IF v_slot.kind = 'concurrency' THEN
-            CONTINUE;
-        ELSIF NOT quota.pays(v_slot.kind) THEN
+        IF quota.pays(v_slot.kind) THEN
+            v_payable := CASE
+                WHEN v_payable IS NULL OR v_slot.size IS NULL AND quota.room(v_slot) > quota.max_amount() THEN NULL
+                ELSE least(v_payable + quota.room(v_slot), quota.max_amount()) END;
+        ELSIF v_slot.kind <> 'concurrency' THEN
             v_permitted := least(v_permitted, quota.room(v_slot));
-        ELSIF v_slot.size IS NULL AND quota.room(v_slot) > quota.max_amount() THEN
-            v_payable := NULL;
-        ELSIF v_payable IS NOT NULL THEN
-            v_payable := least(v_payable + quota.room(v_slot), quota.max_amount());
         END IF;
     END LOOP;
     RETURN least(v_payable, v_permitted);
@@ -128,30 +126,18 @@ BEGIN
     RETURN NULL;
 END $$;
 
+-- The one place that builds a slot. It is a single expression because every call needs several.
 CREATE FUNCTION quota.as_slot(p_counter quota.counters, p_size bigint) RETURNS quota.slot
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    v_slot quota.slot;
-BEGIN
-    v_slot.account := p_counter.account;
-    v_slot.counter := p_counter.id;
-    v_slot.resource := p_counter.resource;
-    v_slot.kind := p_counter.kind;
-    v_slot.per := p_counter.per;
-    v_slot.starts_at := p_counter.starts_at;
-    v_slot.ends_at := p_counter.ends_at;
-    v_slot.size := p_size;
-    v_slot.used := p_counter.used;
-    v_slot.held := p_counter.held;
-    v_slot.revoked := p_counter.revoked;
-    v_slot.stored_used := p_counter.used;
-    v_slot.stored_held := p_counter.held;
-    IF p_counter.alerted_percent > 0 THEN
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(
+        /* place */ NULL, p_counter.account, p_counter.id, p_counter.resource, p_counter.kind, p_counter.per,
+        p_counter.starts_at, p_counter.ends_at, p_size, p_counter.used, p_counter.held, p_counter.revoked,
+        /* tag */ NULL, /* value */ NULL, /* cap */ NULL, /* is_folded */ NULL,
+        /* stored_used */ p_counter.used, /* stored_held */ p_counter.held, /* is_debited */ NULL,
         -- A new limit has thresholds of its own.
-        v_slot.alerted_percent := CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size THEN p_counter.alerted_percent END;
-    END IF;
-    RETURN v_slot;
-END $$;
+        CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size THEN nullif(p_counter.alerted_percent, 0) END
+    )::quota.slot
+$$;
 
 -- The periods that are running in some scopes, and whether there are grants.
 CREATE FUNCTION quota.running(p_account text, p_resource text, p_scopes text[], p_now timestamptz) RETURNS quota.running
@@ -313,10 +299,10 @@ END $$;
 CREATE FUNCTION quota.read_budget(p_account quota.account, p_resource text) RETURNS quota.budget
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_resource quota.resources;
+    v_resource quota.resource_terms;
     v_budget quota.budget;
 BEGIN
-    SELECT * INTO v_resource FROM quota.resources WHERE name = p_resource;
+    SELECT * INTO v_resource FROM quota.resource_terms WHERE version = p_account.policy_version AND name = p_resource;
     v_budget.resource := v_resource;
     v_budget.terms := quota.terms_of(p_account, p_resource);
     v_budget.caps := coalesce((v_budget.terms).caps, '{}');

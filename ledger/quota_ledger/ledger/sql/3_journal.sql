@@ -304,7 +304,7 @@ END $$;
 CREATE FUNCTION quota.book(p_work quota.work, p_entry quota.entry, p_before quota.slot[]) RETURNS quota.work
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_resource quota.resources := (p_work.budget).resource;
+    v_resource quota.resource_terms := (p_work.budget).resource;
 BEGIN
     p_work.entries := p_work.entries || p_entry;
     IF v_resource.alerts <> '{}' THEN

@@ -5,18 +5,11 @@
 
 -- All of a reservation's lines, the main one first.
 CREATE FUNCTION quota.lines(p_reservation quota.reservations) RETURNS quota.line[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    v_line quota.line;
-BEGIN
-    v_line.resource := p_reservation.resource;
-    v_line.reserved := p_reservation.reserved;
-    v_line.committed := p_reservation.committed;
-    v_line.refunded := p_reservation.refunded;
-    v_line.uncovered := p_reservation.uncovered;
-    v_line.parts := p_reservation.parts;
-    RETURN v_line || p_reservation.also;
-END $$;
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(
+        p_reservation.resource, p_reservation.reserved, p_reservation.committed, p_reservation.refunded,
+        p_reservation.uncovered, p_reservation.parts)::quota.line || p_reservation.also
+$$;
 
 -- The reservation with this line in place of the one that it had for that resource.
 CREATE FUNCTION quota.with_line(p_reservation quota.reservations, p_line quota.line) RETURNS quota.reservations
@@ -111,11 +104,15 @@ CREATE FUNCTION quota.refuse_debit(
 ) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_resource quota.resources := (p_work.budget).resource;
+    v_resource quota.resource_terms := (p_work.budget).resource;
     v_available bigint := quota.available(p_work.slots);
     v_concurrency quota.slot;
 BEGIN
-    IF v_resource.retired IS NOT false THEN
+    IF NOT (v_resource.retired OR v_resource.stock OR p_account.suspended) AND p_amount <= coalesce(v_resource.max_amount, p_amount)
+        AND coalesce(p_amount < v_available, true) AND ((p_work.budget).terms).concurrency IS NULL
+    THEN
+        RETURN NULL;  -- nearly every call: none of the questions below can arise
+    ELSIF v_resource.retired IS NOT false THEN
         RETURN quota.unknown_resource(p_work.resource, p_field);
     ELSIF v_resource.stock THEN
         RETURN quota.is_stock(p_work.resource, p_field);
@@ -153,7 +150,8 @@ DECLARE
     v_resource text := p_call ->> 'resource';
     v_labels jsonb := quota.labels(p_call ->> 'member', p_call ->> 'rate', p_call -> 'tags');
     v_price record;
-    v_also record;
+    v_line record;
+    v_asked json[];
 BEGIN
     amount := p_call ->> 'amount';
     work := quota.focus(work, p_account, v_resource, v_labels, p_now);
@@ -170,15 +168,27 @@ BEGIN
     END IF;
 
     refusal := quota.refuse_debit(work, p_account, amount, p_call ->> 'op' = 'reserve', 'resource', p_now);
-    IF p_call ? 'also' THEN
-        refusal := quota.naming(refusal, v_resource);
-        FOR v_also IN SELECT key AS resource, value::bigint AS amount FROM jsonb_each(p_call -> 'also') LOOP
-            work := quota.focus(work, p_account, v_also.resource, v_labels, p_now);
-            refusal := quota.both_refusals(
-                refusal, quota.naming(quota.refuse_debit(work, p_account, v_also.amount, false, 'also', p_now), v_also.resource));
-        END LOOP;
-        work := quota.focus(work, p_account, v_resource, v_labels, p_now);
+    IF NOT p_call ? 'also' THEN
+        RETURN;
     END IF;
+
+    refusal := quota.naming(refusal, v_resource);
+    FOR v_line IN SELECT key AS resource, value::bigint AS amount FROM jsonb_each(p_call -> 'also') LOOP
+        work := quota.focus(work, p_account, v_line.resource, v_labels, p_now);
+        refusal := quota.worse(refusal, quota.naming(
+            quota.refuse_debit(work, p_account, v_line.amount, false, 'also', p_now), v_line.resource));
+    END LOOP;
+    IF refusal ->> 'refused' = 'budget_exhausted' THEN
+        -- A wait has to be enough for every resource, also for one that fits now, so the figures of all go with it.
+        FOR v_line IN
+            SELECT v_resource AS resource, amount UNION ALL SELECT key, value::bigint FROM jsonb_each(p_call -> 'also')
+        LOOP
+            work := quota.focus(work, p_account, v_line.resource, v_labels, p_now);
+            v_asked := v_asked || quota.asked(work, p_account, v_line.amount, p_now);
+        END LOOP;
+        refusal := refusal::jsonb || jsonb_build_object('shortfalls', v_asked);
+    END IF;
+    work := quota.focus(work, p_account, v_resource, v_labels, p_now);
 END $$;
 
 -- Reserves or charges, all of the call's resources or none.
@@ -432,8 +442,8 @@ BEGIN
         work := v_step.work;
         reservation := v_step.reservation;
     ELSIF v_entry.amount <> reservation.committed
-        OR v_entry.rate <> coalesce(reservation.reported_rate, reservation.rate)
-        OR p_call -> 'usage' <> coalesce(reservation.reported_usage, reservation.usage)
+        OR p_call ? 'rate' AND v_rate IS DISTINCT FROM coalesce(reservation.reported_rate, reservation.rate)
+        OR p_call ? 'usage' AND v_entry.usage IS DISTINCT FROM coalesce(reservation.reported_usage, reservation.usage)
         OR v_also <> quota.also(reservation)
     THEN
         refusal := quota.closed(reservation);

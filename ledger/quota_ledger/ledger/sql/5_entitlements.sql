@@ -81,7 +81,7 @@ DECLARE
     v_before quota.slot[] := p_work.slots;
     v_slot quota.slot := quota.slot_of(v_before, 'allowance');
 BEGIN
-    IF v_slot.counter IS NULL AND (p_entry.amount <> 0 OR v_slot.ends_at IS NOT NULL) THEN
+    IF v_slot.counter IS NULL AND p_entry.amount <> 0 THEN
         v_slot := quota.open(v_slot, p_entry.at);
     END IF;
     v_slot.used := v_slot.used + p_entry.amount;
@@ -117,6 +117,8 @@ BEGIN
         END IF;
         PERFORM quota.claim_key(v_entry, p_call);
         v_entry.amount := greatest(least((p_call ->> 'used')::bigint, quota.room(v_allowance)), -v_allowance.used);
+        -- Like a debit, it puts the running periods in use.
+        v_work := (quota.take(v_work, v_entry, p_account, p_first_unit => 0, p_units => 0, p_takes_a_turn => false)).work;
         PERFORM quota.move_allowance(v_work, p_account, v_entry);
     END IF;
     RETURN quota.balance_json(p_account, v_entry.resource, '{}', v_earlier IS NOT NULL, p_now);
@@ -129,7 +131,7 @@ DECLARE
     v_entry quota.entry := quota.new_entry(p_account.account, 'item', p_call, p_now);
     v_amount bigint := v_entry.amount;
     v_work quota.work := quota.focus(NULL, p_account, v_entry.resource, '{}', p_now);
-    v_resource quota.resources := (v_work.budget).resource;
+    v_resource quota.resource_terms := (v_work.budget).resource;
     v_has_budget boolean := (quota.slot_of(v_work.slots, 'allowance')).kind IS NOT NULL;
     v_item quota.items;
     v_is_repeat boolean;

@@ -152,7 +152,7 @@ CREATE FUNCTION quota.expire_holds(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_charging text[] := ARRAY(SELECT name FROM quota.resources WHERE commits_on_expiry);
+    v_charging text[] := ARRAY(SELECT name FROM quota.resource_terms WHERE version = p_account.policy_version AND commits_on_expiry);
     v_hold quota.reservations;
     v_due record;
     v_free text[];

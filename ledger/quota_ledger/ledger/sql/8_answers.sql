@@ -97,6 +97,14 @@ END $$;
 -- A debit that does not fit the slots in hand, with the figures that its reader explains it from.
 CREATE FUNCTION quota.shortfall(p_code text, p_work quota.work, p_account quota.account, p_amount bigint, p_now timestamptz)
 RETURNS json
+LANGUAGE sql STABLE AS $$
+    SELECT json_build_object(
+        'refused', p_code, 'plan', p_account.plan, 'now', p_now,
+        'terms_end_at', CASE WHEN p_account.total_addons IS NULL THEN p_account.plan_expires_at ELSE p_account.plan_due_at END,
+        'shortfalls', json_build_array(quota.asked(p_work, p_account, p_amount, p_now)))
+$$;
+
+CREATE FUNCTION quota.asked(p_work quota.work, p_account quota.account, p_amount bigint, p_now timestamptz) RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_slots quota.slot[] := p_work.slots;
@@ -109,11 +117,8 @@ BEGIN
             ARRAY(SELECT DISTINCT ends_at FROM unnest(v_slots) WHERE kind <> 'grant' AND ends_at < 'infinity' ORDER BY 1), p_now);
     END IF;
     RETURN json_build_object(
-        'refused', p_code, 'plan', p_account.plan, 'now', p_now,
-        'terms_end_at', CASE WHEN p_account.total_addons IS NULL THEN p_account.plan_expires_at ELSE p_account.plan_due_at END,
-        'shortfalls', json_build_array(json_build_object(
-            'refused', p_code, 'resource', p_work.resource, 'amount', p_amount, 'available', quota.available(p_work.slots),
-            'is_stock', ((p_work.budget).resource).stock, 'slots', v_slots)));
+        'resource', p_work.resource, 'amount', p_amount, 'available', quota.available(p_work.slots),
+        'is_stock', ((p_work.budget).resource).stock, 'slots', v_slots);
 END $$;
 
 -- A call with several resources is told which one refused it.
@@ -122,13 +127,11 @@ LANGUAGE sql STABLE AS $$
     SELECT (p_refusal::jsonb || jsonb_build_object('resource', p_resource))::json
 $$;
 
--- One refusal for two resources of a call, either of which may be NULL. What no wait would mend comes first.
-CREATE FUNCTION quota.both_refusals(p_first json, p_second json) RETURNS json
+-- Of two resources' refusals, either of which may be NULL, the one to give. What no wait would mend comes first.
+CREATE FUNCTION quota.worse(p_first json, p_second json) RETURNS json
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE
-        WHEN p_first IS NULL OR p_second IS NULL OR p_first -> 'shortfalls' IS NULL THEN coalesce(p_first, p_second)
-        WHEN p_second -> 'shortfalls' IS NULL THEN p_second
-        ELSE jsonb_set(p_first::jsonb, '{shortfalls}', (p_first -> 'shortfalls')::jsonb || (p_second -> 'shortfalls')::jsonb)::json END
+    SELECT CASE WHEN p_first -> 'shortfalls' IS NULL THEN coalesce(p_first, p_second)
+        ELSE coalesce(p_second, p_first) END
 $$;
 
 -- For limit headers: the size of the payers together, and when the first of them starts afresh.
