@@ -120,7 +120,7 @@ class Decision:
             seconds = whole_seconds(
                 verdict.wait if 0 < verdict.wait < NEVER else verdict.resets_at - self._now
             )
-            policies.append(f'"{rule.name}";q={rule.limit};w={rule.window // 1000}')
+            policies.append(rule.listing)
             states.append(_state(rule.name, verdict.remaining, seconds))
         if budget := self._shortfall:
             policies.append(f'"{budget.name}";q={budget.limit}')

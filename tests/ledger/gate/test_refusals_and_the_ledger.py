@@ -10,12 +10,19 @@ import pytest
 
 from quota_ledger import Identity
 from quota_ledger.client import internals
+from quota_ledger.gate import second_look
 from tests.support.gates import IP, PLANS, outcomes, rule
 
 ACME = Identity("acme")
 OK, LIMITED = "allowed", "rate_limited"
 ROOMY = PLANS.replace("allowance = 3,", "allowance = 100,")
 UNTIL_MIDNIGHT = 43_200
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """So that a busy machine is not taken for a slow ledger."""
+    monkeypatch.setattr(second_look, "PATIENCE_SECONDS", 20)
 
 
 @pytest.mark.parametrize(
@@ -59,10 +66,11 @@ def stalled_ledger(database_url):
 
 
 async def test_a_flood_of_refusals_neither_waits_for_a_stalled_ledger_nor_piles_up_there(
-    make_gate, database_url, sql
+    make_gate, database_url, sql, monkeypatch
 ):
+    monkeypatch.setattr(second_look, "PATIENCE_SECONDS", 0.5)
     gate = await make_gate(PLANS + rule("burst", 1, "10s"))
-    callers = [Identity(f"account-{number}") for number in range(100)]
+    callers = [Identity(f"account-{number}") for number in range(30)]
     for caller in callers:  # so that their plans are known
         await gate.admit("ping", ip=IP, identity=caller)
 

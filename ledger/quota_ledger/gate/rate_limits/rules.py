@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, time, timedelta
 from enum import IntEnum
 from functools import cached_property
@@ -63,6 +63,11 @@ class Rule:
     dry_run: bool
     ban_only: bool = False
     """The request is outside the rule's operations or plans, so only a ban can refuse it."""
+    listing: str = field(init=False)
+    """Its item in the `RateLimit-Policy` header."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "listing", f'"{self.name}";q={self.limit};w={self.window // 1000}')
 
     @classmethod
     def of(cls, name: str, terms: RateLimit, timezone: str = "UTC") -> Self:
