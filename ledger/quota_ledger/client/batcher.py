@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
 from quota_ledger.db.calls import LOCK_WAIT_MS, Call, attempt, attempt_batch
@@ -19,11 +20,11 @@ MAX_QUEUED = 20_000
 MAX_QUEUED_PER_ACCOUNT = 10_000
 PAUSE_SECONDS = 0.025  # for a busy account, when no connection can be spared to wait on its lock
 
-# A statement is slow once it has taken this long, and as long again as two round trips.
+# A statement is slow once it has taken the sum of these. The last allows for a distant or loaded server.
 SLOW_SECONDS = 0.1
 SLOW_SECONDS_PER_CALL = 0.002  # about ten times the usual
-LONGEST_ROUND_TRIP_SECONDS = 0.25
-MAX_SLOW_ACCOUNTS = 1000
+SLOW_TIMES_USUAL, LONGEST_USUAL_SECONDS = 3, 0.2
+MAX_SUSPECTS = 1000
 
 
 class _Waiter(NamedTuple):
@@ -41,8 +42,9 @@ class Batcher:
     An account that would hold up the others steps aside, is served alone, and then rejoins:
 
     - one that is locked waits for its lock, on at most a third of the pool;
-    - a batch that is slow is overtaken, on at most a fifth, and its accounts are then sent alone, on
-      at most another third, until each proves quick.
+    - a batch that is slow is overtaken, on at most a fifth;
+    - one that was slow by itself, or in two batches running, is sent alone until it is quick again, on
+      at most another third.
 
     Each account's calls stay in order. One whose caller has gone is dropped unless already sent.
     """
@@ -56,7 +58,8 @@ class Batcher:
         self._spare_for_locks = database.pool.size // 3
         self._spare_for_overtaking = (database.pool.size + 3) // 5
         self._slow_lanes = asyncio.Semaphore(max(database.pool.size // 3, 1))
-        self._slow_accounts: dict[str, None] = {}  # oldest first
+        self._suspects: dict[str, bool] = {}
+        """Accounts whose last statement was slow, oldest first, and whether they are the likely cause."""
         self._recent_seconds: deque[float] = deque(maxlen=16)
         self._sharded = False
         self._draining: asyncio.Task[None] | None = None
@@ -104,6 +107,7 @@ class Batcher:
             timer = loop.call_later(self._patience(groups), self._overtake, groups)
             busy = await self._send(groups, wait_ms=0)
             timer.cancel()
+            self._acquit_if_before(timer.when(), groups)
             overtaken = self._draining is not asyncio.current_task()
             if overtaken:
                 self._spare_for_overtaking += 1
@@ -116,11 +120,10 @@ class Batcher:
 
     def _next_batch(self) -> list[Group]:
         groups: list[Group] = []
-        # Half at a time: PostgreSQL works on one half while this process answers the other.
-        room = min(max(self._unanswered // 2, MIN_SPLIT), MAX_BATCH)
+        room = self._room()
         while self._queues and room:
             account, queue = next(iter(self._queues.items()))
-            if account in self._slow_accounts:
+            if self._suspects.get(account):
                 self._step_aside(account, self._send_slowly, [])
                 continue
             # A burst is worth a flush of its own, and then nobody else waits for its work.
@@ -135,16 +138,26 @@ class Batcher:
                 self._queues[account] = queue  # the rest waits behind the other accounts
         return groups
 
+    def _room(self) -> int:
+        """Half at a time: PostgreSQL works on one half while this process answers the other."""
+        return min(max(self._unanswered // 2, MIN_SPLIT), MAX_BATCH)
+
     def _patience(self, groups: list[Group]) -> float:
-        round_trip = min([*self._recent_seconds, LONGEST_ROUND_TRIP_SECONDS])
-        return SLOW_SECONDS + SLOW_SECONDS_PER_CALL * sum(map(len, groups)) + 2 * round_trip
+        usual = min(median(self._recent_seconds or [0]), LONGEST_USUAL_SECONDS)
+        return SLOW_SECONDS + SLOW_SECONDS_PER_CALL * sum(map(len, groups)) + SLOW_TIMES_USUAL * usual
+
+    def _acquit_if_before(self, deadline: float, groups: list[Group]) -> None:
+        if self._suspects and asyncio.get_running_loop().time() < deadline:
+            for group in groups:
+                self._suspects.pop(_account_of(group), None)
 
     def _overtake(self, groups: list[Group]) -> None:
         """Lets the next batch go without waiting for this one."""
         accounts = [_account_of(group) for group in groups]
-        self._slow_accounts.update(dict.fromkeys(accounts))
-        while len(self._slow_accounts) > MAX_SLOW_ACCOUNTS:
-            del self._slow_accounts[next(iter(self._slow_accounts))]
+        for account in accounts if self._recent_seconds else ():  # the very first also has to connect
+            self._suspects[account] = len(accounts) == 1 or account in self._suspects
+        while len(self._suspects) > MAX_SUSPECTS:
+            del self._suspects[next(iter(self._suspects))]
         if self._spare_for_overtaking:
             self._spare_for_overtaking -= 1
             for account in accounts:
@@ -181,13 +194,11 @@ class Batcher:
     async def _send_slowly(self, account: str) -> None:
         loop = asyncio.get_running_loop()
         async with self._slow_lanes:
-            # Few at a time, so that each statement ends within the timeout.
-            if not (group := _take(self._aside[account], MIN_SPLIT)):
+            if not (group := _take(self._aside[account], self._room())):
                 return
             quick_until = loop.time() + self._patience([group])
             busy = await self._send([group], wait_ms=0)
-        if loop.time() < quick_until:
-            self._slow_accounts.pop(account, None)
+        self._acquit_if_before(quick_until, [group])
         for group in busy:
             self._aside[account][:0] = group
 

@@ -92,9 +92,9 @@ async def test_calls_past_the_queues_bound_are_refused_at_once_and_only_for_thei
 
 
 @pytest.fixture
-def stuck(async_ledger, ledger, engine):
+async def stuck(async_ledger, engine):
     """In its block, calls on the account `heavy` take long, as those of a very large one do."""
-    ledger.charge("heavy", "tokens", 1, key="first")
+    await async_ledger.charge("heavy", "tokens", 1, key="first")
 
     @contextmanager
     def for_a_while():
@@ -151,7 +151,7 @@ async def test_an_account_that_was_slow_shares_no_statement_until_it_is_quick(as
 async def test_each_accounts_calls_stay_in_order_when_every_statement_counts_as_slow(
     async_ledger, monkeypatch
 ):
-    for name in ("SLOW_SECONDS", "SLOW_SECONDS_PER_CALL", "LONGEST_ROUND_TRIP_SECONDS"):
+    for name in ("SLOW_SECONDS", "SLOW_SECONDS_PER_CALL", "SLOW_TIMES_USUAL"):
         monkeypatch.setattr(batcher, name, 0)
     generator, calls = random.Random(7), {account: [] for account in "abcdefgh"}
 
@@ -165,3 +165,20 @@ async def test_each_accounts_calls_stay_in_order_when_every_statement_counts_as_
         assert [answer.available for answer in await asyncio.gather(*made)] == list(
             range(99, 99 - len(made), -1)
         )
+
+
+async def test_an_account_that_slows_two_shared_batches_is_then_sent_alone(async_ledger, stuck):
+    def charge(account, key):
+        return asyncio.create_task(async_ledger.charge(account, "tokens", 1, key=key))
+
+    for key in "ab":
+        with stuck():
+            shared = [charge("heavy", key), charge(f"beside {key}", key)]
+            await asyncio.sleep(0.01)
+            await asyncio.wait_for(charge("overtakes", key), 5)
+        await asyncio.gather(*shared)
+
+    with stuck():
+        heavy, neighbour = charge("heavy", "c"), charge("beside a", "c")
+        assert (await asyncio.wait_for(neighbour, 5)).available == 98
+    assert (await heavy).available == 96
