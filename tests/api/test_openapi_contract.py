@@ -24,9 +24,14 @@ SECRET = "whsec_dGhlLXNlY3JldA=="
 
 POLICY = """
 default_plan = "free"
-[resources.tokens]
+tags = ["team"]
+resources.projects.stock = true
+addons.seat.adds = { tokens = 10 }
+[resources.tokens.rates]
+large = { input = 0.003, output = 0.015 }
 [plans.free]
 budgets.tokens = { allowance = 100_000, per = "day", overage = 10, caps = [{ limit = 90_000, per = "hour" }] }
+budgets.projects = { allowance = 3 }
 [plans.pro]
 budgets.tokens = { allowance = "unlimited" }
 [operations.lookup]
@@ -42,7 +47,8 @@ CONFIGURATION = f"""
 [dictionaries]
 keys.values = {[f"key-{number}" for number in range(500)]}
 accounts.values = ["acme"]
-resources.values = ["tokens"]
+resources.values = ["tokens", "projects"]
+rates.values = ["large"]
 ids.values = ["held", "charged", "granted"]
 rules.values = ["burst"]
 operations.values = ["lookup"]
@@ -57,6 +63,7 @@ paths.values = ["/search"]
 "path.rule" = {{ dictionary = "rules", probability = 0.8 }}
 "path.value" = {{ dictionary = "addresses", probability = 0.5 }}
 "body.resource" = {{ dictionary = "resources", probability = 0.8 }}
+"body.rate" = {{ dictionary = "rates", probability = 0.8 }}
 "body.operation" = {{ dictionary = "operations", probability = 0.8 }}
 "body.ip" = {{ dictionary = "addresses", probability = 0.8 }}
 "header.X-Forwarded-Method" = {{ dictionary = "methods", probability = 0.8 }}

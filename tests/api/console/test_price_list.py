@@ -41,8 +41,10 @@ async def test_an_account_shows_what_it_has_bought_and_how_it_was_used(api):
 async def test_any_member_rate_or_tag_can_be_looked_up(api):
     member = await read_page(api, "/account", id="acme", by="member", value=" zoe ")
     team = await read_page(api, "/account", id="acme", by="team", value="ads")
+    rate = await read_page(api, "/account", id="acme", by="rate", value="large")
 
     assert "Cap on zoe per 5h 0 of 2,000 Opens with its first use" in member
+    assert "Cap on rate large per week 90 of 800" in rate
     assert ("on team ads per day 30 of 900" in team, "on team =search" in team) == (True, False)
 
 
