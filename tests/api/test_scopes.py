@@ -15,6 +15,9 @@ REVOKED_WITHIN_SECONDS = 2  # as the docs promise
 EVERYTHING_ON = {
     "test_clock": True,
     "stripe_webhook_secret": "whsec_dGhlLXNlY3JldA==",
+    "paddle_webhook_secret": "the-paddle-secret",
+    "mercado_pago_webhook_secret": "the-mercado-pago-secret",
+    "mercado_pago_access_token": "never-used",
     "standard_webhook_secret": "whsec_dGhlLXNlY3JldA==",
 }
 
@@ -41,7 +44,7 @@ NEEDS = {
         "GET /console/policy",
         "GET /console/refusals",
     ],
-    "a signature": ["POST /v1/webhooks/standard", "POST /v1/webhooks/stripe"],
+    "a signature": [f"POST /v1/webhooks/{name}" for name in ("mercado-pago", "paddle", "standard", "stripe")],
     "read": [
         "GET /metrics",
         "GET /v1/accounts",
