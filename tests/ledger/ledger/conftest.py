@@ -34,3 +34,10 @@ def terms(books):
 @pytest.fixture
 def available(books):
     return lambda member=None: books.balance("acme", "tokens", member=member).available
+
+
+@pytest.fixture
+def events(sql):
+    """The data of the events of one type that have been queued, oldest first."""
+    query = "SELECT data FROM quota.outbox WHERE type = %s ORDER BY occurred_at"
+    return lambda type: [row["data"] for row in sql(query, type)]

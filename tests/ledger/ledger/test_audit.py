@@ -68,6 +68,21 @@ async def test_an_untouched_ledger_is_clean(async_ledger):
             "DELETE FROM quota.reservations WHERE id = 'paid'",
             {("reservation paid", "reserved", None, 30), ("reservation paid", "charged", None, 25)},
         ),
+        (
+            "UPDATE quota.reservations SET parts = NULL WHERE id = 'open'",
+            {
+                ("reservation open", "parts", 0, 10),
+                ("reservation open", "parts on counter 4", 0, 1),
+            },
+        ),
+        (
+            "UPDATE quota.reservations SET parts = NULL WHERE id = 'paid'",
+            {("reservation paid", "parts", 0, 25)},
+        ),
+        (
+            "UPDATE quota.reservations SET parts = '1,0,25' WHERE id = 'paid'",
+            {("reservation paid", "parts on counter 1", 25, 0)},
+        ),
     ],
 )
 async def test_a_planted_fault_is_named_and_nothing_else(async_ledger, sql, fault, found):
@@ -80,6 +95,31 @@ async def test_a_planted_fault_is_named_and_nothing_else(async_ledger, sql, faul
     assert {
         (d.subject.partition("(counter")[0].strip(), d.field, d.stored, d.journal) for d in report.differences
     } == found
+
+
+@pytest.mark.parametrize("account", ["acme", "innocent"])
+async def test_rows_without_their_account_are_named(async_ledger, sql, account):
+    sql("DELETE FROM quota.accounts WHERE account = %s", account)
+
+    report = await async_ledger.audit()
+
+    assert {d.account for d in report.differences} == {account}
+    assert {d.field: d.journal for d in report.differences}.items() >= {
+        "reservations": 4,
+        "grants": 1,
+    }.items()
+
+
+async def test_an_item_is_checked_against_its_entries(async_ledger, use_policy, sql):
+    use_policy(POLICY + "[resources.files]\nstock = true")
+    await async_ledger.set_item("acme", "files", "logo", amount=7, force=True)
+    sql("UPDATE quota.items SET amount = 8")
+
+    report = await async_ledger.audit()
+
+    assert [(d.subject, d.field, d.stored, d.journal) for d in report.differences] == [
+        ("item logo", "amount", 8, 7)
+    ]
 
 
 async def test_calls_under_way_raise_no_alarm(async_ledger):
