@@ -244,7 +244,8 @@ async def test_thousands_of_rates_and_100_000_values_of_a_tag(books, async_ledge
     sql("""
         INSERT INTO quota.counters
         SELECT copy.* FROM quota.counters c, generate_series(1, 100000) n,
-               jsonb_populate_record(c, jsonb_build_object('id', 10 + n, 'member', 'key/k' || n, 'used', 0)) copy
+               jsonb_build_object('id', 10 + n, 'member', 'key/k' || n, 'used', 0) changes,
+               jsonb_populate_record(c, changes) copy
          WHERE c.kind = 'cap'
     """)
     call = {"rate": "vendor/model:1999", "usage": {"input": 1}}
