@@ -51,7 +51,7 @@ def test_there_is_one_head_and_the_code_names_it():
 def test_the_revisions_build_what_the_current_sql_files_say(postgres_url, blank_url):
     def order(file):
         package = file.parents[1].name
-        return file.name != "1_schema.sql", [*OTHERS_BUILD_ON, package].index(package), file
+        return not file.name.endswith("1_schema.sql"), [*OTHERS_BUILD_ON, package].index(package), file
 
     with psycopg.connect(blank_url) as connection:
         connection.execute("CREATE SCHEMA quota; SET check_function_bodies = off")

@@ -89,6 +89,18 @@ LANGUAGE sql STABLE AS $$
     SELECT coalesce(p_tags, '{}') || jsonb_build_object('member', p_member, 'rate', p_rate)
 $$;
 
+CREATE OR REPLACE FUNCTION quota.own_cap(p_account text, p_resource text, p_tag text, p_per text, p_value text) RETURNS quota.caps
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_cap quota.caps;
+BEGIN
+    SELECT * INTO v_cap FROM quota.caps
+     WHERE account = p_account AND resource = p_resource AND tag = p_tag AND per = p_per
+       AND value = coalesce(p_value, '');
+    RETURN CASE WHEN NOT FOUND AND p_value <> '' THEN quota.own_cap(p_account, p_resource, p_tag, p_per, '')
+        ELSE v_cap END;
+END $$;
+
 CREATE OR REPLACE FUNCTION quota.room(p_slot quota.slot) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$
     SELECT greatest(coalesce(p_slot.size, 9223372036854775807) - p_slot.revoked - p_slot.used - p_slot.held, 0)
@@ -134,7 +146,8 @@ LANGUAGE sql IMMUTABLE AS $$
         /* tag */ NULL, /* value */ NULL, /* cap */ NULL, /* is_folded */ NULL,
         /* stored_used */ p_counter.used, /* stored_held */ p_counter.held, /* is_debited */ NULL,
         -- A new limit has thresholds of its own.
-        CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size THEN nullif(p_counter.alerted_percent, 0) END
+        CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size
+            THEN nullif(p_counter.alerted_percent, 0) END
     )::quota.slot
 $$;
 
@@ -146,9 +159,11 @@ DECLARE
     v_counters quota.counters[] := '{}';
 BEGIN
     FOREACH v_scope IN ARRAY p_scopes LOOP
-        SELECT v_counters || array_agg(c) FILTER (WHERE kind <> 'grant'), v_running.has_grants OR bool_or(kind = 'grant')
+        SELECT v_counters || array_agg(c) FILTER (WHERE kind <> 'grant'),
+               v_running.has_grants OR bool_or(kind = 'grant')
           INTO v_counters, v_running.has_grants FROM quota.counters c
-         WHERE account = p_account AND resource = p_resource AND member = v_scope AND ends_at > p_now AND starts_at <= p_now;
+         WHERE account = p_account AND resource = p_resource AND member = v_scope AND ends_at > p_now
+           AND starts_at <= p_now;
     END LOOP;
     v_running.counters := v_counters;
     v_running.resource := p_resource;
@@ -157,7 +172,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.running_slot(
-    p_account quota.account, p_running quota.running, p_kind quota.counter_kind, p_per text, p_size bigint, p_scope text DEFAULT ''
+    p_account quota.account, p_running quota.running, p_kind quota.counter_kind, p_per text, p_size bigint,
+    p_scope text DEFAULT ''
 ) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -195,20 +211,13 @@ CREATE OR REPLACE FUNCTION quota.read_slot(
     p_scope text DEFAULT ''
 ) RETURNS quota.slot
 LANGUAGE sql STABLE AS $$
-    SELECT quota.running_slot(p_account, quota.running(p_account.account, p_resource, ARRAY[p_scope], p_now), p_kind, p_per, p_size, p_scope)
+    SELECT quota.running_slot(
+        p_account, quota.running(p_account.account, p_resource, ARRAY[p_scope], p_now), p_kind, p_per, p_size, p_scope)
 $$;
 
-CREATE OR REPLACE FUNCTION quota.own_cap(p_account text, p_resource text, p_tag text, p_per text, p_value text) RETURNS quota.caps
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v_cap quota.caps;
-BEGIN
-    SELECT * INTO v_cap FROM quota.caps
-     WHERE account = p_account AND resource = p_resource AND tag = p_tag AND per = p_per AND value = coalesce(p_value, '');
-    RETURN CASE WHEN NOT FOUND AND p_value <> '' THEN quota.own_cap(p_account, p_resource, p_tag, p_per, '') ELSE v_cap END;
-END $$;
-
-CREATE OR REPLACE FUNCTION quota.cap_slot(p_account quota.account, p_running quota.running, p_cap quota.cap, p_value text) RETURNS quota.slot
+CREATE OR REPLACE FUNCTION quota.cap_slot(
+    p_account quota.account, p_running quota.running, p_cap quota.cap, p_value text
+) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_size bigint := coalesce((p_cap.sizes ->> p_value)::bigint, p_cap.size);
@@ -222,7 +231,8 @@ BEGIN
     IF v_size IS NULL THEN
         RETURN NULL;
     END IF;
-    v_slot := quota.running_slot(p_account, p_running, p_cap.kind, p_cap.per, v_size, quota.scope(p_cap.kind, p_cap.tag, p_value));
+    v_slot := quota.running_slot(
+        p_account, p_running, p_cap.kind, p_cap.per, v_size, quota.scope(p_cap.kind, p_cap.tag, p_value));
     v_slot.tag := p_cap.tag;
     v_slot.value := p_value;
     v_slot.cap := v_own.id;
@@ -268,7 +278,8 @@ BEGIN
         SELECT * FROM quota.grants_in_force(p_account, p_resource, p_rolls_over, p_now)
          ORDER BY used + revoked >= size, quota.priority(priority), ends_at, id
     LOOP
-        are_folded := v_grant.used + v_grant.revoked >= v_grant.size OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
+        are_folded := v_grant.used + v_grant.revoked >= v_grant.size
+            OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
         EXIT WHEN are_folded;
         v_slot := quota.as_slot(v_grant, v_grant.size);
         v_loaded := v_loaded || v_grant.id;
@@ -280,7 +291,8 @@ BEGIN
         END IF;
     END LOOP;
     IF are_folded THEN
-        after_allowance := after_allowance || quota.folded_grants(p_account, p_resource, p_rolls_over, v_loaded, '{}', p_now);
+        after_allowance := after_allowance
+            || quota.folded_grants(p_account, p_resource, p_rolls_over, v_loaded, '{}', p_now);
     END IF;
 END $$;
 
@@ -303,7 +315,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.load_shared_slots(
-    INOUT budget quota.budget, INOUT loaded quota.slot[], p_account quota.account, p_running quota.running, p_units bigint
+    INOUT budget quota.budget, INOUT loaded quota.slot[], p_account quota.account, p_running quota.running,
+    p_units bigint
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -314,10 +327,12 @@ DECLARE
     v_slot quota.slot;
 BEGIN
     IF v_terms.bonus_amount IS NOT NULL THEN
-        v_slots := v_slots || quota.running_slot(p_account, p_running, 'bonus', v_terms.bonus_per, v_terms.bonus_amount);
+        v_slots := v_slots
+            || quota.running_slot(p_account, p_running, 'bonus', v_terms.bonus_per, v_terms.bonus_amount);
     END IF;
     IF p_running.has_grants THEN
-        v_grants := quota.grant_slots(p_account.account, p_running.resource, quota.rolls_over(budget), p_units, p_running.at);
+        v_grants := quota.grant_slots(
+            p_account.account, p_running.resource, quota.rolls_over(budget), p_units, p_running.at);
         v_slots := v_slots || v_grants.before_allowance;
         v_after_allowance := v_grants.after_allowance;
         budget.has_folded_grants := v_grants.are_folded;
@@ -334,7 +349,9 @@ BEGIN
     budget.concurrency := budget.last_payer + 1;
 
     -- Holds are counted even when unlimited, so that a limit set later knows about them.
-    FOREACH v_slot IN ARRAY v_slots || quota.running_slot(p_account, p_running, 'concurrency', 'lifetime', v_terms.concurrency) LOOP
+    FOREACH v_slot IN ARRAY
+        v_slots || quota.running_slot(p_account, p_running, 'concurrency', 'lifetime', v_terms.concurrency)
+    LOOP
         v_slot.place := cardinality(loaded) + 1;
         loaded := loaded || v_slot;
     END LOOP;
@@ -357,8 +374,14 @@ BEGIN
     RETURN v_slots;
 END $$;
 
+CREATE OR REPLACE FUNCTION quota.cap_key(p_resource text, p_cap quota.cap, p_labels jsonb) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT concat_ws('/', p_resource, p_cap.kind, p_cap.per, p_cap.tag, p_labels ->> p_cap.tag)
+$$;
+
 CREATE OR REPLACE FUNCTION quota.focus(
-    p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz, p_units bigint DEFAULT 0
+    p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz,
+    p_units bigint DEFAULT 0
 ) RETURNS quota.work
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -428,9 +451,9 @@ BEGIN
     RETURN p_work;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.cap_key(p_resource text, p_cap quota.cap, p_labels jsonb) RETURNS text
-LANGUAGE sql STABLE AS $$
-    SELECT concat_ws('/', p_resource, p_cap.kind, p_cap.per, p_cap.tag, p_labels ->> p_cap.tag)
+CREATE OR REPLACE FUNCTION quota.is_large(p_work quota.work) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(cardinality(p_work.loaded), 0) > 100
 $$;
 
 CREATE OR REPLACE FUNCTION quota.part(counter bigint, first_unit bigint, end_unit bigint) RETURNS quota.part
@@ -536,10 +559,10 @@ BEGIN
     END IF;
     IF p_writes.changed IS NOT NULL THEN
         UPDATE quota.reservations r
-           SET state = n.state, committed = n.committed, refunded = n.refunded, uncovered = n.uncovered, parts = n.parts,
-               also = n.also, metadata = n.metadata, expires_at = n.expires_at, changed_at = n.changed_at,
-               used_so_far = n.used_so_far, reported_rate = n.reported_rate, reported_usage = n.reported_usage,
-               policy_version = n.policy_version
+           SET state = n.state, committed = n.committed, refunded = n.refunded, uncovered = n.uncovered,
+               parts = n.parts, also = n.also, metadata = n.metadata, expires_at = n.expires_at,
+               changed_at = n.changed_at, used_so_far = n.used_so_far, reported_rate = n.reported_rate,
+               reported_usage = n.reported_usage, policy_version = n.policy_version
           FROM unnest(p_writes.changed) n
          WHERE r.account = ANY (ARRAY[n.account]) AND r.id = n.id AND r.account = coalesce(p_account, r.account);
     END IF;
@@ -677,11 +700,13 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slot := v_slots[v_place];
         ELSE  -- it no longer applies: an ended period, say, or a spent grant
-            v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c WHERE account = entry.account AND id = v_part.counter);
+            v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c
+                WHERE account = entry.account AND id = v_part.counter);
         END IF;
 
         v_had := v_part.end_unit - v_part.first_unit;
-        v_kept := CASE v_slot.kind WHEN 'concurrency' THEN 0 ELSE least(v_had, greatest(p_cost - v_part.first_unit, 0)) END;
+        v_kept := CASE v_slot.kind WHEN 'concurrency' THEN 0
+            ELSE least(v_had, greatest(p_cost - v_part.first_unit, 0)) END;
         IF v_kept > 0 THEN
             parts := parts || quota.part(v_part.counter, v_part.first_unit, end_unit => v_part.first_unit + v_kept);
         END IF;
@@ -830,7 +855,8 @@ $$;
 CREATE OR REPLACE FUNCTION quota.also(p_reservation quota.reservations) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN (SELECT jsonb_object_agg(resource, CASE p_reservation.state WHEN 'committed' THEN committed ELSE reserved END)
+    RETURN (SELECT jsonb_object_agg(
+                       resource, CASE p_reservation.state WHEN 'committed' THEN committed ELSE reserved END)
               FROM unnest(p_reservation.also));
 END $$;
 
@@ -839,7 +865,9 @@ LANGUAGE sql STABLE AS $$
     SELECT quota.labels(p_reservation.member, p_reservation.rate, p_reservation.tags)
 $$;
 
-CREATE OR REPLACE FUNCTION quota.focus_on(p_work quota.work, p_account quota.account, p_reservation quota.reservations, p_now timestamptz)
+CREATE OR REPLACE FUNCTION quota.focus_on(
+    p_work quota.work, p_account quota.account, p_reservation quota.reservations, p_now timestamptz
+)
 RETURNS quota.work
 LANGUAGE sql STABLE AS $$
     SELECT CASE
@@ -878,9 +906,11 @@ BEGIN
                min(unit) FILTER (WHERE quantity <> '0' AND NOT v_rate.prices ? unit)
           INTO v_cost, v_unknown_unit FROM jsonb_each_text(p_usage) AS used (unit, quantity);
         IF v_unknown_unit IS NOT NULL THEN
-            refusal := quota.refusal('unknown_rate', format('usage.%s: the rate %L has no price for it', v_unknown_unit, p_rate));
+            refusal := quota.refusal(
+                'unknown_rate', format('usage.%s: the rate %L has no price for it', v_unknown_unit, p_rate));
         ELSIF v_cost > quota.max_amount() THEN
-            refusal := quota.refusal('amount_too_large', format('usage: costs %s, and the limit is %s', v_cost, quota.max_amount()));
+            refusal := quota.refusal(
+                'amount_too_large', format('usage: costs %s, and the limit is %s', v_cost, quota.max_amount()));
         ELSE
             amount := v_cost;
         END IF;
@@ -896,7 +926,8 @@ DECLARE
     v_available bigint := quota.available(p_work.slots);
     v_concurrency quota.slot;
 BEGIN
-    IF NOT (v_resource.retired OR v_resource.stock OR p_account.suspended) AND p_amount <= coalesce(v_resource.max_amount, p_amount)
+    IF NOT (v_resource.retired OR v_resource.stock OR p_account.suspended)
+        AND p_amount <= coalesce(v_resource.max_amount, p_amount)
         AND coalesce(p_amount < v_available, true) AND ((p_work.budget).terms).concurrency IS NULL
     THEN
         RETURN NULL;  -- nearly every call: none of the questions below can arise
@@ -907,14 +938,17 @@ BEGIN
     ELSIF p_amount > v_resource.max_amount THEN
         RETURN quota.refusal('amount_too_large', format(
             '%s: %s is over the ceiling of %s %s for one reservation',
-            CASE p_field WHEN 'resource' THEN 'amount' ELSE p_field END, p_amount, v_resource.max_amount, v_resource.name));
+            CASE p_field WHEN 'resource' THEN 'amount' ELSE p_field END,
+            p_amount, v_resource.max_amount, v_resource.name));
     ELSIF p_account.suspended THEN
         RETURN quota.suspended(p_account);
     ELSIF v_available = 0 OR p_amount > v_available THEN
         IF NOT EXISTS (SELECT FROM unnest(p_work.slots) WHERE quota.pays(kind)) THEN
             RETURN quota.not_in_plan(p_account, v_resource.name);
-        ELSIF EXISTS (SELECT FROM unnest(p_work.slots) s WHERE size IS NULL AND quota.pays(kind) AND quota.room(s) < p_amount) THEN
-            RETURN quota.refusal('amount_too_large', 'amount: an unlimited counter cannot count past 2^63 - 1 in one period');
+        ELSIF EXISTS (SELECT FROM unnest(p_work.slots) s
+            WHERE size IS NULL AND quota.pays(kind) AND quota.room(s) < p_amount) THEN
+            RETURN quota.refusal(
+                'amount_too_large', 'amount: an unlimited counter cannot count past 2^63 - 1 in one period');
         ELSIF p_amount > v_available THEN
             RETURN quota.shortfall('budget_exhausted', p_work, p_account, p_amount, p_now);
         END IF;
@@ -979,8 +1013,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.debit(
-    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
-    OUT replayed boolean, OUT refusal json
+    INOUT work quota.work, INOUT reservation quota.reservations,
+    p_account quota.account, p_call jsonb, p_now timestamptz, OUT replayed boolean, OUT refusal json
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -1019,8 +1053,8 @@ BEGIN
     END IF;
     IF v_holds THEN
         reservation.state := 'held';
-        reservation.expires_at := p_now
-            + coalesce((p_call ->> 'hold_seconds')::integer, ((work.budget).resource).hold_seconds) * interval '1 second';
+        reservation.expires_at := p_now + coalesce(
+            (p_call ->> 'hold_seconds')::integer, ((work.budget).resource).hold_seconds) * interval '1 second';
         work.holds_due_at := least(work.holds_due_at, reservation.expires_at);
     ELSE
         reservation.state := 'committed';
@@ -1043,7 +1077,8 @@ BEGIN
         IF v_line.resource <> work.resource THEN
             work := quota.focus(work, p_account, v_line.resource, work.labels, p_now);
         END IF;
-        v_taken := quota.take(work, v_entry, p_account, 0, v_line.reserved, v_holds AND v_line.resource = reservation.resource);
+        v_taken := quota.take(
+            work, v_entry, p_account, 0, v_line.reserved, v_holds AND v_line.resource = reservation.resource);
         work := quota.book(v_taken.work, v_taken.entry, work.slots);
 
         v_line.committed := CASE WHEN v_holds THEN 0 ELSE v_line.reserved END;
@@ -1091,7 +1126,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.settle(
-    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_entry quota.entry, p_also jsonb
+    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_entry quota.entry,
+    p_also jsonb
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -1122,7 +1158,8 @@ BEGIN
         v_settled := quota.with_line(v_settled, v_step.line);
     END LOOP;
 
-    v_settled.state := CASE p_entry.kind WHEN 'release' THEN 'released' WHEN 'expire' THEN 'expired' ELSE 'committed' END;
+    v_settled.state := CASE p_entry.kind WHEN 'release' THEN 'released' WHEN 'expire' THEN 'expired'
+        ELSE 'committed' END;
     v_settled.changed_at := p_entry.at;
     reservation := v_settled;
 END $$;
@@ -1165,12 +1202,13 @@ END $$;
 CREATE OR REPLACE FUNCTION quota.sum_usage(p_usages jsonb[]) RETURNS jsonb
 LANGUAGE sql IMMUTABLE AS $$
     SELECT jsonb_object_agg(unit, total) FROM (
-        SELECT key AS unit, sum(value::numeric) AS total FROM unnest(p_usages) usage, jsonb_each(usage) GROUP BY key) totals
+        SELECT key AS unit, sum(value::numeric) AS total
+          FROM unnest(p_usages) usage, jsonb_each(usage) GROUP BY key) totals
 $$;
 
 CREATE OR REPLACE FUNCTION quota.commit(
-    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
-    OUT replayed boolean, OUT refusal json
+    INOUT work quota.work, INOUT reservation quota.reservations,
+    p_account quota.account, p_call jsonb, p_now timestamptz, OUT replayed boolean, OUT refusal json
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -1199,7 +1237,8 @@ BEGIN
     IF reservation.also IS NOT NULL OR p_call ? 'also' THEN
         v_also := (SELECT coalesce(jsonb_object_agg(resource, reserved), '{}') FROM unnest(reservation.also));
         refusal := coalesce(refusal, (
-            SELECT quota.refusal('invalid_request', format('also: %L is not one of the resources that were reserved', name))
+            SELECT quota.refusal(
+                'invalid_request', format('also: %L is not one of the resources that were reserved', name))
               FROM jsonb_object_keys(p_call -> 'also') name WHERE NOT v_also ? name LIMIT 1));
         v_also := v_also || coalesce(p_call -> 'also', '{}');
     END IF;
@@ -1228,8 +1267,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.release(
-    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
-    OUT replayed boolean, OUT refusal json
+    INOUT work quota.work, INOUT reservation quota.reservations,
+    p_account quota.account, p_call jsonb, p_now timestamptz, OUT replayed boolean, OUT refusal json
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -1249,15 +1288,16 @@ BEGIN
     ELSIF NOT replayed THEN
         v_entry.amount := 0;
         v_step := quota.settle(
-            work, reservation, p_account, v_entry, (SELECT jsonb_object_agg(resource, 0) FROM unnest(reservation.also)));
+            work, reservation, p_account, v_entry,
+            (SELECT jsonb_object_agg(resource, 0) FROM unnest(reservation.also)));
         work := v_step.work;
         reservation := v_step.reservation;
     END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.extend(
-    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
-    OUT replayed boolean, OUT refusal json
+    INOUT work quota.work, INOUT reservation quota.reservations,
+    p_account quota.account, p_call jsonb, p_now timestamptz, OUT replayed boolean, OUT refusal json
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -1268,7 +1308,8 @@ BEGIN
     IF reservation.state <> 'held' THEN
         refusal := quota.closed(reservation);
     ELSIF p_call ? 'usage' THEN
-        v_step := quota.price(reservation.resource, reservation.rate, p_call -> 'usage', reservation.policy_version, NULL);
+        v_step := quota.price(
+            reservation.resource, reservation.rate, p_call -> 'usage', reservation.policy_version, NULL);
         refusal := v_step.refusal;
         v_used := v_step.amount;
     END IF;
@@ -1285,8 +1326,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.refund(
-    INOUT work quota.work, INOUT reservation quota.reservations, p_account quota.account, p_call jsonb, p_now timestamptz,
-    OUT replayed boolean, OUT refusal json
+    INOUT work quota.work, INOUT reservation quota.reservations,
+    p_account quota.account, p_call jsonb, p_now timestamptz, OUT replayed boolean, OUT refusal json
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -1388,7 +1429,8 @@ BEGIN
     v_entry.amount := least(v_counter.size, CASE WHEN NOT v_grant.withdrawn THEN (p_call ->> 'revoked')::bigint END)
         - v_counter.revoked;
     IF v_entry.amount <> 0 THEN
-        UPDATE quota.counters SET revoked = revoked + v_entry.amount WHERE account = p_account.account AND id = v_counter.id;
+        UPDATE quota.counters SET revoked = revoked + v_entry.amount
+         WHERE account = p_account.account AND id = v_counter.id;
         PERFORM quota.append(v_entry);
     END IF;
     RETURN quota.grant_json(p_account.account, v_entry.key, v_entry.amount = 0, p_now);
@@ -1436,7 +1478,8 @@ BEGIN
         PERFORM quota.claim_key(v_entry, p_call);
         v_entry.amount := greatest(least((p_call ->> 'used')::bigint, quota.room(v_allowance)), -v_allowance.used);
         -- Like a debit, it puts the running periods in use.
-        v_work := (quota.take(v_work, v_entry, p_account, p_first_unit => 0, p_units => 0, p_takes_a_turn => false)).work;
+        v_work := (quota.take(
+            v_work, v_entry, p_account, p_first_unit => 0, p_units => 0, p_takes_a_turn => false)).work;
         PERFORM quota.move_allowance(v_work, p_account, v_entry);
     END IF;
     RETURN quota.balance_json(p_account, v_entry.resource, '{}', v_earlier IS NOT NULL, p_now);
@@ -1454,13 +1497,15 @@ DECLARE
     v_is_repeat boolean;
     v_slot quota.slot;
 BEGIN
-    SELECT * INTO v_item FROM quota.items WHERE account = p_account.account AND resource = v_entry.resource AND id = v_entry.key;
+    SELECT * INTO v_item FROM quota.items
+     WHERE account = p_account.account AND resource = v_entry.resource AND id = v_entry.key;
     v_entry.amount := coalesce(v_amount, 0) - coalesce(v_item.amount, 0);
     v_is_repeat := (v_item.amount, v_item.metadata) IS NOT DISTINCT FROM (v_amount, p_call -> 'metadata');
     IF v_resource.name IS NULL OR v_resource.retired AND v_entry.amount > 0 THEN
         RETURN quota.unknown_resource(v_entry.resource, 'resource');
     ELSIF NOT v_resource.stock THEN
-        RETURN quota.refusal('invalid_request', format('resource: %L is not stock, so it has no items', v_resource.name));
+        RETURN quota.refusal(
+            'invalid_request', format('resource: %L is not stock, so it has no items', v_resource.name));
     ELSIF v_entry.amount > 0 AND (p_call -> 'force')::boolean IS NOT TRUE THEN
         IF p_account.suspended THEN
             RETURN quota.suspended(p_account);
@@ -1507,11 +1552,13 @@ DECLARE
 BEGIN
     SELECT * INTO v_earlier FROM quota.caps WHERE account = p_account.account AND id = v_cap.id;
     SELECT id INTO v_twin FROM quota.caps
-     WHERE account = p_account.account AND resource = v_cap.resource AND tag = v_cap.tag AND per = v_cap.per AND value = v_cap.value;
+     WHERE account = p_account.account AND resource = v_cap.resource AND tag = v_cap.tag AND per = v_cap.per
+       AND value = v_cap.value;
     IF v_refusal IS NOT NULL THEN
         RETURN v_refusal;
     ELSIF v_twin <> v_cap.id THEN
-        RETURN quota.refusal('invalid_request', format('The cap %L has the same resource, per, by and value. Change that one.', v_twin));
+        RETURN quota.refusal(
+            'invalid_request', format('The cap %L has the same resource, per, by and value. Change that one.', v_twin));
     ELSIF v_earlier.id IS NULL AND p_account.own_cap_count >= c_most_caps THEN
         RETURN quota.refusal('invalid_request', format('An account may have at most %s caps.', c_most_caps));
     ELSIF jsonb_array_length(p_account.own_caps) >= c_most_kinds AND NOT p_account.own_caps @> v_kind THEN
@@ -1523,7 +1570,8 @@ BEGIN
     v_cap.created_at := coalesce(v_earlier.created_at, p_now);
     INSERT INTO quota.caps VALUES (v_cap.*)
     ON CONFLICT (account, id) DO UPDATE
-    SET resource = excluded.resource, tag = excluded.tag, per = excluded.per, value = excluded.value, size = excluded.size;
+    SET resource = excluded.resource, tag = excluded.tag, per = excluded.per, value = excluded.value,
+        size = excluded.size;
     IF v_twin IS NULL THEN
         IF v_earlier.id IS NOT NULL THEN
             p_account := quota.forget_cap(p_account, v_earlier, p_now);
@@ -1567,13 +1615,15 @@ BEGIN
            AND ends_at > p_now AND starts_with(member, v_prefix || p_cap.value)
     LOOP
         CONTINUE WHEN (quota.own_cap(
-            p_cap.account, p_cap.resource, p_cap.tag, p_cap.per, substr(v_counter.member, length(v_prefix) + 1))).id IS NOT NULL;
+            p_cap.account, p_cap.resource, p_cap.tag, p_cap.per, substr(v_counter.member, length(v_prefix) + 1)
+        )).id IS NOT NULL;
         UPDATE quota.counters SET per = NULL, ends_at = p_now WHERE account = p_cap.account AND id = v_counter.id;
     END LOOP;
 
     p_account.own_cap_count := p_account.own_cap_count - 1;
     IF NOT EXISTS (
-        SELECT FROM quota.caps WHERE account = p_cap.account AND resource = p_cap.resource AND tag = p_cap.tag AND per = p_cap.per
+        SELECT FROM quota.caps
+         WHERE account = p_cap.account AND resource = p_cap.resource AND tag = p_cap.tag AND per = p_cap.per
     ) THEN
         p_account.own_caps := (
             SELECT coalesce(jsonb_agg(kind), '[]') FROM jsonb_array_elements(p_account.own_caps) kind
@@ -1605,14 +1655,16 @@ BEGIN
                array_agg(made.id) FILTER (WHERE state = 'held' AND line.reserved > 0) AS holds
           FROM quota.entry e,
                LATERAL (SELECT r.id, r.state, quota.lines(r) AS lines, quota.labels_of(r) ->> p_cap.tag AS value
-                          FROM quota.reservations r WHERE r.account = p_cap.account AND r.id = e.reservation OFFSET 0) made,
+                          FROM quota.reservations r
+                              WHERE r.account = p_cap.account AND r.id = e.reservation OFFSET 0) made,
                unnest(lines) line
          WHERE e.account = p_cap.account AND e.at >= v_period.starts_at AND e.kind IN ('reserve', 'charge')
            AND e.resource = p_cap.resource AND line.resource = p_cap.resource AND p_cap.value IN ('', made.value)
          GROUP BY value
     LOOP
         v_slot := quota.read_slot(
-            p_account, p_cap.resource, 'own_cap', p_cap.per, NULL, p_entry.at, quota.scope('own_cap', p_cap.tag, v_usage.value));
+            p_account, p_cap.resource, 'own_cap', p_cap.per, NULL, p_entry.at,
+            quota.scope('own_cap', p_cap.tag, v_usage.value));
         CONTINUE WHEN v_slot.counter IS NOT NULL OR v_usage.used + v_usage.held = 0;
         v_slot.tag := p_cap.tag;
         v_slot.value := v_usage.value;
@@ -1668,20 +1720,21 @@ BEGIN
         p_account.policy_version, p_account.plan_due_at)
     ON CONFLICT (account) DO UPDATE
     SET plan = excluded.plan, plan_expires_at = excluded.plan_expires_at, timezone = excluded.timezone,
-        billing_anchor = excluded.billing_anchor, stripe_customer = excluded.stripe_customer, suspended = excluded.suspended,
-        overrides = excluded.overrides, policy_version = excluded.policy_version, plan_due_at = excluded.plan_due_at;
+        billing_anchor = excluded.billing_anchor, stripe_customer = excluded.stripe_customer,
+        suspended = excluded.suspended, overrides = excluded.overrides, policy_version = excluded.policy_version,
+        plan_due_at = excluded.plan_due_at;
 
     INSERT INTO quota.account_details (
-        account, overrides_plan, total_addons, direct_addons, first_month_from, rollover_due_at, own_caps, own_cap_count,
-        sealed_at)
+        account, overrides_plan, total_addons, direct_addons, first_month_from, rollover_due_at, own_caps,
+        own_cap_count, sealed_at)
     VALUES (
         p_account.account, p_account.overrides_plan, p_account.total_addons, p_account.direct_addons,
         p_account.first_month_from, p_account.rollover_due_at, p_account.own_caps, p_account.own_cap_count, p_at)
     ON CONFLICT (account) DO UPDATE
     SET overrides_plan = excluded.overrides_plan, total_addons = excluded.total_addons,
         direct_addons = excluded.direct_addons, first_month_from = excluded.first_month_from,
-        rollover_due_at = excluded.rollover_due_at, own_caps = excluded.own_caps, own_cap_count = excluded.own_cap_count,
-        sealed_at = excluded.sealed_at;
+        rollover_due_at = excluded.rollover_due_at, own_caps = excluded.own_caps,
+        own_cap_count = excluded.own_cap_count, sealed_at = excluded.sealed_at;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.choose_plan(p_account quota.account, p_at timestamptz, p_cause text, p_api_key text)
@@ -1694,7 +1747,8 @@ DECLARE
 BEGIN
     SELECT * INTO v_best FROM quota.plan_claim
      WHERE account = p_account.account AND (ends_at IS NULL OR ends_at > p_at) ORDER BY precedence LIMIT 1;
-    p_account.plan := coalesce(v_best.plan, (SELECT default_plan FROM quota.policies WHERE version = p_account.policy_version));
+    p_account.plan := coalesce(
+        v_best.plan, (SELECT default_plan FROM quota.policies WHERE version = p_account.policy_version));
     p_account.plan_expires_at := v_best.ends_at;
 
     SELECT jsonb_object_agg(addon, total), jsonb_object_agg(addon, direct) FILTER (WHERE direct > 0), min(ends_at)
@@ -1744,7 +1798,8 @@ BEGIN
         ELSE
             RETURN quota.refusal('invalid_request', 'plan_expires_at: there is no plan to expire; send `plan` with it');
         END IF;
-        SELECT coalesce(jsonb_agg(jsonb_build_object('addon', key, 'quantity', value, 'ends_at', v_direct.ends_at)), '[]')
+        SELECT coalesce(
+            jsonb_agg(jsonb_build_object('addon', key, 'quantity', value, 'ends_at', v_direct.ends_at)), '[]')
           INTO v_addon_claims FROM jsonb_each(coalesce(v_fields -> 'addons', p_account.direct_addons));
     END IF;
 
@@ -1801,7 +1856,8 @@ BEGIN
         END IF;
     END LOOP;
     FOR v_name IN SELECT jsonb_object_keys(p_fields -> 'addons') LOOP
-        IF NOT EXISTS (SELECT FROM quota.addons WHERE version = p_account.policy_version AND name = v_name AND NOT retired)
+        IF NOT EXISTS (SELECT FROM quota.addons
+            WHERE version = p_account.policy_version AND name = v_name AND NOT retired)
            AND NOT EXISTS (SELECT FROM quota.addon_sources WHERE account = p_account.account AND addon = v_name) THEN
             RETURN quota.refusal('invalid_request', format('addons: the policy has no add-on %L', v_name));
         END IF;
@@ -1824,7 +1880,8 @@ BEGIN
             RETURN quota.refusal('invalid_request', format('overrides.%s: stock has only an `allowance`', v_name));
         END IF;
         FOR v_cap IN SELECT jsonb_array_elements(v_override -> 'caps') LOOP
-            v_refusal := quota.refuse_cap(p_account, v_cap ->> 'tag', v_cap ->> 'value', format('overrides.%s.caps.', v_name));
+            v_refusal := quota.refuse_cap(
+                p_account, v_cap ->> 'tag', v_cap ->> 'value', format('overrides.%s.caps.', v_name));
             IF v_refusal IS NOT NULL THEN
                 RETURN v_refusal;
             END IF;
@@ -1842,7 +1899,8 @@ DECLARE
 BEGIN
     FOR v_counter IN
         SELECT * FROM quota.counters
-         WHERE account = p_account.account AND per IN ('billing_month', 'billing_year') AND starts_at <= p_now AND p_now < ends_at
+         WHERE account = p_account.account AND per IN ('billing_month', 'billing_year') AND starts_at <= p_now
+           AND p_now < ends_at
     LOOP
         v_period := quota.period_of(p_account, v_counter.per, p_now);
         v_ends_at := CASE
@@ -1865,7 +1923,8 @@ BEGIN
         SELECT feature COLLATE "C" FROM (
             SELECT unnest(features) FROM quota.plans WHERE name = p_account.plan
             UNION
-            SELECT unnest(features) FROM quota.addons WHERE version = p_account.policy_version AND p_account.total_addons ? name
+            SELECT unnest(features) FROM quota.addons
+             WHERE version = p_account.policy_version AND p_account.total_addons ? name
         ) given (feature) ORDER BY 1);
 END $$;
 
@@ -1927,7 +1986,8 @@ END $$;
 CREATE OR REPLACE FUNCTION quota.zone_of(p_account quota.account) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN coalesce(p_account.timezone, (SELECT timezone FROM quota.policies WHERE version = p_account.policy_version), 'UTC');
+    RETURN coalesce(
+        p_account.timezone, (SELECT timezone FROM quota.policies WHERE version = p_account.policy_version), 'UTC');
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.period_of(
@@ -1951,7 +2011,8 @@ END $$;
 CREATE OR REPLACE FUNCTION quota.time_for(p_account quota.account, p_settings quota.settings) RETURNS timestamptz
 LANGUAGE sql AS $$
     SELECT coalesce(p_settings.frozen_at, greatest(
-        clock_timestamp(), CASE WHEN p_account.seen_at < clock_timestamp() + interval '1 day' THEN p_account.seen_at END))
+        clock_timestamp(),
+        CASE WHEN p_account.seen_at < clock_timestamp() + interval '1 day' THEN p_account.seen_at END))
 $$;
 
 CREATE OR REPLACE FUNCTION quota.is_behind(p_account quota.account, p_policy_version integer, p_now timestamptz) RETURNS boolean
@@ -1960,7 +2021,9 @@ LANGUAGE sql IMMUTABLE AS $$
             OR p_account.policy_version < p_policy_version) IS TRUE
 $$;
 
-CREATE OR REPLACE FUNCTION quota.catch_up(p_account quota.account, p_policy_version integer, p_now timestamptz) RETURNS quota.account
+CREATE OR REPLACE FUNCTION quota.catch_up(
+    p_account quota.account, p_policy_version integer, p_now timestamptz
+) RETURNS quota.account
 LANGUAGE plpgsql AS $$
 DECLARE
     c_turns_per_step CONSTANT integer := 100;
@@ -1983,7 +2046,8 @@ BEGIN
         IF p_account.rollover_due_at <= least(v_terms_due_at, p_account.holds_due_at, p_now) THEN
             v_rollover_until := coalesce(v_rollover_until, p_account.rollover_due_at + c_rollover_per_step);
             EXIT WHEN p_account.rollover_due_at > v_rollover_until;
-            p_account := quota.roll_over(p_account, least(v_terms_due_at, p_account.holds_due_at, p_now, v_rollover_until));
+            p_account := quota.roll_over(
+                p_account, least(v_terms_due_at, p_account.holds_due_at, p_now, v_rollover_until));
         ELSIF v_terms_due_at <= least(p_account.holds_due_at, p_now) THEN
             PERFORM quota.note_high_balances(p_account, v_terms_due_at);
             IF v_terms_due_at = p_account.plan_due_at THEN
@@ -1995,7 +2059,8 @@ BEGIN
             p_account.seen_at := v_terms_due_at;
         ELSIF p_account.holds_due_at <= p_now AND v_holds_left > 0 THEN
             v_expired := quota.expire_holds(
-                p_account, least(least(v_terms_due_at, p_account.rollover_due_at) - interval '1 microsecond', p_now), v_holds_left);
+                p_account, least(least(v_terms_due_at, p_account.rollover_due_at) - interval '1 microsecond', p_now),
+                v_holds_left);
             v_holds_left := v_holds_left - v_expired.count;
             p_account.holds_due_at := v_expired.next_due_at;
         ELSE
@@ -2010,7 +2075,8 @@ CREATE OR REPLACE FUNCTION quota.expire_holds(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_charging text[] := ARRAY(SELECT name FROM quota.resource_terms WHERE version = p_account.policy_version AND commits_on_expiry);
+    v_charging text[] := ARRAY(
+        SELECT name FROM quota.resource_terms WHERE version = p_account.policy_version AND commits_on_expiry);
     v_hold quota.reservations;
     v_due record;
     v_free text[];
@@ -2035,7 +2101,9 @@ BEGIN
             CONTINUE;
         END IF;
         SELECT * INTO v_hold FROM quota.reservations WHERE account = p_account.account AND id = v_due.id;
-        IF v_free IS NOT NULL OR v_work_at <> v_hold.expires_at AND EXISTS (SELECT FROM unnest(v_work.loaded) WHERE ends_at <= v_hold.expires_at)
+        IF v_free IS NOT NULL
+            OR v_work_at <> v_hold.expires_at
+               AND EXISTS (SELECT FROM unnest(v_work.loaded) WHERE ends_at <= v_hold.expires_at)
             OR quota.is_large(v_work)
         THEN
             v_writes.changed := v_changed;
@@ -2051,14 +2119,16 @@ BEGIN
         v_entry := quota.new_entry(p_account.account, 'expire', '{}', v_hold.expires_at);
         v_entry.amount := v_due.cost;
         v_entry.usage := CASE WHEN v_due.cost = v_hold.used_so_far THEN v_hold.reported_usage ELSE v_hold.usage END;
-        v_step := quota.settle(v_work, v_hold, p_account, v_entry, CASE WHEN v_hold.also IS NOT NULL THEN quota.also(v_hold) END);
+        v_step := quota.settle(
+            v_work, v_hold, p_account, v_entry, CASE WHEN v_hold.also IS NOT NULL THEN quota.also(v_hold) END);
         v_work := v_step.work;
         v_changed := v_changed || v_step.reservation;
         FOREACH v_entry IN ARRAY v_work.entries LOOP
             v_entries := v_entries || v_entry;
         END LOOP;
         v_work.entries := NULL;
-        PERFORM quota.emit(v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
+        PERFORM quota.emit(
+            v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
     END LOOP;
     v_writes.changed := v_changed;
     v_writes.entries := v_entries;
@@ -2093,12 +2163,15 @@ BEGIN
                SELECT jsonb_populate_record(line, '{"parts": null}') FROM unnest(also) line) END
      WHERE account = p_account AND id = ANY (p_ids);
     INSERT INTO quota.outbox (account, id, type, data, occurred_at)
-    SELECT p_account, gen_random_uuid(), 'reservation.expired', quota.expiry_event(hold), expires_at FROM unnest(v_holds) hold;
+    SELECT p_account, gen_random_uuid(), 'reservation.expired', quota.expiry_event(hold), expires_at
+      FROM unnest(v_holds) hold;
 
-    INSERT INTO quota.entries (account, at, kind, amount, resource, member, reservation, reservation_uuid, rate, tags, moves)
+    INSERT INTO quota.entries
+           (account, at, kind, amount, resource, member, reservation, reservation_uuid, rate, tags, moves)
     SELECT p_account, expires_at, 'expire', 0, line.resource, member, CASE WHEN quota.as_uuid(id) IS NULL THEN id END,
            quota.as_uuid(id), rate, tags,
-           quota.packed(ARRAY(SELECT quota.move(counter, held => first_unit - end_unit) FROM unnest(quota.parts(line.parts))))
+           quota.packed(ARRAY(
+               SELECT quota.move(counter, held => first_unit - end_unit) FROM unnest(quota.parts(line.parts))))
       FROM unnest(v_holds) hold,
            LATERAL (SELECT hold.resource, hold.parts UNION ALL SELECT resource, parts FROM unnest(hold.also)) line
      ORDER BY expires_at, id COLLATE "C";
@@ -2106,12 +2179,14 @@ BEGIN
     FOR v_move IN
         SELECT counter, sum((end_unit - first_unit) * holds) AS units
           FROM (SELECT line.parts, count(*) AS holds
-                  FROM unnest(v_holds) hold, LATERAL (SELECT hold.parts UNION ALL SELECT parts FROM unnest(hold.also)) line
+                  FROM unnest(v_holds) hold,
+                       LATERAL (SELECT hold.parts UNION ALL SELECT parts FROM unnest(hold.also)) line
                  GROUP BY 1) alike,
                unnest(quota.parts(alike.parts))
          GROUP BY counter
     LOOP
-        v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c WHERE account = p_account AND id = v_move.counter);
+        v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c
+            WHERE account = p_account AND id = v_move.counter);
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;
@@ -2212,7 +2287,8 @@ BEGIN
         v_entry.amount := v_amounts[period];
         v_entry.key := concat_ws('-', 'rollover', p_terms.resource, to_char(v_entry.at, 'YYYYMMDD"T"HH24MISS"Z"'));
         -- The id is taken only if the test clock has been here before.
-        CONTINUE WHEN v_entry.amount = 0 OR EXISTS (SELECT FROM quota.grants WHERE account = p_account.account AND id = v_entry.key);
+        CONTINUE WHEN v_entry.amount = 0
+            OR EXISTS (SELECT FROM quota.grants WHERE account = p_account.account AND id = v_entry.key);
         PERFORM quota.issue_grant(v_entry, v_ends[period + p_terms.rollover_periods], c_priority, 0, true);
     END LOOP;
 END $$;
@@ -2236,7 +2312,8 @@ $$;
 
 CREATE OR REPLACE FUNCTION quota.is_stock(p_resource text, p_field text) RETURNS json
 LANGUAGE sql STABLE AS $$
-    SELECT quota.refusal('invalid_request', format('%s: %L is stock, which is not spent; set its items instead', p_field, p_resource))
+    SELECT quota.refusal(
+        'invalid_request', format('%s: %L is stock, which is not spent; set its items instead', p_field, p_resource))
 $$;
 
 CREATE OR REPLACE FUNCTION quota.refuse_resource(p_resource text, p_field text) RETURNS json
@@ -2251,7 +2328,8 @@ END $$;
 CREATE OR REPLACE FUNCTION quota.refuse_tags(p_account quota.account, p_tags jsonb, p_field text DEFAULT 'tags') RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_undeclared jsonb := p_tags - coalesce((SELECT tags FROM quota.policies WHERE version = p_account.policy_version), '{}');
+    v_undeclared jsonb := p_tags
+        - coalesce((SELECT tags FROM quota.policies WHERE version = p_account.policy_version), '{}');
 BEGIN
     IF v_undeclared = '{}' THEN
         RETURN NULL;
@@ -2278,12 +2356,15 @@ BEGIN
     RETURN quota.refusal('unknown_rate', format('%s: the policy has no rate %L', p_field, p_rate));
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.shortfall(p_code text, p_work quota.work, p_account quota.account, p_amount bigint, p_now timestamptz)
+CREATE OR REPLACE FUNCTION quota.shortfall(
+    p_code text, p_work quota.work, p_account quota.account, p_amount bigint, p_now timestamptz
+)
 RETURNS json
 LANGUAGE sql STABLE AS $$
     SELECT json_build_object(
         'refused', p_code, 'plan', p_account.plan, 'now', p_now,
-        'terms_end_at', CASE WHEN p_account.total_addons IS NULL THEN p_account.plan_expires_at ELSE p_account.plan_due_at END,
+        'terms_end_at',
+        CASE WHEN p_account.total_addons IS NULL THEN p_account.plan_expires_at ELSE p_account.plan_due_at END,
         'shortfalls', json_build_array(quota.asked(p_work, p_account, p_amount, p_now)))
 $$;
 
@@ -2297,7 +2378,8 @@ BEGIN
         v_slots := ARRAY(SELECT slot FROM unnest(v_slots) slot WHERE is_folded IS NULL) || quota.folded_grants(
             p_account.account, p_work.resource, quota.rolls_over(p_work.budget),
             ARRAY(SELECT counter FROM unnest(v_slots) WHERE kind = 'grant' AND is_folded IS NULL),
-            ARRAY(SELECT DISTINCT ends_at FROM unnest(v_slots) WHERE kind <> 'grant' AND ends_at < 'infinity' ORDER BY 1), p_now);
+            ARRAY(SELECT DISTINCT ends_at FROM unnest(v_slots)
+                WHERE kind <> 'grant' AND ends_at < 'infinity' ORDER BY 1), p_now);
     END IF;
     RETURN json_build_object(
         'resource', p_work.resource, 'amount', p_amount, 'available', quota.available(p_work.slots),
@@ -2330,7 +2412,8 @@ BEGIN
         END IF;
     END LOOP;
     RETURN json_build_object(
-        'plan', p_plan, 'resets_at', v_resets_at, 'limit', CASE WHEN v_limit IS NOT NULL THEN least(v_limit, quota.max_amount()) END);
+        'plan', p_plan, 'resets_at', v_resets_at,
+        'limit', CASE WHEN v_limit IS NOT NULL THEN least(v_limit, quota.max_amount()) END);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.reservation_json(
@@ -2356,11 +2439,14 @@ BEGIN
             'tags', p_reservation.tags,
             'used_so_far', CASE WHEN p_reservation.state IN ('held', 'expired') THEN p_reservation.used_so_far END,
             'also', CASE WHEN p_reservation.also IS NOT NULL THEN quota.also(p_reservation) END,
-            'headline', CASE WHEN p_call ? 'with_headline' THEN quota.headline(coalesce(p_slots, '{}'), p_account.plan) END));
+            'headline', CASE WHEN p_call ? 'with_headline'
+                THEN quota.headline(coalesce(p_slots, '{}'), p_account.plan) END));
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.balance_json(p_account quota.account, p_resource text, p_labels jsonb, p_replayed boolean, p_now timestamptz)
+CREATE OR REPLACE FUNCTION quota.balance_json(
+    p_account quota.account, p_resource text, p_labels jsonb, p_replayed boolean, p_now timestamptz
+)
 RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -2375,7 +2461,8 @@ BEGIN
             SELECT quota.grant_figures(counter, p_now)
               FROM (SELECT c AS counter, used + revoked >= size AS is_spent,
                            row_number() OVER (PARTITION BY used + revoked >= size ORDER BY id DESC) AS newest
-                      FROM quota.grants_in_force(p_account.account, p_resource, quota.rolls_over(v_work.budget), p_now) c) ranked
+                      FROM quota.grants_in_force(
+                          p_account.account, p_resource, quota.rolls_over(v_work.budget), p_now) c) ranked
              WHERE NOT is_spent OR newest <= c_spent_grants_shown
              ORDER BY quota.priority((counter).priority), (counter).ends_at, (counter).id));
 END $$;
@@ -2400,8 +2487,8 @@ BEGIN
     SELECT * INTO v_grant FROM quota.grants WHERE account = p_account AND id = p_id;
     SELECT * INTO v_counter FROM quota.counters WHERE account = p_account AND id = v_grant.counter;
     RETURN quota.grant_figures(v_counter, p_now) || jsonb_build_object(
-        'account', p_account, 'resource', v_counter.resource, 'reason', v_grant.reason, 'created_at', v_grant.created_at,
-        'replayed', p_replayed);
+        'account', p_account, 'resource', v_counter.resource, 'reason', v_grant.reason,
+        'created_at', v_grant.created_at, 'replayed', p_replayed);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.call(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
@@ -2465,6 +2552,7 @@ CREATE OR REPLACE FUNCTION quota.dispatch(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
+    c_most_unstored CONSTANT integer := 64;  -- they are copied from step to step too
     v_account quota.account;
     v_is_open boolean;
     v_now timestamptz;
@@ -2501,7 +2589,9 @@ BEGIN
             writes := NULL;
             v_unstored_ids := NULL;
         END IF;
-        IF i > 0 AND (NOT v_is_on_reservation OR quota.is_large(v_work) OR cardinality(v_unstored_ids) >= 64) THEN
+        IF NOT v_is_on_reservation AND i > 0 OR quota.is_large(v_work)
+            OR cardinality(v_unstored_ids) >= c_most_unstored
+        THEN
             PERFORM quota.post(v_work, v_account, writes);
             v_work := NULL;
             writes := NULL;
@@ -2546,11 +2636,6 @@ BEGIN
     writes.slots := quota.finish(v_work, v_account);
     answers := to_json(v_answers);
 END $$;
-
-CREATE OR REPLACE FUNCTION quota.is_large(p_work quota.work) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce(cardinality(p_work.loaded), 0) > 100
-$$;
 
 CREATE OR REPLACE FUNCTION quota.on_reservation(
     INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz,
@@ -2616,7 +2701,8 @@ $$;
 CREATE OR REPLACE FUNCTION quota.earlier_request(p_entry quota.entry) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT fingerprint FROM quota.keys WHERE account = p_entry.account AND kind = p_entry.kind AND key = p_entry.key);
+    RETURN (SELECT fingerprint FROM quota.keys
+        WHERE account = p_entry.account AND kind = p_entry.kind AND key = p_entry.key);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.claim_key(p_entry quota.entry, p_call jsonb) RETURNS void
@@ -2669,9 +2755,11 @@ DECLARE
 BEGIN
     v_settled := v_settled AND NOT EXISTS (
         SELECT FROM quota.accounts
-         WHERE account = p_account.account AND (plan, plan_due_at) IS DISTINCT FROM (p_account.plan, p_account.plan_due_at));
+         WHERE account = p_account.account
+           AND (plan, plan_due_at) IS DISTINCT FROM (p_account.plan, p_account.plan_due_at));
     RETURN json_build_object(
-        'plan', p_account.plan, 'settled', v_settled, 'seconds_left', extract(epoch FROM p_account.plan_due_at - p_now));
+        'plan', p_account.plan, 'settled', v_settled,
+        'seconds_left', extract(epoch FROM p_account.plan_due_at - p_now));
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.balances(p_account quota.account, p_call jsonb, p_now timestamptz) RETURNS json
@@ -2691,7 +2779,8 @@ BEGIN
         END IF;
     END IF;
     FOR v_name IN
-        SELECT name FROM quota.resources WHERE NOT retired AND name = coalesce(p_call ->> 'resource', name) ORDER BY name
+        SELECT name FROM quota.resources
+         WHERE NOT retired AND name = coalesce(p_call ->> 'resource', name) ORDER BY name
     LOOP
         v_balances := v_balances || quota.balance_json(p_account, v_name, v_labels, false, p_now);
     END LOOP;
@@ -2712,7 +2801,8 @@ BEGIN
     FOR v_id IN SELECT jsonb_array_elements_text(p_ids) LOOP
         SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
         IF FOUND THEN
-            v_work := quota.focus_on(CASE WHEN NOT quota.is_large(v_work) THEN v_work END, p_account, v_reservation, p_now);
+            v_work := quota.focus_on(
+                CASE WHEN NOT quota.is_large(v_work) THEN v_work END, p_account, v_reservation, p_now);
             v_answers := v_answers || quota.reservation_json(v_reservation, v_work.slots, p_account, '{}', false);
         ELSE
             v_answers := v_answers || quota.unknown_reservation(v_id);
@@ -2749,8 +2839,10 @@ BEGIN
             SELECT id, created_at, state, resource, reserved, quota.charged(r) AS charged, uncovered, parts
               FROM quota.reservations r WHERE account = p_account AND resource IS NOT NULL
             UNION ALL
-            SELECT id, created_at, state, (line).resource, (line).reserved, quota.charged(line), (line).uncovered, (line).parts
-              FROM (SELECT id, created_at, state, unnest(also) AS line FROM quota.reservations WHERE account = p_account) r
+            SELECT id, created_at, state, (line).resource, (line).reserved, quota.charged(line), (line).uncovered,
+                (line).parts
+              FROM (SELECT id, created_at, state, unnest(also) AS line FROM quota.reservations
+                  WHERE account = p_account) r
         ), pruned AS (
             SELECT coalesce(max(pruned_before), '-infinity') AS before FROM quota.accounts WHERE account = p_account
         ), line_figures AS (
@@ -2773,23 +2865,28 @@ BEGIN
                              coalesce('grant ' || g.key, c.kind || coalesce(' ' || c.grant_id, ' per ' || c.per, '')),
                              'of ' || nullif(c.member, ''), '(counter ' || id || ')') AS subject,
                    ARRAY['used', 'held', 'size', 'revoked'] AS fields,
-                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END, c.revoked]::numeric[] AS stored,
-                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0), coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
+                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END,
+                         c.revoked]::numeric[] AS stored,
+                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0), coalesce(g.size, 0),
+                       coalesce(g.revoked, 0)] AS recomputed
               FROM counters c FULL JOIN moved m USING (id) FULL JOIN granted g ON g.key = c.grant_id
             UNION ALL
             SELECT resource, 'item ' || id, ARRAY['amount'], ARRAY[i.amount]::numeric[], ARRAY[coalesce(s.amount, 0)]
               FROM (SELECT * FROM quota.items WHERE account = p_account) i FULL JOIN stocked s USING (resource, id)
             UNION ALL
-            SELECT resource, 'reservation ' || id, ARRAY['reserved', 'charged', 'uncovered', 'is_held'], stored, recomputed
+            SELECT resource, 'reservation ' || id,
+                   ARRAY['reserved', 'charged', 'uncovered', 'is_held'], stored, recomputed
               FROM line_figures
             UNION ALL
             -- Parts are judged only where the line's own figures are right. Two kinds of counter may differ: an
             -- account's cap gives open holds a part as it starts, and an adjustment can leave an allowance too
             -- little to give back. The second query below still pins the allowance's.
-            SELECT l.resource, 'reservation ' || l.id, ARRAY['parts on counter ' || counter], ARRAY[in_parts], ARRAY[in_moves]
+            SELECT l.resource, 'reservation ' || l.id,
+                   ARRAY['parts on counter ' || counter], ARRAY[in_parts], ARRAY[in_moves]
               FROM carried JOIN line_figures l USING (id, resource) LEFT JOIN counters c ON c.id = counter
              WHERE l.stored = l.recomputed
-               AND (c.kind = 'own_cap' AND in_parts > in_moves OR c.kind = 'allowance' AND in_parts < in_moves) IS NOT TRUE
+               AND (c.kind = 'own_cap' AND in_parts > in_moves
+                    OR c.kind = 'allowance' AND in_parts < in_moves) IS NOT TRUE
             UNION ALL
             SELECT l.resource, 'reservation ' || l.id, ARRAY['parts'], ARRAY[(
                        SELECT coalesce(sum(end_unit - first_unit), 0) FROM unnest(quota.parts(l.parts))
@@ -2948,7 +3045,8 @@ BEGIN
         )
         SELECT jsonb_populate_record(NULL::quota.entry, to_jsonb(sums) || jsonb_build_object('moves', moves))
           FROM sums LEFT JOIN moves USING (line)
-         WHERE num_nonnulls(moves, usage) > 0 OR (from_allowance, from_grants, from_overage, uncovered) <> (0, 0, 0, 0));
+         WHERE num_nonnulls(moves, usage) > 0
+             OR (from_allowance, from_grants, from_overage, uncovered) <> (0, 0, 0, 0));
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.prune_counters(p_account text, p_pruned_before timestamptz, p_limit integer) RETURNS integer
@@ -2956,7 +3054,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_ended_by timestamptz := least(
         p_pruned_before - interval '1 day',
-        (SELECT min(created_at) FROM quota.reservations WHERE account = p_account AND changed_at - created_at > interval '1 day'),
+        (SELECT min(created_at) FROM quota.reservations
+            WHERE account = p_account AND changed_at - created_at > interval '1 day'),
         (SELECT min(created_at) FROM quota.reservations WHERE account = p_account AND state = 'held'));
     v_last bigint := quota.next_counter(p_account) - 1;
     v_ids bigint[];
@@ -3042,12 +3141,15 @@ BEGIN
     ELSIF v_refusal IS NOT NULL AND v_op <> 'tier' THEN
         v_answer := v_refusal;
     ELSIF json_typeof(v_answer) = 'array' THEN
-        v_answer := to_json(ARRAY(SELECT quota.answer_for_0_1(p_account, item::jsonb) FROM json_array_elements(v_answer) item));
+        v_answer := to_json(ARRAY(
+            SELECT quota.answer_for_0_1(p_account, item::jsonb) FROM json_array_elements(v_answer) item));
     END IF;
     RETURN json_build_array(v_answer);
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.dispatch_for_0_1(p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+CREATE OR REPLACE FUNCTION quota.dispatch_for_0_1(
+    p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer
+) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
     v_refusal json;
@@ -3074,11 +3176,13 @@ DECLARE
     v_account quota.account;
 BEGIN
     IF p_settings.oldest_served_revision > '0001' THEN
-        RETURN quota.refusal('unavailable', 'The policy uses keys that are too new for this release: upgrade quota-ledger.');
+        RETURN quota.refusal(
+            'unavailable', 'The policy uses keys that are too new for this release: upgrade quota-ledger.');
     END IF;
     SELECT * INTO v_account FROM quota.account WHERE account = p_account;
     IF num_nonnulls(v_account.own_caps, v_account.total_addons, v_account.overrides_plan) > 0
-        OR jsonb_path_exists(v_account.overrides, '$.** ? (exists (@.tag) || exists (@.bonus_per) || exists (@.rollover_periods))')
+        OR jsonb_path_exists(
+            v_account.overrides, '$.** ? (exists (@.tag) || exists (@.bonus_per) || exists (@.rollover_periods))')
         OR jsonb_path_exists(v_account.overrides, '$.**.per ? (@ like_regex "^[0-9]|year$")')
         OR EXISTS (
             SELECT FROM quota.grants g WHERE account = p_account
@@ -3104,7 +3208,8 @@ BEGIN
     ELSIF v_shortfall IS NOT NULL THEN
         RETURN p_answer || jsonb_build_object(
             'plan_expires_at', p_answer -> 'terms_end_at', 'slots', quota.slots_for_0_1(v_shortfall -> 'slots', '[]'),
-            'available', CASE p_answer ->> 'refused' WHEN 'budget_exhausted' THEN v_shortfall -> 'available' ELSE '0' END);
+            'available', CASE p_answer ->> 'refused' WHEN 'budget_exhausted' THEN v_shortfall -> 'available'
+                ELSE '0' END);
     ELSIF p_answer ? 'slots' THEN  -- a balance
         RETURN p_answer || jsonb_build_object('slots', quota.slots_for_0_1(p_answer -> 'slots', p_answer -> 'grants'));
     ELSIF p_answer ? 'remaining' THEN  -- a grant

@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import stripe
@@ -103,6 +104,19 @@ async def test_usage_goes_out_once_as_summed_signed_deltas(ledger, meters, send)
         "cus_1",
         str(NOON),
     )
+
+
+async def test_usage_is_sent_whole_when_the_clock_steps_back(ledger, meters, send, clock, sql):
+    clock.set(datetime.now(UTC) + timedelta(minutes=10))
+    ledger.charge("acme", "tokens", 1, key="a")
+    await send()
+    sql("UPDATE quota.settings SET frozen_at = NULL")
+    ledger.charge("acme", "tokens", 100, key="b")
+    clock.advance(seconds=5)
+    ledger.charge("acme", "tokens", 10, key="c")
+    await send()
+
+    assert sum(meters.values) == 111
 
 
 async def test_a_meter_can_report_overage_alone(ledger, meters, send, use_policy, findings, clock):

@@ -1,6 +1,7 @@
 """What is packed to save disk comes back as it went in."""
 
 import pytest
+from psycopg.types.json import Jsonb
 
 from quota_ledger.client import internals
 from quota_ledger.ledger.lists import EntryFilter, list_entries
@@ -32,3 +33,43 @@ def test_triples_are_stored_as_short_text(admin, triples, packed):
     query = "SELECT quota.pack(%s::bigint[]), quota.unpack(%s)"
 
     assert admin.execute(query, [triples, packed]).fetchone() == (packed, triples)
+
+
+def test_the_few_constructors_put_each_figure_under_its_own_name(sql):
+    counter = {
+        "account": "a",
+        "resource": "r",
+        "kind": "cap",
+        "per": "day",
+        "used": 1,
+        "held": 2,
+        "revoked": 3,
+    }
+    stored = {**counter, "id": 4, "size": 9, "alerted_percent": 80}
+    line = {"resource": "r", "reserved": 5, "committed": 4, "refunded": 2, "uncovered": 1, "parts": "1,0,1"}
+
+    (built,) = sql(
+        """
+        SELECT jsonb_strip_nulls(to_jsonb(quota.as_slot(c, 9))) AS slot, to_jsonb(quota.lines(r)) AS lines,
+               to_jsonb(quota.part(counter => 1, first_unit => 2, end_unit => 3)) AS part,
+               to_jsonb(quota.move(counter => 1, used => 2, held => 3)) AS move
+          FROM jsonb_populate_record(NULL::quota.counters, %s) c,
+               jsonb_populate_record(NULL::quota.reservations, %s) r
+        """,
+        Jsonb(stored),
+        Jsonb(line),
+    )
+
+    assert built == {
+        "slot": {
+            **counter,
+            "counter": 4,
+            "size": 9,
+            "stored_used": 1,
+            "stored_held": 2,
+            "alerted_percent": 80,
+        },
+        "lines": [line],
+        "part": {"counter": 1, "first_unit": 2, "end_unit": 3},
+        "move": {"counter": 1, "used": 2, "held": 3},
+    }

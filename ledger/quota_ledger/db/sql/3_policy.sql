@@ -56,7 +56,8 @@ BEGIN
      WHERE dropped.version = v_version - 1 AND dropped.plan IN (SELECT name FROM quota.plans WHERE retired);
 
     INSERT INTO quota.addons (version, name, adds, features, retired)
-    SELECT v_version, name, adds, features, false FROM jsonb_populate_recordset(NULL::quota.addons, p_policy -> 'addons');
+    SELECT v_version, name, adds, features, false
+      FROM jsonb_populate_recordset(NULL::quota.addons, p_policy -> 'addons');
     INSERT INTO quota.addons (version, name, adds, features, retired)
     SELECT v_version, name, adds, features, true FROM quota.addons WHERE version = v_version - 1
     ON CONFLICT DO NOTHING;
@@ -100,7 +101,8 @@ BEGIN
      WHERE until_version IS NULL AND NOT EXISTS (
         SELECT FROM jsonb_populate_recordset(NULL::quota.rates, p_rates) wanted
          WHERE (wanted.resource, wanted.name, wanted.prices) = (stored.resource, stored.name, stored.prices)
-           AND (wanted.above_tokens, wanted.above_prices) IS NOT DISTINCT FROM (stored.above_tokens, stored.above_prices));
+           AND (wanted.above_tokens, wanted.above_prices)
+               IS NOT DISTINCT FROM (stored.above_tokens, stored.above_prices));
     INSERT INTO quota.rates (resource, name, since_version, prices, above_tokens, above_prices)
     SELECT resource, name, p_version, prices, above_tokens, above_prices
       FROM jsonb_populate_recordset(NULL::quota.rates, p_rates) wanted
@@ -116,7 +118,8 @@ BEGIN
     RETURN ARRAY(
         SELECT jsonb_populate_record(NULL::quota.cap, to_jsonb(gathered)) FROM (
             SELECT cap ->> 'kind' AS kind, cap ->> 'per' AS per,
-                   coalesce(cap ->> 'tag', CASE cap ->> 'kind' WHEN 'member_cap' THEN 'member' ELSE 'account' END) AS tag,
+                   coalesce(
+                       cap ->> 'tag', CASE cap ->> 'kind' WHEN 'member_cap' THEN 'member' ELSE 'account' END) AS tag,
                    min(cap ->> 'size') FILTER (WHERE NOT cap ? 'value') AS size,
                    jsonb_object_agg(cap ->> 'value', cap -> 'size') FILTER (WHERE cap ? 'value') AS sizes,
                    min(number) AS first_listed

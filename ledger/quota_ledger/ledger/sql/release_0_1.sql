@@ -11,7 +11,8 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 CREATE VIEW quota.journal AS
-SELECT account, at, id, kind, resource, member, coalesce(reservation, reservation_uuid::text) AS reservation, key, amount,
+SELECT account, at, id, kind, resource, member, coalesce(reservation, reservation_uuid::text) AS reservation,
+       key, amount,
        coalesce(from_allowance, 0) + coalesce(from_grants, 0) + coalesce(from_overage, 0) AS net,
        coalesce(from_allowance, 0) AS from_allowance, coalesce(from_grants, 0) AS from_grants,
        coalesce(from_overage, 0) AS from_overage, coalesce(uncovered, 0) AS uncovered,
@@ -77,12 +78,15 @@ BEGIN
     ELSIF v_refusal IS NOT NULL AND v_op <> 'tier' THEN
         v_answer := v_refusal;
     ELSIF json_typeof(v_answer) = 'array' THEN
-        v_answer := to_json(ARRAY(SELECT quota.answer_for_0_1(p_account, item::jsonb) FROM json_array_elements(v_answer) item));
+        v_answer := to_json(ARRAY(
+            SELECT quota.answer_for_0_1(p_account, item::jsonb) FROM json_array_elements(v_answer) item));
     END IF;
     RETURN json_build_array(v_answer);
 END $$;
 
-CREATE FUNCTION quota.dispatch_for_0_1(p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
+CREATE FUNCTION quota.dispatch_for_0_1(
+    p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer
+) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
     v_refusal json;
@@ -110,11 +114,13 @@ DECLARE
     v_account quota.account;
 BEGIN
     IF p_settings.oldest_served_revision > '0001' THEN
-        RETURN quota.refusal('unavailable', 'The policy uses keys that are too new for this release: upgrade quota-ledger.');
+        RETURN quota.refusal(
+            'unavailable', 'The policy uses keys that are too new for this release: upgrade quota-ledger.');
     END IF;
     SELECT * INTO v_account FROM quota.account WHERE account = p_account;
     IF num_nonnulls(v_account.own_caps, v_account.total_addons, v_account.overrides_plan) > 0
-        OR jsonb_path_exists(v_account.overrides, '$.** ? (exists (@.tag) || exists (@.bonus_per) || exists (@.rollover_periods))')
+        OR jsonb_path_exists(
+            v_account.overrides, '$.** ? (exists (@.tag) || exists (@.bonus_per) || exists (@.rollover_periods))')
         OR jsonb_path_exists(v_account.overrides, '$.**.per ? (@ like_regex "^[0-9]|year$")')
         OR EXISTS (
             SELECT FROM quota.grants g WHERE account = p_account
@@ -140,7 +146,8 @@ BEGIN
     ELSIF v_shortfall IS NOT NULL THEN
         RETURN p_answer || jsonb_build_object(
             'plan_expires_at', p_answer -> 'terms_end_at', 'slots', quota.slots_for_0_1(v_shortfall -> 'slots', '[]'),
-            'available', CASE p_answer ->> 'refused' WHEN 'budget_exhausted' THEN v_shortfall -> 'available' ELSE '0' END);
+            'available', CASE p_answer ->> 'refused' WHEN 'budget_exhausted' THEN v_shortfall -> 'available'
+                ELSE '0' END);
     ELSIF p_answer ? 'slots' THEN  -- a balance
         RETURN p_answer || jsonb_build_object('slots', quota.slots_for_0_1(p_answer -> 'slots', p_answer -> 'grants'));
     ELSIF p_answer ? 'remaining' THEN  -- a grant

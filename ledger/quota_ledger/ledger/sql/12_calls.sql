@@ -20,8 +20,8 @@ BEGIN
 END $$;
 
 -- Runs a list of {account, calls}, each account once, in one transaction and so one flush to disk. It waits for
--- no lock: a busy account's answer is null. Under Citus the accounts live on different nodes, and the whole answer is NULL,
--- which tells the client to send each by itself.
+-- no lock: a busy account's answer is null. Under Citus the accounts live on different nodes, and the whole
+-- answer is NULL, which tells the client to send each by itself.
 CREATE FUNCTION quota.call_batch(p_batch jsonb) RETURNS json
 LANGUAGE plpgsql
 SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
@@ -83,6 +83,7 @@ CREATE FUNCTION quota.dispatch(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
+    c_most_unstored CONSTANT integer := 64;  -- they are copied from step to step too
     v_account quota.account;
     v_is_open boolean;
     v_now timestamptz;
@@ -119,7 +120,9 @@ BEGIN
             writes := NULL;
             v_unstored_ids := NULL;
         END IF;
-        IF i > 0 AND (NOT v_is_on_reservation OR quota.is_large(v_work) OR cardinality(v_unstored_ids) >= 64) THEN
+        IF NOT v_is_on_reservation AND i > 0 OR quota.is_large(v_work)
+            OR cardinality(v_unstored_ids) >= c_most_unstored
+        THEN
             PERFORM quota.post(v_work, v_account, writes);
             v_work := NULL;
             writes := NULL;
@@ -164,12 +167,6 @@ BEGIN
     writes.slots := quota.finish(v_work, v_account);
     answers := to_json(v_answers);
 END $$;
-
--- The working set is copied from step to step, so a large one is better posted and begun afresh.
-CREATE FUNCTION quota.is_large(p_work quota.work) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce(cardinality(p_work.loaded), 0) > 100
-$$;
 
 CREATE FUNCTION quota.on_reservation(
     INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz,
@@ -237,7 +234,8 @@ $$;
 CREATE FUNCTION quota.earlier_request(p_entry quota.entry) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT fingerprint FROM quota.keys WHERE account = p_entry.account AND kind = p_entry.kind AND key = p_entry.key);
+    RETURN (SELECT fingerprint FROM quota.keys
+        WHERE account = p_entry.account AND kind = p_entry.kind AND key = p_entry.key);
 END $$;
 
 CREATE FUNCTION quota.claim_key(p_entry quota.entry, p_call jsonb) RETURNS void
@@ -293,9 +291,11 @@ DECLARE
 BEGIN
     v_settled := v_settled AND NOT EXISTS (
         SELECT FROM quota.accounts
-         WHERE account = p_account.account AND (plan, plan_due_at) IS DISTINCT FROM (p_account.plan, p_account.plan_due_at));
+         WHERE account = p_account.account
+           AND (plan, plan_due_at) IS DISTINCT FROM (p_account.plan, p_account.plan_due_at));
     RETURN json_build_object(
-        'plan', p_account.plan, 'settled', v_settled, 'seconds_left', extract(epoch FROM p_account.plan_due_at - p_now));
+        'plan', p_account.plan, 'settled', v_settled,
+        'seconds_left', extract(epoch FROM p_account.plan_due_at - p_now));
 END $$;
 
 -- Of the resource that the call names, or of all.
@@ -316,7 +316,8 @@ BEGIN
         END IF;
     END IF;
     FOR v_name IN
-        SELECT name FROM quota.resources WHERE NOT retired AND name = coalesce(p_call ->> 'resource', name) ORDER BY name
+        SELECT name FROM quota.resources
+         WHERE NOT retired AND name = coalesce(p_call ->> 'resource', name) ORDER BY name
     LOOP
         v_balances := v_balances || quota.balance_json(p_account, v_name, v_labels, false, p_now);
     END LOOP;
@@ -337,7 +338,8 @@ BEGIN
     FOR v_id IN SELECT jsonb_array_elements_text(p_ids) LOOP
         SELECT * INTO v_reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
         IF FOUND THEN
-            v_work := quota.focus_on(CASE WHEN NOT quota.is_large(v_work) THEN v_work END, p_account, v_reservation, p_now);
+            v_work := quota.focus_on(
+                CASE WHEN NOT quota.is_large(v_work) THEN v_work END, p_account, v_reservation, p_now);
             v_answers := v_answers || quota.reservation_json(v_reservation, v_work.slots, p_account, '{}', false);
         ELSE
             v_answers := v_answers || quota.unknown_reservation(v_id);

@@ -67,7 +67,8 @@ BEGIN
     v_entry.amount := least(v_counter.size, CASE WHEN NOT v_grant.withdrawn THEN (p_call ->> 'revoked')::bigint END)
         - v_counter.revoked;
     IF v_entry.amount <> 0 THEN
-        UPDATE quota.counters SET revoked = revoked + v_entry.amount WHERE account = p_account.account AND id = v_counter.id;
+        UPDATE quota.counters SET revoked = revoked + v_entry.amount
+         WHERE account = p_account.account AND id = v_counter.id;
         PERFORM quota.append(v_entry);
     END IF;
     RETURN quota.grant_json(p_account.account, v_entry.key, v_entry.amount = 0, p_now);
@@ -118,7 +119,8 @@ BEGIN
         PERFORM quota.claim_key(v_entry, p_call);
         v_entry.amount := greatest(least((p_call ->> 'used')::bigint, quota.room(v_allowance)), -v_allowance.used);
         -- Like a debit, it puts the running periods in use.
-        v_work := (quota.take(v_work, v_entry, p_account, p_first_unit => 0, p_units => 0, p_takes_a_turn => false)).work;
+        v_work := (quota.take(
+            v_work, v_entry, p_account, p_first_unit => 0, p_units => 0, p_takes_a_turn => false)).work;
         PERFORM quota.move_allowance(v_work, p_account, v_entry);
     END IF;
     RETURN quota.balance_json(p_account, v_entry.resource, '{}', v_earlier IS NOT NULL, p_now);
@@ -137,13 +139,15 @@ DECLARE
     v_is_repeat boolean;
     v_slot quota.slot;
 BEGIN
-    SELECT * INTO v_item FROM quota.items WHERE account = p_account.account AND resource = v_entry.resource AND id = v_entry.key;
+    SELECT * INTO v_item FROM quota.items
+     WHERE account = p_account.account AND resource = v_entry.resource AND id = v_entry.key;
     v_entry.amount := coalesce(v_amount, 0) - coalesce(v_item.amount, 0);
     v_is_repeat := (v_item.amount, v_item.metadata) IS NOT DISTINCT FROM (v_amount, p_call -> 'metadata');
     IF v_resource.name IS NULL OR v_resource.retired AND v_entry.amount > 0 THEN
         RETURN quota.unknown_resource(v_entry.resource, 'resource');
     ELSIF NOT v_resource.stock THEN
-        RETURN quota.refusal('invalid_request', format('resource: %L is not stock, so it has no items', v_resource.name));
+        RETURN quota.refusal(
+            'invalid_request', format('resource: %L is not stock, so it has no items', v_resource.name));
     ELSIF v_entry.amount > 0 AND (p_call -> 'force')::boolean IS NOT TRUE THEN
         IF p_account.suspended THEN
             RETURN quota.suspended(p_account);
@@ -191,11 +195,13 @@ DECLARE
 BEGIN
     SELECT * INTO v_earlier FROM quota.caps WHERE account = p_account.account AND id = v_cap.id;
     SELECT id INTO v_twin FROM quota.caps
-     WHERE account = p_account.account AND resource = v_cap.resource AND tag = v_cap.tag AND per = v_cap.per AND value = v_cap.value;
+     WHERE account = p_account.account AND resource = v_cap.resource AND tag = v_cap.tag AND per = v_cap.per
+       AND value = v_cap.value;
     IF v_refusal IS NOT NULL THEN
         RETURN v_refusal;
     ELSIF v_twin <> v_cap.id THEN
-        RETURN quota.refusal('invalid_request', format('The cap %L has the same resource, per, by and value. Change that one.', v_twin));
+        RETURN quota.refusal(
+            'invalid_request', format('The cap %L has the same resource, per, by and value. Change that one.', v_twin));
     ELSIF v_earlier.id IS NULL AND p_account.own_cap_count >= c_most_caps THEN
         RETURN quota.refusal('invalid_request', format('An account may have at most %s caps.', c_most_caps));
     ELSIF jsonb_array_length(p_account.own_caps) >= c_most_kinds AND NOT p_account.own_caps @> v_kind THEN
@@ -207,7 +213,8 @@ BEGIN
     v_cap.created_at := coalesce(v_earlier.created_at, p_now);
     INSERT INTO quota.caps VALUES (v_cap.*)
     ON CONFLICT (account, id) DO UPDATE
-    SET resource = excluded.resource, tag = excluded.tag, per = excluded.per, value = excluded.value, size = excluded.size;
+    SET resource = excluded.resource, tag = excluded.tag, per = excluded.per, value = excluded.value,
+        size = excluded.size;
     IF v_twin IS NULL THEN
         IF v_earlier.id IS NOT NULL THEN
             p_account := quota.forget_cap(p_account, v_earlier, p_now);
@@ -254,13 +261,15 @@ BEGIN
            AND ends_at > p_now AND starts_with(member, v_prefix || p_cap.value)
     LOOP
         CONTINUE WHEN (quota.own_cap(
-            p_cap.account, p_cap.resource, p_cap.tag, p_cap.per, substr(v_counter.member, length(v_prefix) + 1))).id IS NOT NULL;
+            p_cap.account, p_cap.resource, p_cap.tag, p_cap.per, substr(v_counter.member, length(v_prefix) + 1)
+        )).id IS NOT NULL;
         UPDATE quota.counters SET per = NULL, ends_at = p_now WHERE account = p_cap.account AND id = v_counter.id;
     END LOOP;
 
     p_account.own_cap_count := p_account.own_cap_count - 1;
     IF NOT EXISTS (
-        SELECT FROM quota.caps WHERE account = p_cap.account AND resource = p_cap.resource AND tag = p_cap.tag AND per = p_cap.per
+        SELECT FROM quota.caps
+         WHERE account = p_cap.account AND resource = p_cap.resource AND tag = p_cap.tag AND per = p_cap.per
     ) THEN
         p_account.own_caps := (
             SELECT coalesce(jsonb_agg(kind), '[]') FROM jsonb_array_elements(p_account.own_caps) kind
@@ -294,14 +303,16 @@ BEGIN
                array_agg(made.id) FILTER (WHERE state = 'held' AND line.reserved > 0) AS holds
           FROM quota.entry e,
                LATERAL (SELECT r.id, r.state, quota.lines(r) AS lines, quota.labels_of(r) ->> p_cap.tag AS value
-                          FROM quota.reservations r WHERE r.account = p_cap.account AND r.id = e.reservation OFFSET 0) made,
+                          FROM quota.reservations r
+                              WHERE r.account = p_cap.account AND r.id = e.reservation OFFSET 0) made,
                unnest(lines) line
          WHERE e.account = p_cap.account AND e.at >= v_period.starts_at AND e.kind IN ('reserve', 'charge')
            AND e.resource = p_cap.resource AND line.resource = p_cap.resource AND p_cap.value IN ('', made.value)
          GROUP BY value
     LOOP
         v_slot := quota.read_slot(
-            p_account, p_cap.resource, 'own_cap', p_cap.per, NULL, p_entry.at, quota.scope('own_cap', p_cap.tag, v_usage.value));
+            p_account, p_cap.resource, 'own_cap', p_cap.per, NULL, p_entry.at,
+            quota.scope('own_cap', p_cap.tag, v_usage.value));
         CONTINUE WHEN v_slot.counter IS NOT NULL OR v_usage.used + v_usage.held = 0;
         v_slot.tag := p_cap.tag;
         v_slot.value := v_usage.value;

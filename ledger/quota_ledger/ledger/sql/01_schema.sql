@@ -179,7 +179,8 @@ CREATE TABLE quota.entries (
 );
 
 CREATE VIEW quota.entry AS
-SELECT account, at, id, kind, resource, member, coalesce(reservation, reservation_uuid::text) AS reservation, key, amount,
+SELECT account, at, id, kind, resource, member, coalesce(reservation, reservation_uuid::text) AS reservation,
+       key, amount,
        coalesce(from_allowance, 0) + coalesce(from_grants, 0) + coalesce(from_overage, 0) AS net,
        coalesce(from_allowance, 0) AS from_allowance, coalesce(from_grants, 0) AS from_grants,
        coalesce(from_overage, 0) AS from_overage, coalesce(uncovered, 0) AS uncovered,
@@ -197,7 +198,8 @@ SELECT a.account, plan, plan_expires_at, timezone, billing_anchor, first_month_f
 -- An account's claims to plans, numbered from the one that wins.
 CREATE VIEW quota.plan_claim AS
 SELECT account, plan, ends_at,
-       row_number() OVER (PARTITION BY account ORDER BY p.rank DESC, p.retired, plan, ends_at DESC NULLS FIRST) AS precedence
+       row_number() OVER (
+           PARTITION BY account ORDER BY p.rank DESC, p.retired, plan, ends_at DESC NULLS FIRST) AS precedence
   FROM quota.plan_sources JOIN quota.plans p ON p.name = plan;
 
 -- For lists, which can neither lock nor write: each account with the plan and add-ons that catching up would give it.
@@ -294,60 +296,3 @@ CREATE TABLE quota.outbox (
     PRIMARY KEY (account, id)
 );
 CREATE INDEX outbox_open ON quota.outbox (state, type, due_at) WHERE state IN ('waiting', 'failed');
-
--- The types below are never stored.
-
--- A counter as it applies to a call, with the size that the account's terms give it now.
-CREATE TYPE quota.slot AS (
-    place integer,  -- in the working set
-    account text,
-    counter bigint,  -- NULL until it is opened
-    resource text,
-    kind quota.counter_kind,
-    per text,
-    starts_at timestamptz,  -- NULL, like ends_at, on a window that is not open
-    ends_at timestamptz,
-    size bigint,
-    used bigint,
-    held bigint,
-    revoked bigint,
-    tag text,  -- of a cap: what it counts by, the value that it counts, and its id if it is the account's own
-    value text,
-    cap text,
-    is_folded boolean,  -- stands for all the grants that were not loaded, and is never spent itself
-    stored_used bigint,  -- as its row has them, until quota.post
-    stored_held bigint,
-    is_debited boolean,
-    alerted_percent integer
-);
-
--- A resource's counters as they were read at one moment. Of the grants, only whether there are any.
-CREATE TYPE quota.running AS (resource text, at timestamptz, counters quota.counters[], has_grants boolean);
-
--- What the working set knows of one resource.
-CREATE TYPE quota.budget AS (
-    resource quota.resource_terms,
-    terms quota.terms,
-    caps quota.cap[],  -- the plan's, and the account's own
-    first_payer integer,  -- the places of the slots that every call shares; the payers are in the order of spending
-    last_payer integer,
-    concurrency integer,
-    has_folded_grants boolean
-);
-
--- What calls have decided, and the tables do not have yet.
-CREATE TYPE quota.writes AS (slots quota.slot[], made quota.reservations[], changed quota.reservations[], entries quota.entry[]);
-
--- The working set: the counters that one account's batch has read, as its calls have moved them.
-CREATE TYPE quota.work AS (
-    budgets quota.budget[],
-    loaded quota.slot[],
-    keys text[],  -- finds a loaded cap's place
-    holds_due_at timestamptz,  -- the first expiry among the holds that were made or extended
-    entries quota.entry[],  -- booked, and not yet appended
-    -- What quota.focus has picked for the call in hand.
-    resource text,
-    labels jsonb,
-    budget quota.budget,
-    slots quota.slot[]
-);

@@ -63,20 +63,21 @@ BEGIN
         p_account.policy_version, p_account.plan_due_at)
     ON CONFLICT (account) DO UPDATE
     SET plan = excluded.plan, plan_expires_at = excluded.plan_expires_at, timezone = excluded.timezone,
-        billing_anchor = excluded.billing_anchor, stripe_customer = excluded.stripe_customer, suspended = excluded.suspended,
-        overrides = excluded.overrides, policy_version = excluded.policy_version, plan_due_at = excluded.plan_due_at;
+        billing_anchor = excluded.billing_anchor, stripe_customer = excluded.stripe_customer,
+        suspended = excluded.suspended, overrides = excluded.overrides, policy_version = excluded.policy_version,
+        plan_due_at = excluded.plan_due_at;
 
     INSERT INTO quota.account_details (
-        account, overrides_plan, total_addons, direct_addons, first_month_from, rollover_due_at, own_caps, own_cap_count,
-        sealed_at)
+        account, overrides_plan, total_addons, direct_addons, first_month_from, rollover_due_at, own_caps,
+        own_cap_count, sealed_at)
     VALUES (
         p_account.account, p_account.overrides_plan, p_account.total_addons, p_account.direct_addons,
         p_account.first_month_from, p_account.rollover_due_at, p_account.own_caps, p_account.own_cap_count, p_at)
     ON CONFLICT (account) DO UPDATE
     SET overrides_plan = excluded.overrides_plan, total_addons = excluded.total_addons,
         direct_addons = excluded.direct_addons, first_month_from = excluded.first_month_from,
-        rollover_due_at = excluded.rollover_due_at, own_caps = excluded.own_caps, own_cap_count = excluded.own_cap_count,
-        sealed_at = excluded.sealed_at;
+        rollover_due_at = excluded.rollover_due_at, own_caps = excluded.own_caps,
+        own_cap_count = excluded.own_cap_count, sealed_at = excluded.sealed_at;
 END $$;
 
 -- Derives the plan and add-ons in force at p_at from their sources, and stores the account. Every change of
@@ -91,7 +92,8 @@ DECLARE
 BEGIN
     SELECT * INTO v_best FROM quota.plan_claim
      WHERE account = p_account.account AND (ends_at IS NULL OR ends_at > p_at) ORDER BY precedence LIMIT 1;
-    p_account.plan := coalesce(v_best.plan, (SELECT default_plan FROM quota.policies WHERE version = p_account.policy_version));
+    p_account.plan := coalesce(
+        v_best.plan, (SELECT default_plan FROM quota.policies WHERE version = p_account.policy_version));
     p_account.plan_expires_at := v_best.ends_at;
 
     SELECT jsonb_object_agg(addon, total), jsonb_object_agg(addon, direct) FILTER (WHERE direct > 0), min(ends_at)
@@ -143,7 +145,8 @@ BEGIN
         ELSE
             RETURN quota.refusal('invalid_request', 'plan_expires_at: there is no plan to expire; send `plan` with it');
         END IF;
-        SELECT coalesce(jsonb_agg(jsonb_build_object('addon', key, 'quantity', value, 'ends_at', v_direct.ends_at)), '[]')
+        SELECT coalesce(
+            jsonb_agg(jsonb_build_object('addon', key, 'quantity', value, 'ends_at', v_direct.ends_at)), '[]')
           INTO v_addon_claims FROM jsonb_each(coalesce(v_fields -> 'addons', p_account.direct_addons));
     END IF;
 
@@ -201,7 +204,8 @@ BEGIN
         END IF;
     END LOOP;
     FOR v_name IN SELECT jsonb_object_keys(p_fields -> 'addons') LOOP
-        IF NOT EXISTS (SELECT FROM quota.addons WHERE version = p_account.policy_version AND name = v_name AND NOT retired)
+        IF NOT EXISTS (SELECT FROM quota.addons
+            WHERE version = p_account.policy_version AND name = v_name AND NOT retired)
            AND NOT EXISTS (SELECT FROM quota.addon_sources WHERE account = p_account.account AND addon = v_name) THEN
             RETURN quota.refusal('invalid_request', format('addons: the policy has no add-on %L', v_name));
         END IF;
@@ -224,7 +228,8 @@ BEGIN
             RETURN quota.refusal('invalid_request', format('overrides.%s: stock has only an `allowance`', v_name));
         END IF;
         FOR v_cap IN SELECT jsonb_array_elements(v_override -> 'caps') LOOP
-            v_refusal := quota.refuse_cap(p_account, v_cap ->> 'tag', v_cap ->> 'value', format('overrides.%s.caps.', v_name));
+            v_refusal := quota.refuse_cap(
+                p_account, v_cap ->> 'tag', v_cap ->> 'value', format('overrides.%s.caps.', v_name));
             IF v_refusal IS NOT NULL THEN
                 RETURN v_refusal;
             END IF;
@@ -245,7 +250,8 @@ DECLARE
 BEGIN
     FOR v_counter IN
         SELECT * FROM quota.counters
-         WHERE account = p_account.account AND per IN ('billing_month', 'billing_year') AND starts_at <= p_now AND p_now < ends_at
+         WHERE account = p_account.account AND per IN ('billing_month', 'billing_year') AND starts_at <= p_now
+           AND p_now < ends_at
     LOOP
         v_period := quota.period_of(p_account, v_counter.per, p_now);
         v_ends_at := CASE
@@ -269,6 +275,7 @@ BEGIN
         SELECT feature COLLATE "C" FROM (
             SELECT unnest(features) FROM quota.plans WHERE name = p_account.plan
             UNION
-            SELECT unnest(features) FROM quota.addons WHERE version = p_account.policy_version AND p_account.total_addons ? name
+            SELECT unnest(features) FROM quota.addons
+             WHERE version = p_account.policy_version AND p_account.total_addons ? name
         ) given (feature) ORDER BY 1);
 END $$;

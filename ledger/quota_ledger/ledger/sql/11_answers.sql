@@ -49,7 +49,8 @@ $$;
 
 CREATE FUNCTION quota.is_stock(p_resource text, p_field text) RETURNS json
 LANGUAGE sql STABLE AS $$
-    SELECT quota.refusal('invalid_request', format('%s: %L is stock, which is not spent; set its items instead', p_field, p_resource))
+    SELECT quota.refusal(
+        'invalid_request', format('%s: %L is stock, which is not spent; set its items instead', p_field, p_resource))
 $$;
 
 -- Refuses all but a resource that can be spent.
@@ -65,7 +66,8 @@ END $$;
 CREATE FUNCTION quota.refuse_tags(p_account quota.account, p_tags jsonb, p_field text DEFAULT 'tags') RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_undeclared jsonb := p_tags - coalesce((SELECT tags FROM quota.policies WHERE version = p_account.policy_version), '{}');
+    v_undeclared jsonb := p_tags
+        - coalesce((SELECT tags FROM quota.policies WHERE version = p_account.policy_version), '{}');
 BEGIN
     IF v_undeclared = '{}' THEN
         RETURN NULL;
@@ -95,12 +97,15 @@ BEGIN
 END $$;
 
 -- A debit that does not fit the slots in hand, with the figures that its reader explains it from.
-CREATE FUNCTION quota.shortfall(p_code text, p_work quota.work, p_account quota.account, p_amount bigint, p_now timestamptz)
+CREATE FUNCTION quota.shortfall(
+    p_code text, p_work quota.work, p_account quota.account, p_amount bigint, p_now timestamptz
+)
 RETURNS json
 LANGUAGE sql STABLE AS $$
     SELECT json_build_object(
         'refused', p_code, 'plan', p_account.plan, 'now', p_now,
-        'terms_end_at', CASE WHEN p_account.total_addons IS NULL THEN p_account.plan_expires_at ELSE p_account.plan_due_at END,
+        'terms_end_at',
+        CASE WHEN p_account.total_addons IS NULL THEN p_account.plan_expires_at ELSE p_account.plan_due_at END,
         'shortfalls', json_build_array(quota.asked(p_work, p_account, p_amount, p_now)))
 $$;
 
@@ -114,7 +119,8 @@ BEGIN
         v_slots := ARRAY(SELECT slot FROM unnest(v_slots) slot WHERE is_folded IS NULL) || quota.folded_grants(
             p_account.account, p_work.resource, quota.rolls_over(p_work.budget),
             ARRAY(SELECT counter FROM unnest(v_slots) WHERE kind = 'grant' AND is_folded IS NULL),
-            ARRAY(SELECT DISTINCT ends_at FROM unnest(v_slots) WHERE kind <> 'grant' AND ends_at < 'infinity' ORDER BY 1), p_now);
+            ARRAY(SELECT DISTINCT ends_at FROM unnest(v_slots)
+                WHERE kind <> 'grant' AND ends_at < 'infinity' ORDER BY 1), p_now);
     END IF;
     RETURN json_build_object(
         'resource', p_work.resource, 'amount', p_amount, 'available', quota.available(p_work.slots),
@@ -150,7 +156,8 @@ BEGIN
         END IF;
     END LOOP;
     RETURN json_build_object(
-        'plan', p_plan, 'resets_at', v_resets_at, 'limit', CASE WHEN v_limit IS NOT NULL THEN least(v_limit, quota.max_amount()) END);
+        'plan', p_plan, 'resets_at', v_resets_at,
+        'limit', CASE WHEN v_limit IS NOT NULL THEN least(v_limit, quota.max_amount()) END);
 END $$;
 
 -- A reservation as callers see it, with what its main line's slots have left.
@@ -177,12 +184,15 @@ BEGIN
             'tags', p_reservation.tags,
             'used_so_far', CASE WHEN p_reservation.state IN ('held', 'expired') THEN p_reservation.used_so_far END,
             'also', CASE WHEN p_reservation.also IS NOT NULL THEN quota.also(p_reservation) END,
-            'headline', CASE WHEN p_call ? 'with_headline' THEN quota.headline(coalesce(p_slots, '{}'), p_account.plan) END));
+            'headline', CASE WHEN p_call ? 'with_headline'
+                THEN quota.headline(coalesce(p_slots, '{}'), p_account.plan) END));
     END IF;
 END $$;
 
 -- Everything that applies to a resource and labels. Of the spent grants, it has the newest.
-CREATE FUNCTION quota.balance_json(p_account quota.account, p_resource text, p_labels jsonb, p_replayed boolean, p_now timestamptz)
+CREATE FUNCTION quota.balance_json(
+    p_account quota.account, p_resource text, p_labels jsonb, p_replayed boolean, p_now timestamptz
+)
 RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -197,7 +207,8 @@ BEGIN
             SELECT quota.grant_figures(counter, p_now)
               FROM (SELECT c AS counter, used + revoked >= size AS is_spent,
                            row_number() OVER (PARTITION BY used + revoked >= size ORDER BY id DESC) AS newest
-                      FROM quota.grants_in_force(p_account.account, p_resource, quota.rolls_over(v_work.budget), p_now) c) ranked
+                      FROM quota.grants_in_force(
+                          p_account.account, p_resource, quota.rolls_over(v_work.budget), p_now) c) ranked
              WHERE NOT is_spent OR newest <= c_spent_grants_shown
              ORDER BY quota.priority((counter).priority), (counter).ends_at, (counter).id));
 END $$;
@@ -223,6 +234,6 @@ BEGIN
     SELECT * INTO v_grant FROM quota.grants WHERE account = p_account AND id = p_id;
     SELECT * INTO v_counter FROM quota.counters WHERE account = p_account AND id = v_grant.counter;
     RETURN quota.grant_figures(v_counter, p_now) || jsonb_build_object(
-        'account', p_account, 'resource', v_counter.resource, 'reason', v_grant.reason, 'created_at', v_grant.created_at,
-        'replayed', p_replayed);
+        'account', p_account, 'resource', v_counter.resource, 'reason', v_grant.reason,
+        'created_at', v_grant.created_at, 'replayed', p_replayed);
 END $$;

@@ -146,7 +146,8 @@ BEGIN
         )
         SELECT jsonb_populate_record(NULL::quota.entry, to_jsonb(sums) || jsonb_build_object('moves', moves))
           FROM sums LEFT JOIN moves USING (line)
-         WHERE num_nonnulls(moves, usage) > 0 OR (from_allowance, from_grants, from_overage, uncovered) <> (0, 0, 0, 0));
+         WHERE num_nonnulls(moves, usage) > 0
+             OR (from_allowance, from_grants, from_overage, uncovered) <> (0, 0, 0, 0));
 END $$;
 
 -- Removes up to p_limit counters that ended before any reservation that is left was made, and their moves from
@@ -156,7 +157,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_ended_by timestamptz := least(
         p_pruned_before - interval '1 day',
-        (SELECT min(created_at) FROM quota.reservations WHERE account = p_account AND changed_at - created_at > interval '1 day'),
+        (SELECT min(created_at) FROM quota.reservations
+            WHERE account = p_account AND changed_at - created_at > interval '1 day'),
         (SELECT min(created_at) FROM quota.reservations WHERE account = p_account AND state = 'held'));
     v_last bigint := quota.next_counter(p_account) - 1;
     v_ids bigint[];

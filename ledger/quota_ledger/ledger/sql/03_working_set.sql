@@ -1,130 +1,37 @@
--- How large each limit is, and which counters apply to a call. Nothing here writes.
+-- The counters that a batch works on in memory, and how they are read. Nothing here writes.
 
--- A plan's terms for a resource, under an account's overrides and with its add-ons. This is the one place
--- that says how large a limit is. A NULL `per` means that there is no budget.
-CREATE FUNCTION quota.terms(
-    p_version integer, p_plan text, p_resource text, p_overrides jsonb, p_overrides_plan text, p_addons jsonb
-) RETURNS quota.terms
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v_terms quota.terms;
-    v_override jsonb;
-    v_added numeric;
-BEGIN
-    SELECT * INTO v_terms FROM quota.terms WHERE version = p_version AND plan = p_plan AND resource = p_resource;
-    IF p_overrides = '{}' AND p_addons IS NULL THEN
-        RETURN v_terms;
-    END IF;
+-- A resource's counters as they were read at one moment. Of the grants, only whether there are any.
+CREATE TYPE quota.running AS (resource text, at timestamptz, counters quota.counters[], has_grants boolean);
 
-    IF p_overrides_plan IS NULL OR p_overrides_plan = p_plan THEN
-        v_override := p_overrides -> p_resource;
-    END IF;
-    IF p_addons IS NOT NULL THEN
-        SELECT sum((adds ->> p_resource)::numeric * (p_addons ->> name)::numeric) INTO v_added
-          FROM quota.addons WHERE version = p_version AND p_addons ? name;
-    END IF;
-    IF v_terms.per IS NULL AND (v_override IS NOT NULL OR v_added > 0) THEN
-        v_terms.allowance := 0;
-        v_terms.per := CASE
-            WHEN (SELECT stock FROM quota.resources WHERE name = p_resource) THEN 'lifetime'
-            WHEN v_override IS NULL THEN 'billing_month' ELSE 'month' END;
-    END IF;
+-- What the working set knows of one resource.
+CREATE TYPE quota.budget AS (
+    resource quota.resource_terms,
+    terms quota.terms,
+    caps quota.cap[],  -- the plan's, and the account's own
+    first_payer integer,  -- the places of the slots that every call shares; the payers are in the order of spending
+    last_payer integer,
+    concurrency integer,
+    has_folded_grants boolean
+);
 
-    IF v_override IS NOT NULL THEN
-        v_terms := jsonb_populate_record(v_terms, v_override - 'caps');
-        IF v_override ? 'caps' THEN
-            v_terms.caps := quota.caps_from(v_override -> 'caps');
-        END IF;
-        -- An override can take away what the plan's rollover rests on.
-        IF v_terms.allowance IS NULL OR v_terms.per = 'lifetime' OR quota.is_window(v_terms.per) THEN
-            v_terms.rollover_periods := NULL;
-        END IF;
-    END IF;
-    IF v_added > 0 AND v_terms.allowance IS NOT NULL THEN
-        v_terms.allowance := least(v_terms.allowance + v_added, quota.max_amount());
-    END IF;
-    RETURN v_terms;
-END $$;
+-- What calls have decided, and the tables do not have yet.
+CREATE TYPE quota.writes AS (
+    slots quota.slot[], made quota.reservations[], changed quota.reservations[], entries quota.entry[]
+);
 
-CREATE FUNCTION quota.terms_of(p_account quota.account, p_resource text) RETURNS quota.terms
-LANGUAGE sql STABLE AS $$
-    SELECT quota.terms(
-        p_account.policy_version, p_account.plan, p_resource,
-        p_account.overrides, p_account.overrides_plan, p_account.total_addons)
-$$;
-
--- The largest integer that every JSON reader keeps exact.
-CREATE FUNCTION quota.max_amount() RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT 9007199254740991
-$$;
-
-CREATE FUNCTION quota.pays(p_kind quota.counter_kind) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT p_kind IN ('bonus', 'allowance', 'grant', 'overage')
-$$;
-
--- The lower pays first. The allowance stands where a grant with no priority does, and wins the tie.
-CREATE FUNCTION quota.priority(p_priority smallint) RETURNS integer
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce(p_priority, 50)
-$$;
-
--- Whose usage a counter counts: everyone's (''), a member's, or that of one value of a tag ('team/search').
-CREATE FUNCTION quota.scope(p_kind quota.counter_kind, p_tag text, p_value text) RETURNS text
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE
-        WHEN p_tag IS NULL OR p_tag = 'account' AND p_kind = 'cap' THEN ''
-        WHEN p_kind = 'member_cap' THEN coalesce(p_value, '')
-        ELSE p_tag || '/' || coalesce(p_value, '') END
-$$;
-
--- What caps can count a call by: its tags, with the two that are built in.
-CREATE FUNCTION quota.labels(p_member text, p_rate text, p_tags jsonb) RETURNS jsonb
-LANGUAGE sql STABLE AS $$
-    SELECT coalesce(p_tags, '{}') || jsonb_build_object('member', p_member, 'rate', p_rate)
-$$;
-
--- How much more fits in a slot. A downgrade can leave one over its size; an unlimited one ends with bigint.
-CREATE FUNCTION quota.room(p_slot quota.slot) RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT greatest(coalesce(p_slot.size, 9223372036854775807) - p_slot.revoked - p_slot.used - p_slot.held, 0)
-$$;
-
--- The most that the slots could give: what the payers have together, within the tightest cap.
--- NULL if unlimited.
-CREATE FUNCTION quota.available(p_slots quota.slot[]) RETURNS bigint
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    v_slot quota.slot;
-    v_payable bigint := 0;
-    v_permitted bigint;
-BEGIN
-    FOREACH v_slot IN ARRAY p_slots LOOP
-        IF quota.pays(v_slot.kind) THEN
-            v_payable := CASE
-                WHEN v_payable IS NULL OR v_slot.size IS NULL AND quota.room(v_slot) > quota.max_amount() THEN NULL
-                ELSE least(v_payable + quota.room(v_slot), quota.max_amount()) END;
-        ELSIF v_slot.kind <> 'concurrency' THEN
-            v_permitted := least(v_permitted, quota.room(v_slot));
-        END IF;
-    END LOOP;
-    RETURN least(v_payable, v_permitted);
-END $$;
-
--- The slot of that kind, or a NULL.
-CREATE FUNCTION quota.slot_of(p_slots quota.slot[], p_kind quota.counter_kind) RETURNS quota.slot
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    v_slot quota.slot;
-BEGIN
-    FOREACH v_slot IN ARRAY p_slots LOOP
-        IF v_slot.kind = p_kind THEN
-            RETURN v_slot;
-        END IF;
-    END LOOP;
-    RETURN NULL;
-END $$;
+-- The working set: the counters that one account's batch has read, as its calls have moved them.
+CREATE TYPE quota.work AS (
+    budgets quota.budget[],
+    loaded quota.slot[],
+    keys text[],  -- finds a loaded cap's place
+    holds_due_at timestamptz,  -- the first expiry among the holds that were made or extended
+    entries quota.entry[],  -- booked, and not yet appended
+    -- What quota.focus has picked for the call in hand.
+    resource text,
+    labels jsonb,
+    budget quota.budget,
+    slots quota.slot[]
+);
 
 -- The one place that builds a slot. It is a single expression because every call needs several.
 CREATE FUNCTION quota.as_slot(p_counter quota.counters, p_size bigint) RETURNS quota.slot
@@ -135,7 +42,8 @@ LANGUAGE sql IMMUTABLE AS $$
         /* tag */ NULL, /* value */ NULL, /* cap */ NULL, /* is_folded */ NULL,
         /* stored_used */ p_counter.used, /* stored_held */ p_counter.held, /* is_debited */ NULL,
         -- A new limit has thresholds of its own.
-        CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size THEN nullif(p_counter.alerted_percent, 0) END
+        CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size
+            THEN nullif(p_counter.alerted_percent, 0) END
     )::quota.slot
 $$;
 
@@ -148,9 +56,11 @@ DECLARE
     v_counters quota.counters[] := '{}';
 BEGIN
     FOREACH v_scope IN ARRAY p_scopes LOOP
-        SELECT v_counters || array_agg(c) FILTER (WHERE kind <> 'grant'), v_running.has_grants OR bool_or(kind = 'grant')
+        SELECT v_counters || array_agg(c) FILTER (WHERE kind <> 'grant'),
+               v_running.has_grants OR bool_or(kind = 'grant')
           INTO v_counters, v_running.has_grants FROM quota.counters c
-         WHERE account = p_account AND resource = p_resource AND member = v_scope AND ends_at > p_now AND starts_at <= p_now;
+         WHERE account = p_account AND resource = p_resource AND member = v_scope AND ends_at > p_now
+           AND starts_at <= p_now;
     END LOOP;
     v_running.counters := v_counters;
     v_running.resource := p_resource;
@@ -161,7 +71,8 @@ END $$;
 -- The counter that a limit has running, or the empty one that it would open. A new period stops short of its
 -- neighbours, so a new time zone or anchor never makes two overlap.
 CREATE FUNCTION quota.running_slot(
-    p_account quota.account, p_running quota.running, p_kind quota.counter_kind, p_per text, p_size bigint, p_scope text DEFAULT ''
+    p_account quota.account, p_running quota.running, p_kind quota.counter_kind, p_per text, p_size bigint,
+    p_scope text DEFAULT ''
 ) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -200,22 +111,14 @@ CREATE FUNCTION quota.read_slot(
     p_scope text DEFAULT ''
 ) RETURNS quota.slot
 LANGUAGE sql STABLE AS $$
-    SELECT quota.running_slot(p_account, quota.running(p_account.account, p_resource, ARRAY[p_scope], p_now), p_kind, p_per, p_size, p_scope)
+    SELECT quota.running_slot(
+        p_account, quota.running(p_account.account, p_resource, ARRAY[p_scope], p_now), p_kind, p_per, p_size, p_scope)
 $$;
 
--- The account's own cap for one value of a tag, or else its cap for any value, or a row of NULLs.
-CREATE FUNCTION quota.own_cap(p_account text, p_resource text, p_tag text, p_per text, p_value text) RETURNS quota.caps
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v_cap quota.caps;
-BEGIN
-    SELECT * INTO v_cap FROM quota.caps
-     WHERE account = p_account AND resource = p_resource AND tag = p_tag AND per = p_per AND value = coalesce(p_value, '');
-    RETURN CASE WHEN NOT FOUND AND p_value <> '' THEN quota.own_cap(p_account, p_resource, p_tag, p_per, '') ELSE v_cap END;
-END $$;
-
 -- The slot that a cap has for one value of its tag, or a NULL if it sets that value no limit.
-CREATE FUNCTION quota.cap_slot(p_account quota.account, p_running quota.running, p_cap quota.cap, p_value text) RETURNS quota.slot
+CREATE FUNCTION quota.cap_slot(
+    p_account quota.account, p_running quota.running, p_cap quota.cap, p_value text
+) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_size bigint := coalesce((p_cap.sizes ->> p_value)::bigint, p_cap.size);
@@ -229,7 +132,8 @@ BEGIN
     IF v_size IS NULL THEN
         RETURN NULL;
     END IF;
-    v_slot := quota.running_slot(p_account, p_running, p_cap.kind, p_cap.per, v_size, quota.scope(p_cap.kind, p_cap.tag, p_value));
+    v_slot := quota.running_slot(
+        p_account, p_running, p_cap.kind, p_cap.per, v_size, quota.scope(p_cap.kind, p_cap.tag, p_value));
     v_slot.tag := p_cap.tag;
     v_slot.value := p_value;
     v_slot.cap := v_own.id;
@@ -280,7 +184,8 @@ BEGIN
         SELECT * FROM quota.grants_in_force(p_account, p_resource, p_rolls_over, p_now)
          ORDER BY used + revoked >= size, quota.priority(priority), ends_at, id
     LOOP
-        are_folded := v_grant.used + v_grant.revoked >= v_grant.size OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
+        are_folded := v_grant.used + v_grant.revoked >= v_grant.size
+            OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
         EXIT WHEN are_folded;
         v_slot := quota.as_slot(v_grant, v_grant.size);
         v_loaded := v_loaded || v_grant.id;
@@ -292,7 +197,8 @@ BEGIN
         END IF;
     END LOOP;
     IF are_folded THEN
-        after_allowance := after_allowance || quota.folded_grants(p_account, p_resource, p_rolls_over, v_loaded, '{}', p_now);
+        after_allowance := after_allowance
+            || quota.folded_grants(p_account, p_resource, p_rolls_over, v_loaded, '{}', p_now);
     END IF;
 END $$;
 
@@ -317,7 +223,8 @@ END $$;
 -- Adds to the loaded slots those that all of a budget's calls share: the payers, in the order of spending, and
 -- concurrency.
 CREATE FUNCTION quota.load_shared_slots(
-    INOUT budget quota.budget, INOUT loaded quota.slot[], p_account quota.account, p_running quota.running, p_units bigint
+    INOUT budget quota.budget, INOUT loaded quota.slot[], p_account quota.account, p_running quota.running,
+    p_units bigint
 )
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -328,10 +235,12 @@ DECLARE
     v_slot quota.slot;
 BEGIN
     IF v_terms.bonus_amount IS NOT NULL THEN
-        v_slots := v_slots || quota.running_slot(p_account, p_running, 'bonus', v_terms.bonus_per, v_terms.bonus_amount);
+        v_slots := v_slots
+            || quota.running_slot(p_account, p_running, 'bonus', v_terms.bonus_per, v_terms.bonus_amount);
     END IF;
     IF p_running.has_grants THEN
-        v_grants := quota.grant_slots(p_account.account, p_running.resource, quota.rolls_over(budget), p_units, p_running.at);
+        v_grants := quota.grant_slots(
+            p_account.account, p_running.resource, quota.rolls_over(budget), p_units, p_running.at);
         v_slots := v_slots || v_grants.before_allowance;
         v_after_allowance := v_grants.after_allowance;
         budget.has_folded_grants := v_grants.are_folded;
@@ -348,7 +257,9 @@ BEGIN
     budget.concurrency := budget.last_payer + 1;
 
     -- Holds are counted even when unlimited, so that a limit set later knows about them.
-    FOREACH v_slot IN ARRAY v_slots || quota.running_slot(p_account, p_running, 'concurrency', 'lifetime', v_terms.concurrency) LOOP
+    FOREACH v_slot IN ARRAY
+        v_slots || quota.running_slot(p_account, p_running, 'concurrency', 'lifetime', v_terms.concurrency)
+    LOOP
         v_slot.place := cardinality(loaded) + 1;
         loaded := loaded || v_slot;
     END LOOP;
@@ -372,10 +283,16 @@ BEGIN
     RETURN v_slots;
 END $$;
 
+CREATE FUNCTION quota.cap_key(p_resource text, p_cap quota.cap, p_labels jsonb) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT concat_ws('/', p_resource, p_cap.kind, p_cap.per, p_cap.tag, p_labels ->> p_cap.tag)
+$$;
+
 -- Takes in hand the slots that apply to a resource and labels: the payers, the caps, and concurrency. Only
 -- those that the working set lacks are read.
 CREATE FUNCTION quota.focus(
-    p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz, p_units bigint DEFAULT 0
+    p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz,
+    p_units bigint DEFAULT 0
 ) RETURNS quota.work
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -445,7 +362,8 @@ BEGIN
     RETURN p_work;
 END $$;
 
-CREATE FUNCTION quota.cap_key(p_resource text, p_cap quota.cap, p_labels jsonb) RETURNS text
-LANGUAGE sql STABLE AS $$
-    SELECT concat_ws('/', p_resource, p_cap.kind, p_cap.per, p_cap.tag, p_labels ->> p_cap.tag)
+-- The working set is copied from step to step, so a large one is better posted and begun afresh.
+CREATE FUNCTION quota.is_large(p_work quota.work) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(cardinality(p_work.loaded), 0) > 100
 $$;

@@ -28,8 +28,10 @@ BEGIN
             SELECT id, created_at, state, resource, reserved, quota.charged(r) AS charged, uncovered, parts
               FROM quota.reservations r WHERE account = p_account AND resource IS NOT NULL
             UNION ALL
-            SELECT id, created_at, state, (line).resource, (line).reserved, quota.charged(line), (line).uncovered, (line).parts
-              FROM (SELECT id, created_at, state, unnest(also) AS line FROM quota.reservations WHERE account = p_account) r
+            SELECT id, created_at, state, (line).resource, (line).reserved, quota.charged(line), (line).uncovered,
+                (line).parts
+              FROM (SELECT id, created_at, state, unnest(also) AS line FROM quota.reservations
+                  WHERE account = p_account) r
         ), pruned AS (
             SELECT coalesce(max(pruned_before), '-infinity') AS before FROM quota.accounts WHERE account = p_account
         ), line_figures AS (
@@ -52,23 +54,28 @@ BEGIN
                              coalesce('grant ' || g.key, c.kind || coalesce(' ' || c.grant_id, ' per ' || c.per, '')),
                              'of ' || nullif(c.member, ''), '(counter ' || id || ')') AS subject,
                    ARRAY['used', 'held', 'size', 'revoked'] AS fields,
-                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END, c.revoked]::numeric[] AS stored,
-                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0), coalesce(g.size, 0), coalesce(g.revoked, 0)] AS recomputed
+                   ARRAY[c.used, c.held, CASE WHEN c.kind <> 'grant' THEN 0 ELSE c.size END,
+                         c.revoked]::numeric[] AS stored,
+                   ARRAY[coalesce(m.used, 0), coalesce(m.held, 0), coalesce(g.size, 0),
+                       coalesce(g.revoked, 0)] AS recomputed
               FROM counters c FULL JOIN moved m USING (id) FULL JOIN granted g ON g.key = c.grant_id
             UNION ALL
             SELECT resource, 'item ' || id, ARRAY['amount'], ARRAY[i.amount]::numeric[], ARRAY[coalesce(s.amount, 0)]
               FROM (SELECT * FROM quota.items WHERE account = p_account) i FULL JOIN stocked s USING (resource, id)
             UNION ALL
-            SELECT resource, 'reservation ' || id, ARRAY['reserved', 'charged', 'uncovered', 'is_held'], stored, recomputed
+            SELECT resource, 'reservation ' || id,
+                   ARRAY['reserved', 'charged', 'uncovered', 'is_held'], stored, recomputed
               FROM line_figures
             UNION ALL
             -- Parts are judged only where the line's own figures are right. Two kinds of counter may differ: an
             -- account's cap gives open holds a part as it starts, and an adjustment can leave an allowance too
             -- little to give back. The second query below still pins the allowance's.
-            SELECT l.resource, 'reservation ' || l.id, ARRAY['parts on counter ' || counter], ARRAY[in_parts], ARRAY[in_moves]
+            SELECT l.resource, 'reservation ' || l.id,
+                   ARRAY['parts on counter ' || counter], ARRAY[in_parts], ARRAY[in_moves]
               FROM carried JOIN line_figures l USING (id, resource) LEFT JOIN counters c ON c.id = counter
              WHERE l.stored = l.recomputed
-               AND (c.kind = 'own_cap' AND in_parts > in_moves OR c.kind = 'allowance' AND in_parts < in_moves) IS NOT TRUE
+               AND (c.kind = 'own_cap' AND in_parts > in_moves
+                    OR c.kind = 'allowance' AND in_parts < in_moves) IS NOT TRUE
             UNION ALL
             SELECT l.resource, 'reservation ' || l.id, ARRAY['parts'], ARRAY[(
                        SELECT coalesce(sum(end_unit - first_unit), 0) FROM unnest(quota.parts(l.parts))

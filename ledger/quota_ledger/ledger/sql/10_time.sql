@@ -61,7 +61,8 @@ END $$;
 CREATE FUNCTION quota.zone_of(p_account quota.account) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN coalesce(p_account.timezone, (SELECT timezone FROM quota.policies WHERE version = p_account.policy_version), 'UTC');
+    RETURN coalesce(
+        p_account.timezone, (SELECT timezone FROM quota.policies WHERE version = p_account.policy_version), 'UTC');
 END $$;
 
 -- The same by an account's own calendar. p_zone saves looking it up.
@@ -88,7 +89,8 @@ END $$;
 CREATE FUNCTION quota.time_for(p_account quota.account, p_settings quota.settings) RETURNS timestamptz
 LANGUAGE sql AS $$
     SELECT coalesce(p_settings.frozen_at, greatest(
-        clock_timestamp(), CASE WHEN p_account.seen_at < clock_timestamp() + interval '1 day' THEN p_account.seen_at END))
+        clock_timestamp(),
+        CASE WHEN p_account.seen_at < clock_timestamp() + interval '1 day' THEN p_account.seen_at END))
 $$;
 
 -- Whether the agenda has anything for the account.
@@ -101,7 +103,9 @@ $$;
 -- Takes the earliest thing that is due, again and again. At one instant, periods roll over first, then the
 -- terms change, then holds expire. A long backlog is worked off in steps: the account is then still behind.
 -- Locks: the caller holds the account, here and below.
-CREATE FUNCTION quota.catch_up(p_account quota.account, p_policy_version integer, p_now timestamptz) RETURNS quota.account
+CREATE FUNCTION quota.catch_up(
+    p_account quota.account, p_policy_version integer, p_now timestamptz
+) RETURNS quota.account
 LANGUAGE plpgsql AS $$
 DECLARE
     c_turns_per_step CONSTANT integer := 100;
@@ -124,7 +128,8 @@ BEGIN
         IF p_account.rollover_due_at <= least(v_terms_due_at, p_account.holds_due_at, p_now) THEN
             v_rollover_until := coalesce(v_rollover_until, p_account.rollover_due_at + c_rollover_per_step);
             EXIT WHEN p_account.rollover_due_at > v_rollover_until;
-            p_account := quota.roll_over(p_account, least(v_terms_due_at, p_account.holds_due_at, p_now, v_rollover_until));
+            p_account := quota.roll_over(
+                p_account, least(v_terms_due_at, p_account.holds_due_at, p_now, v_rollover_until));
         ELSIF v_terms_due_at <= least(p_account.holds_due_at, p_now) THEN
             PERFORM quota.note_high_balances(p_account, v_terms_due_at);
             IF v_terms_due_at = p_account.plan_due_at THEN
@@ -136,7 +141,8 @@ BEGIN
             p_account.seen_at := v_terms_due_at;
         ELSIF p_account.holds_due_at <= p_now AND v_holds_left > 0 THEN
             v_expired := quota.expire_holds(
-                p_account, least(least(v_terms_due_at, p_account.rollover_due_at) - interval '1 microsecond', p_now), v_holds_left);
+                p_account, least(least(v_terms_due_at, p_account.rollover_due_at) - interval '1 microsecond', p_now),
+                v_holds_left);
             v_holds_left := v_holds_left - v_expired.count;
             p_account.holds_due_at := v_expired.next_due_at;
         ELSE
@@ -152,7 +158,8 @@ CREATE FUNCTION quota.expire_holds(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_charging text[] := ARRAY(SELECT name FROM quota.resource_terms WHERE version = p_account.policy_version AND commits_on_expiry);
+    v_charging text[] := ARRAY(
+        SELECT name FROM quota.resource_terms WHERE version = p_account.policy_version AND commits_on_expiry);
     v_hold quota.reservations;
     v_due record;
     v_free text[];
@@ -177,7 +184,9 @@ BEGIN
             CONTINUE;
         END IF;
         SELECT * INTO v_hold FROM quota.reservations WHERE account = p_account.account AND id = v_due.id;
-        IF v_free IS NOT NULL OR v_work_at <> v_hold.expires_at AND EXISTS (SELECT FROM unnest(v_work.loaded) WHERE ends_at <= v_hold.expires_at)
+        IF v_free IS NOT NULL
+            OR v_work_at <> v_hold.expires_at
+               AND EXISTS (SELECT FROM unnest(v_work.loaded) WHERE ends_at <= v_hold.expires_at)
             OR quota.is_large(v_work)
         THEN
             v_writes.changed := v_changed;
@@ -193,14 +202,16 @@ BEGIN
         v_entry := quota.new_entry(p_account.account, 'expire', '{}', v_hold.expires_at);
         v_entry.amount := v_due.cost;
         v_entry.usage := CASE WHEN v_due.cost = v_hold.used_so_far THEN v_hold.reported_usage ELSE v_hold.usage END;
-        v_step := quota.settle(v_work, v_hold, p_account, v_entry, CASE WHEN v_hold.also IS NOT NULL THEN quota.also(v_hold) END);
+        v_step := quota.settle(
+            v_work, v_hold, p_account, v_entry, CASE WHEN v_hold.also IS NOT NULL THEN quota.also(v_hold) END);
         v_work := v_step.work;
         v_changed := v_changed || v_step.reservation;
         FOREACH v_entry IN ARRAY v_work.entries LOOP
             v_entries := v_entries || v_entry;
         END LOOP;
         v_work.entries := NULL;
-        PERFORM quota.emit(v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
+        PERFORM quota.emit(
+            v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
     END LOOP;
     v_writes.changed := v_changed;
     v_writes.entries := v_entries;
@@ -237,12 +248,15 @@ BEGIN
                SELECT jsonb_populate_record(line, '{"parts": null}') FROM unnest(also) line) END
      WHERE account = p_account AND id = ANY (p_ids);
     INSERT INTO quota.outbox (account, id, type, data, occurred_at)
-    SELECT p_account, gen_random_uuid(), 'reservation.expired', quota.expiry_event(hold), expires_at FROM unnest(v_holds) hold;
+    SELECT p_account, gen_random_uuid(), 'reservation.expired', quota.expiry_event(hold), expires_at
+      FROM unnest(v_holds) hold;
 
-    INSERT INTO quota.entries (account, at, kind, amount, resource, member, reservation, reservation_uuid, rate, tags, moves)
+    INSERT INTO quota.entries
+           (account, at, kind, amount, resource, member, reservation, reservation_uuid, rate, tags, moves)
     SELECT p_account, expires_at, 'expire', 0, line.resource, member, CASE WHEN quota.as_uuid(id) IS NULL THEN id END,
            quota.as_uuid(id), rate, tags,
-           quota.packed(ARRAY(SELECT quota.move(counter, held => first_unit - end_unit) FROM unnest(quota.parts(line.parts))))
+           quota.packed(ARRAY(
+               SELECT quota.move(counter, held => first_unit - end_unit) FROM unnest(quota.parts(line.parts))))
       FROM unnest(v_holds) hold,
            LATERAL (SELECT hold.resource, hold.parts UNION ALL SELECT resource, parts FROM unnest(hold.also)) line
      ORDER BY expires_at, id COLLATE "C";
@@ -250,12 +264,14 @@ BEGIN
     FOR v_move IN
         SELECT counter, sum((end_unit - first_unit) * holds) AS units
           FROM (SELECT line.parts, count(*) AS holds
-                  FROM unnest(v_holds) hold, LATERAL (SELECT hold.parts UNION ALL SELECT parts FROM unnest(hold.also)) line
+                  FROM unnest(v_holds) hold,
+                       LATERAL (SELECT hold.parts UNION ALL SELECT parts FROM unnest(hold.also)) line
                  GROUP BY 1) alike,
                unnest(quota.parts(alike.parts))
          GROUP BY counter
     LOOP
-        v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c WHERE account = p_account AND id = v_move.counter);
+        v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c
+            WHERE account = p_account AND id = v_move.counter);
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;
@@ -361,7 +377,8 @@ BEGIN
         v_entry.amount := v_amounts[period];
         v_entry.key := concat_ws('-', 'rollover', p_terms.resource, to_char(v_entry.at, 'YYYYMMDD"T"HH24MISS"Z"'));
         -- The id is taken only if the test clock has been here before.
-        CONTINUE WHEN v_entry.amount = 0 OR EXISTS (SELECT FROM quota.grants WHERE account = p_account.account AND id = v_entry.key);
+        CONTINUE WHEN v_entry.amount = 0
+            OR EXISTS (SELECT FROM quota.grants WHERE account = p_account.account AND id = v_entry.key);
         PERFORM quota.issue_grant(v_entry, v_ends[period + p_terms.rollover_periods], c_priority, 0, true);
     END LOOP;
 END $$;
