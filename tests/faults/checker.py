@@ -1,57 +1,68 @@
-"""Judges a run from the clients' record and the books alone. It imports nothing from the product."""
+"""Judges a run from the clients' record and the books alone. It imports nothing from the product.
+
+This file holds each job to its answers. `replay.py` holds each account to its limits.
+"""
 
 from collections import Counter, defaultdict
-from datetime import datetime
-from typing import NamedTuple
+from itertools import accumulate, groupby
 
-from tests.faults.record import Limits
+from tests.faults.prices import cost_of
+from tests.faults.record import Violation, seconds
+from tests.faults.replay import check_replay
 
 DEBIT_REFUSALS = {"budget_exhausted", "concurrency_exceeded", "rate_limited"}
 ENTRY_KIND = {"admit": "charge"}  # any other call's entry has the call's name
 
 
-class Violation(NamedTuple):
-    rule: str  # lost, twice, unasked, overspent, stuck, wrong_figure or wrong_answer
-    account: str
-    detail: str
-
-
 def check(record, books):
     """Every violation, given each account's `Books`."""
-    jobs = defaultdict(dict)
+    jobs, events = defaultdict(dict), defaultdict(list)
     for job in record.jobs:
         jobs[job.account][job.id] = job
+    for event in record.events.values():
+        events[event["data"]["account"]].append(event)
     return [
-        Violation(rule, account, detail)
-        for account in sorted(jobs.keys() | books.keys())
-        for rule, detail in _check_account(jobs[account], books[account], record.policies)
+        Violation(rule, name, detail)
+        for name in sorted(books)
+        for rule, detail in _check_account(
+            record, record.accounts[name], jobs[name], books[name], events[name]
+        )
     ]
 
 
-def _check_account(jobs, books, policies):
+def _check_account(record, account, jobs, books, events):
     entries = defaultdict(list)
     for entry in books.entries:
         entries[entry["reservation"] or entry["key"]].append(entry)
     for id in entries.keys() - jobs.keys():
-        yield "unasked", f"{id} is in the journal, and no client sent it"
+        if entries[id][0]["kind"] not in ("cap", "grant"):  # the replay knows which rollovers are due
+            yield "unasked", f"{id} is in the journal, and no client sent it"
+    items = {item["id"]: item["amount"] for item in books.items}
     for job in jobs.values():
-        for rule, detail in _check_job(job, entries[job.id]):
+        if job.calls[0].op == "item":
+            found = _check_item(job, entries[job.id], items.get(job.id, 0))
+        else:
+            found = _check_job(record, account, job, entries[job.id])
+        for rule, detail in found:
             yield rule, f"{job.id}: {detail}"
-    yield from _check_limits(jobs, books.entries, policies)
+    yield from check_replay(record, account, jobs, books, events)
+    yield from _check_expiry_events(books.entries, events)
     yield from _check_final_state(books)
 
 
-def _check_job(job, entries):
-    yield from _check_answers(job)
-    yield from _check_each_call_is_there_once(job, entries)
-    yield from _check_expiry(job, entries)
-    if (billed := sum(entry["net"] for entry in entries)) not in (owed := _owed(job)):
-        yield "wrong_figure", f"the journal bills {billed}, and the answers say {owed}"
-    if any(entry["member"] != job.member for entry in entries if entry["kind"] != "grant"):
-        yield "wrong_figure", f"an entry is not under the member {job.member}"
+def _check_job(record, account, job, entries):
+    tokens, requests = ([e for e in entries if e["resource"] == name] for name in ("tokens", "requests"))
+    yield from _check_answers(account, job)
+    yield from _check_expiry(job, tokens)
+    yield from _check_labels(job, entries)
+    yield from _check_requests(job, tokens, requests)
+    # One list of prices must explain all of the job, and it must be one that the reserve can have met.
+    opened_at = max([job.calls[0].answered_at, *(seconds(entry["at"]) for entry in tokens[:1])])
+    policies = record.policies_between(job.calls[0].sent_at, opened_at)
+    yield from min((list(_check_bill(job, tokens, policy.prices)) for policy in policies), key=len)
 
 
-def _check_answers(job):
+def _check_answers(account, job):
     first = job.calls[0]
     for call in job.calls:
         allowed = {"ok"}
@@ -61,26 +72,44 @@ def _check_answers(job):
         charge_may_have_landed = call.op == "release" and first.op != "reserve" and first.in_doubt
         if hold_may_have_expired or charge_may_have_landed:
             allowed.add("reservation_closed")
+        if call.ask.operation == "export":  # a feature that comes with a seat
+            if call.sent_at < account.seats.answered_at:
+                allowed.add("not_in_plan")
+            if call.answered_at < account.seats.sent_at:
+                allowed.remove("ok")
         if call.code not in allowed:
-            yield "wrong_answer", f"{call.op} was answered {call.code}"
+            yield "wrong_answer", f"{call.ask.operation or call.op} was answered {call.code}"
 
 
-def _check_each_call_is_there_once(job, entries):
-    first = job.calls[0]
+def _check_bill(job, entries, prices):
+    amounts = [cost_of(call.ask, job.calls[0].ask.rate, prices) for call in job.calls]
+    for call, amount in zip(job.calls, amounts, strict=True):
+        if call.cost not in (None, amount):
+            yield "wrong_price", f"its {call.op} was priced at {call.cost}, and costs {amount}"
+            return
+    yield from _check_each_call_is_there_once(job, amounts, entries)
+    # No answer says how much of an expiry had room. The replay judges that.
+    billed = sum(entry["net"] + (entry["uncovered"] if entry["kind"] == "expire" else 0) for entry in entries)
+    if billed not in (owed := _owed(job, amounts)):
+        yield "wrong_figure", f"the journal bills {billed}, and the answers say {owed}"
+
+
+def _check_each_call_is_there_once(job, amounts, entries):
+    (first, opening_amount), *later = zip(job.calls, amounts, strict=True)
     found = Counter(
         (entry["kind"], entry["key"] if entry["kind"] == "refund" else None, entry["amount"])
         for entry in entries
         if entry["kind"] != "expire"
     )
-    opening = (ENTRY_KIND.get(first.op, first.op), None, first.amount)
+    opening = (ENTRY_KIND.get(first.op, first.op), None, opening_amount)
     # Only here may the journal decide: an attempt had no answer, and the last one was refused.
     landed = first.code == "ok" or (first.in_doubt and opening in found)
 
     expected = {opening} if landed else set()
-    for call in job.calls[1:]:
+    for call, amount in later:
         if call.code == "ok" and call.op != "extend" and landed:
-            whole = first.amount if call.op == "refund" else 0
-            expected.add((call.op, call.key, whole if call.amount is None else call.amount))
+            whole = opening_amount if call.op == "refund" else 0
+            expected.add((call.op, call.ask.key, whole if amount is None else amount))
 
     for effect in expected - found.keys():
         yield "lost", f"{effect} was acknowledged, and is not in the journal"
@@ -91,84 +120,105 @@ def _check_each_call_is_there_once(job, entries):
             yield "twice", f"{effect} is in the journal {count} times"
 
 
-def _check_expiry(job, entries):
-    expiries = [entry for entry in entries if entry["kind"] == "expire"]
-    if len(expiries) > 1:
-        yield "twice", "it expired more than once"
-    promises = [call.expires_at for call in job.calls if call.op in ("reserve", "extend") and call.expires_at]
-    if expiries and promises and _seconds(expiries[0]["at"]) < _seconds(promises[-1]):
-        yield "lost", f"it expired at {expiries[0]['at']}, and was promised until {promises[-1]}"
-
-
-def _owed(job):
+def _owed(job, amounts):
     """What the job may be billed in the end: one figure, unless an extension's fate is unknown."""
     owed = {0}
-    for call in job.calls:
+    for call, amount in zip(job.calls, amounts, strict=True):
         if call.code != "ok":
-            owed |= {call.amount} if call.op == "extend" and call.in_doubt else set()
+            owed |= {amount} if call.op == "extend" and call.in_doubt else set()
         elif call.op in ("charge", "admit", "commit", "extend"):
-            owed = {call.amount - call.uncovered}
-        elif call.op == "refund" and call.amount is not None:
-            owed = {figure - call.amount for figure in owed}
+            owed = {amount - call.uncovered}
+        elif call.op == "refund" and amount is not None:
+            owed = {figure - amount for figure in owed}
         elif call.op in ("refund", "release"):
             owed = {0}
     return owed
 
 
-def _check_limits(jobs, entries, policies):
-    """Replays the journal, and holds each debit to the limits of its moment, not only the totals."""
-    holds = {}
-    taken_by = Counter()
-    taken = granted = 0
-    for entry in entries:
-        id, member = entry["reservation"], entry["member"]
-        if entry["kind"] == "grant":
-            granted += entry["amount"]
-            continue
-        change = entry["net"] - holds.pop(id, 0)
-        if entry["kind"] == "reserve":
-            holds[id] = entry["amount"]
-            change += entry["amount"]
-        taken += change
-        taken_by[member] += change
-        if change <= 0 or id not in jobs:
-            continue
-
-        limits = _loosest(policies, _seconds(entry["at"]), jobs[id].ended_at)
-        for name, figure, limit in (
-            ("allowance, grants and overage", taken, limits.allowance + granted + limits.overage),
-            ("cap", taken, limits.cap),
-            ("member cap", taken_by[member], limits.member_cap),
-            ("concurrency", len(holds) if entry["kind"] == "reserve" else 0, limits.concurrency),
-        ):
-            if figure > limit:
-                yield "overspent", f"entry {entry['id']} took the {name} to {figure}, past {limit}"
-    for id in holds:
-        yield "stuck", f"{id} never ends in the journal"
+def _check_requests(job, tokens, requests):
+    """The further resource comes with the main one or not at all, and is settled with it."""
+    reserved = job.calls[0].ask.requests or 0
+    openings = [entry["amount"] for entry in requests if entry["kind"] in ("reserve", "charge")]
+    if openings != ([reserved] if tokens and reserved else []):
+        yield "wrong_figure", f"it asked for {reserved} requests, and the journal took {openings}"
+    owed = 0
+    for entry in tokens:
+        if entry["kind"] == "commit":
+            told = next((call.ask.requests for call in job.calls if call.op == "commit"), None)
+            owed = reserved if told is None else told
+        elif entry["kind"] in ("charge", "expire", "release"):
+            owed = reserved if entry["amount"] else 0
+        elif entry["kind"] == "refund" and entry["key"].endswith(":undo"):
+            owed = 0
+    if (billed := sum(entry["net"] + entry["uncovered"] for entry in requests)) != owed:
+        yield "wrong_figure", f"the journal bills {billed} requests, and the answers say {owed}"
 
 
-def _loosest(policies, start, end):
-    """The highest limits among the policies that can have been in force between two times."""
-    candidates = []
-    for policy in reversed(policies):
-        if policy.sent_at <= max(start, end):  # a broken ledger can debit after the job has ended
-            candidates.append(policy.limits)
-        if policy.answered_at <= start:
-            break
-    return Limits(*map(max, zip(*candidates, strict=True)))
+def _check_expiry(job, entries):
+    expiries = [entry for entry in entries if entry["kind"] == "expire"]
+    if len(expiries) > 1:
+        yield "twice", "it expired more than once"
+    promises = [call.expires_at for call in job.calls if call.op in ("reserve", "extend") and call.expires_at]
+    if expiries and promises and seconds(expiries[0]["at"]) < seconds(promises[-1]):
+        yield "lost", f"it expired at {expiries[0]['at']}, and was promised until {promises[-1]}"
+
+
+def _check_labels(job, entries):
+    """Statements are sums by these."""
+    tags = {"team": job.team} if job.team else {}
+    if any((e["member"], e.get("tags", {})) != (job.member, tags) for e in entries if e["kind"] != "grant"):
+        yield "wrong_figure", f"an entry is not under the member {job.member} and the tags {tags}"
+    for ask in (call.ask for call in job.calls if call.op in ("charge", "commit")):
+        wanted = (ask.rate or job.calls[0].ask.rate, ask.usage)
+        for entry in entries:
+            if (entry["kind"], entry["resource"]) == (ask.op, "tokens") and (
+                entry.get("rate"),
+                entry.get("usage"),
+            ) != wanted:
+                yield "wrong_figure", f"its {ask.op} is not under the rate and usage {wanted}"
+
+
+def _check_item(job, entries, listed):
+    """An item has no key, so an attempt that had no answer may set its size again at any later time."""
+    sizes = list(accumulate(entry["amount"] for entry in entries))
+    told = [size for size, _ in groupby([0, *(call.ask.amount for call in job.calls if call.code == "ok")])][
+        1:
+    ]
+    in_doubt = {call.ask.amount for call in job.calls if call.in_doubt}
+    for call in job.calls:
+        if call.code != "ok" and (call.code != "budget_exhausted" or call.ask.force or not call.ask.amount):
+            yield "wrong_answer", f"setting its size to {call.ask.amount} was answered {call.code}"
+    remaining = iter(sizes)
+    if not all(size in remaining for size in told):
+        yield "lost", f"its sizes {told} were acknowledged, and the journal has {sizes}"
+    elif not in_doubt.union(told).issuperset(sizes) or (sizes != told and not in_doubt):
+        yield "unasked", f"its sizes {told} were acknowledged, and the journal has {sizes}"
+    if listed != sum(entry["amount"] for entry in entries):
+        yield "wrong_figure", f"it is listed with the size {listed}, and the journal has {sizes}"
+
+
+def _check_expiry_events(entries, events):
+    expired = Counter(e["reservation"] for e in entries if (e["kind"], e["resource"]) == ("expire", "tokens"))
+    announced = Counter(event["data"]["id"] for event in events if event["type"] == "reservation.expired")
+    if expired != announced:
+        yield (
+            "wrong_event",
+            f"expiries and their events differ in {list((expired - announced) + (announced - expired))}",
+        )
 
 
 def _check_final_state(books):
     balance = books.balance
-    payers = [balance["allowance"], balance["overage"], *balance["grants"]]
-    (cap,) = (cap for cap in balance["caps"] if cap["by"] == "account")
-    if books.held or balance["held_reservations"] or any(counter["held"] for counter in (*payers, cap)):
+    counters = [
+        balance.get("bonus"),
+        balance["allowance"],
+        balance["overage"],
+        *balance["grants"],
+        *balance["caps"],
+    ]
+    if books.held or balance["held_reservations"] or any(counter and counter["held"] for counter in counters):
         yield "stuck", f"something is still held: {[reservation['id'] for reservation in books.held]}"
-    billed = sum(entry["net"] for entry in books.entries)
-    for name, used in (("payers", sum(payer["used"] for payer in payers)), ("cap", cap["used"])):
-        if used != billed:
-            yield "wrong_figure", f"the balance has {used} used by its {name}, and the journal bills {billed}"
-
-
-def _seconds(moment):
-    return datetime.fromisoformat(moment).timestamp()
+    billed = sum(entry["net"] for entry in books.entries if entry["resource"] == "tokens")
+    (cap,) = (c for c in balance["caps"] if (c["by"], c["per"], c.get("id")) == ("account", "lifetime", None))
+    if cap["used"] != billed:
+        yield "wrong_figure", f"the balance has {cap['used']} used by its cap, and the journal bills {billed}"

@@ -1,7 +1,7 @@
 """What is under test: two servers, a PostgreSQL and a Redis, all the harness's own.
 
-clients ─► proxy ─► server ─┬─► proxy ─► PostgreSQL
-        └► proxy ─► server ─┴─► Redis
+clients ─► proxy ─► server ─┬─► proxy ─► PostgreSQL ─► standby, in a round with failovers
+        └► proxy ─► server ─┴─► Redis, and the receiver of events
 """
 
 import asyncio
@@ -11,38 +11,20 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import aiohttp
+from aiohttp import web
 
 from quota_ledger import Ledger, Unavailable, parse_policy
 from quota_ledger_api.embedded.postgres import PostgresServer
 from quota_ledger_api.embedded.redis import RedisServer
+from tests.faults.policies import draw_policy
 from tests.faults.proxy import Proxy
 from tests.faults.record import AppliedPolicy
 from tests.support.servers import free_port, own_server
 from tests.support.services import ADMIN_KEY, COMMAND, environment
+from tests.support.standbys import with_standby
+from tests.support.webhooks import STANDARD_SECRET
 
 START_SECONDS = 180
-
-POLICY = """
-default_plan = "tight"
-
-[resources.tokens]
-
-[plans.tight.budgets.tokens]
-allowance = {allowance}
-per = "lifetime"
-overage = {overage}
-concurrency = {concurrency}
-caps = [{{ limit = {cap}, per = "lifetime" }}, {{ limit = {member_cap}, per = "lifetime", by = "member" }}]
-
-[operations.lookup]
-resource = "tokens"
-
-[rate_limits.burst]
-plans = ["tight"]
-by = "account"
-limit = 30
-window = "1s"
-"""
 
 
 class Server:
@@ -89,38 +71,67 @@ class Server:
 
 
 class Cluster:
-    def __init__(self, postgres, redis, database_proxy, ledger):
-        self.postgres, self.redis, self.database_proxy, self.ledger = postgres, redis, database_proxy, ledger
+    def __init__(self, postgres, pair, redis):
+        self.pair, self.redis, self._first_postgres = pair, redis, postgres
         self.log = postgres.data_dir / "servers.log"
-        through_proxy = f"postgresql://postgres@127.0.0.1:{database_proxy.port}/postgres"
-        self.servers = [Server(self.log, database_url=through_proxy, redis_url=redis.url) for _ in range(2)]
+        self.database_proxy = Proxy(self._connect_to_the_primary)
+        self.ledger = Ledger(pair.url if pair else postgres.url)
+        self.servers = []
 
-    async def apply_policy(self, limits):
-        policy, sent_at = parse_policy(POLICY.format(**limits._asdict())), time.time()
+    @property
+    def postgres(self):
+        return self.pair.primary if self.pair else self._first_postgres
+
+    async def apply_policy(self, random):
+        (text, limits, prices), sent_at = draw_policy(random), time.time()
         while True:
             with suppress(Unavailable):
-                await asyncio.to_thread(self.ledger.apply_policy, policy)
-                return AppliedPolicy(limits, sent_at, time.time())
+                await asyncio.to_thread(self.ledger.apply_policy, parse_policy(text))
+                return AppliedPolicy(limits, prices, sent_at, time.time())
             await asyncio.sleep(0.1)
 
     async def start_servers(self):
         await asyncio.gather(*(server.start() for server in self.servers))
 
+    def _connect_to_the_primary(self):
+        return asyncio.open_unix_connection(str(PostgresServer(self.postgres.data_dir).socket_path))
+
 
 @asynccontextmanager
-async def cluster():
+async def receiver(events):
+    """Yields the URL of a server that keeps each event under its id."""
+
+    async def keep(request):
+        with suppress(ConnectionError):  # its sender was killed
+            events[request.headers["webhook-id"]] = await request.json()
+        return web.Response()
+
+    runner, port = web.ServerRunner(web.Server(keep)), free_port()
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", port).start()
+    try:
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        await runner.cleanup()
+
+
+@asynccontextmanager
+async def cluster(events, *, has_standby):
     """With the database migrated, and the servers not yet started."""
     async with AsyncExitStack() as stack:
         postgres = stack.enter_context(own_server(PostgresServer))
-        redis = stack.enter_context(own_server(RedisServer))
-        socket = str(PostgresServer(postgres.data_dir).socket_path)
-        proxy = Proxy(partial(asyncio.open_unix_connection, socket))
-        await stack.enter_async_context(proxy.listening())
-        ledger = stack.enter_context(Ledger(postgres.url))
-        ledger.migrate()
-
-        whole = Cluster(postgres, redis, proxy, ledger)
-        for server in whole.servers:
+        pair = stack.enter_context(with_standby(postgres)) if has_standby else None
+        whole = Cluster(postgres, pair, stack.enter_context(own_server(RedisServer)))
+        await stack.enter_async_context(whole.database_proxy.listening())
+        stack.enter_context(whole.ledger).migrate()
+        settings = {
+            "database_url": f"postgresql://postgres@127.0.0.1:{whole.database_proxy.port}/postgres",
+            "redis_url": whole.redis.url,
+            "events_url": await stack.enter_async_context(receiver(events)),
+            "events_secret": STANDARD_SECRET,
+        }
+        for _ in range(2):
+            whole.servers.append(server := Server(whole.log, **settings))
             await stack.enter_async_context(server.proxy.listening())
             stack.callback(server.kill)
         yield whole

@@ -13,12 +13,11 @@ from sqlalchemy.exc import DBAPIError
 
 from quota_ledger import Unavailable
 from quota_ledger.db.engines import sqlalchemy_url
-from tests.faults.clients import draw_limits
 from tests.support.servers import wait_until
 
 KINDS = (
     *("kill_server", "crash_postgres", "freeze_postgres", "crash_redis", "freeze_redis", "flush_redis"),
-    *("drop_replies", "drop_database_replies", "deliver_late", "lock_account", "new_policy"),
+    *("drop_replies", "drop_database_replies", "deliver_late", "lock_account", "new_policy", "failover"),
 )
 CALLS_BEFORE_A_CRASH = 200
 
@@ -42,20 +41,31 @@ class Faults:
 
     async def crash_postgres(self, random):
         """Its WAL writer stalls first. Left running, it would save nearly every unflushed commit."""
-        async with self._turn[postgres := self._cluster.postgres]:
-            await asyncio.to_thread(_stall_wal_writer, postgres.url)
+        async with self._turn["postgres"]:
+            await asyncio.to_thread(_stall_wal_writer, self._cluster.postgres.url)
             await self._record.reach(self._record.calls + CALLS_BEFORE_A_CRASH)
-            await _crash(postgres, 0)
+            await _crash(self._cluster.postgres, 0)
+
+    async def failover(self, random):
+        """The standby goes first, so that the primary dies with commits that only it has."""
+        async with self._turn["postgres"]:
+            pair = self._cluster.pair
+            await asyncio.to_thread(pair.standby.crash)
+            await asyncio.sleep(self._seconds(random))
+            for step in (pair.primary.crash, pair.standby.start, pair.promote, pair.rebuild_standby):
+                await asyncio.to_thread(step)
 
     async def freeze_postgres(self, random):
-        await self._freeze(self._cluster.postgres, self._seconds(random))
+        async with self._turn["postgres"]:
+            await _freeze(self._cluster.postgres, self._seconds(random))
 
     async def crash_redis(self, random):
         async with self._turn[self._cluster.redis]:
             await _crash(self._cluster.redis, self._seconds(random))
 
     async def freeze_redis(self, random):
-        await self._freeze(self._cluster.redis, self._seconds(random))
+        async with self._turn[self._cluster.redis]:
+            await _freeze(self._cluster.redis, self._seconds(random))
 
     async def flush_redis(self, random):
         async with self._turn[self._cluster.redis]:
@@ -82,18 +92,10 @@ class Faults:
 
     async def new_policy(self, random):
         async with self._turn["policy"]:
-            self._record.policies.append(await self._cluster.apply_policy(draw_limits(random)))
+            self._record.policies.append(await self._cluster.apply_policy(random))
 
     def _seconds(self, random):
         return self._longest_seconds * random.uniform(0.2, 1) ** 2
-
-    async def _freeze(self, store, seconds):
-        async with self._turn[store]:
-            await asyncio.to_thread(store.pause)
-            try:
-                await asyncio.sleep(seconds)
-            finally:
-                store.resume()
 
     def _dawdle_in_a_transaction(self, account, seconds):
         """Whether it got the lock. The grant is rolled back, so the checker would find any trace of it."""
@@ -104,6 +106,14 @@ class Faults:
             locked = True
             time.sleep(seconds)
         return locked
+
+
+async def _freeze(store, seconds):
+    await asyncio.to_thread(store.pause)
+    try:
+        await asyncio.sleep(seconds)
+    finally:
+        store.resume()
 
 
 async def _crash(store, seconds):

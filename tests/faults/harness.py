@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from random import Random
 
 import aiohttp
+import psycopg
 
-from tests.faults.checker import Violation, check
-from tests.faults.clients import GIVE_UP_SECONDS, SHORT_HOLD_SECONDS, Clients, draw_limits
+from tests.faults.checker import check
+from tests.faults.clients import GIVE_UP_SECONDS, SHORT_HOLD_SECONDS, Clients
 from tests.faults.cluster import cluster
 from tests.faults.faults import KINDS, Faults
-from tests.faults.record import Books, Record
+from tests.faults.record import NEVER, Books, Record, Violation
 from tests.faults.sabotage import sabotage
 from tests.support.ledgers import differences
 from tests.support.services import AS_ADMIN
@@ -43,8 +44,11 @@ class Outcome:
 async def run(round, record=None):
     """Pass a `record` to watch it fill."""
     record = record or Record()
-    async with cluster() as under_test, _session() as session:
-        record.policies.append(await under_test.apply_policy(draw_limits(Random(round.seed))))
+    async with (
+        cluster(record.events, has_standby="failover" in round.kinds) as under_test,
+        _session() as session,
+    ):
+        record.policies.append(await under_test.apply_policy(Random(round.seed)))
         for name in round.sabotage:
             sabotage(under_test.postgres.url, name)
         await under_test.start_servers()
@@ -59,8 +63,11 @@ async def run(round, record=None):
             clients.stopping = True
         seconds = time.monotonic() - started
 
-        await asyncio.sleep(SHORT_HOLD_SECONDS)  # the last abandoned holds fall due
-        books = await _read_books(session, under_test.servers, {job.account for job in record.jobs})
+        # The last abandoned holds fall due, and the last months end.
+        ends = [account.month_ends_at for account in record.accounts.values()]
+        await asyncio.sleep(max(SHORT_HOLD_SECONDS, *(end - time.time() for end in ends if end != NEVER), 0))
+        books = await _read_books(session, under_test.servers, record.accounts)
+        await _wait_for_the_events(under_test.postgres.url)
         audited, log = differences(under_test.postgres.url), under_test.log.read_text()
     return Outcome(record, books, check(record, books), audited, log, seconds)
 
@@ -83,6 +90,17 @@ async def _inflict(round, faults, record):
             deck = deck or random.sample(round.kinds, len(round.kinds))
             await record.reach(round.calls * (number + random.uniform(0.1, 1)) / round.faults)
             under_way.create_task(faults.inflict(deck.pop(), Random(random.random())))
+
+
+async def _wait_for_the_events(database_url):
+    """A server that was killed leaves leases of a minute, which this cuts short."""
+    hurry = "UPDATE quota.outbox SET due_at = now() WHERE state = 'waiting'"
+    async with (
+        asyncio.timeout(GIVE_UP_SECONDS),
+        await psycopg.AsyncConnection.connect(database_url, autocommit=True) as connection,
+    ):
+        while (await connection.execute(hurry)).rowcount:  # noqa: ASYNC110
+            await asyncio.sleep(0.25)
 
 
 async def _read_books(session, servers, accounts):
@@ -110,6 +128,7 @@ async def _read_books(session, servers, accounts):
                 await every_item(f"{url}/entries"),
                 await get(f"{url}/balances/tokens"),
                 await every_item(f"{url}/reservations", state="held"),
+                await every_item(f"{url}/items/projects"),
             )
 
     books, unread = {}, sorted(accounts)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -36,14 +37,26 @@ def test_the_round_put_the_guarantees_to_the_test(outcome):
     record = outcome.record
 
     assert record.faults.keys() == set(KINDS)
-    assert record.attempts.keys() >= {"no answer", "budget_exhausted"}
+    assert record.attempts.keys() >= {"no answer", "budget_exhausted", "not_in_plan"}
     assert record.landed_unseen > 0
     assert any(entry["kind"] == "expire" for books in outcome.books.values() for entry in books.entries)
+    entries = [entry for books in outcome.books.values() for entry in books.entries]
+    assert {entry["resource"] for entry in entries} == {"tokens", "requests", "projects"}
+    assert {entry["kind"] for entry in entries} >= {"cap", "item"}
+    assert any(entry.get("usage") for entry in entries)
+    assert any(
+        grant.get("source") and grant["used"] for b in outcome.books.values() for grant in b.balance["grants"]
+    )
+    assert any(event["type"] == "balance.low" for event in record.events.values())
 
 
 @pytest.mark.parametrize(
     ("sabotage", "fault", "rule"),
-    [("idempotency", "drop_replies", "twice"), ("durability", "crash_postgres", "lost")],
+    [
+        ("idempotency", "drop_replies", "twice"),
+        ("durability", "crash_postgres", "lost"),
+        ("standby", "failover", "lost"),
+    ],
 )
 def test_the_checker_fails_on_a_ledger_that_is_broken_on_purpose(sabotage, fault, rule):
     outcome = uvloop.run(run(Round(calls=1200, faults=3, kinds=(fault,), sabotage=(sabotage,), **QUICK)))
@@ -51,12 +64,55 @@ def test_the_checker_fails_on_a_ledger_that_is_broken_on_purpose(sabotage, fault
     assert rule in rules(outcome.violations)
 
 
+@cache
+def sabotaged(names):
+    return uvloop.run(run(Round(calls=1200, faults=0, kinds=(), sabotage=names, **QUICK))).violations
+
+
+# Sabotages share a round where none can set off another's check.
+ROUNDS = [
+    ("prices", "also", "tag_caps", "own_caps", "windows", "stock", "features", "low_balance"),
+    ("seats", "refusals"),
+    ("priority",),
+    ("bonus",),
+    ("rollover",),
+]
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "rule", "words"),
+    [
+        ("prices", "wrong_price", "priced at"),
+        ("also", "overspent", "passed requests"),
+        ("tag_caps", "overspent", "passed team_cap"),
+        ("tag_caps", "overspent", "passed red_team_cap"),
+        ("tag_caps", "overspent", "passed large_rate_cap"),
+        ("own_caps", "overspent", "passed own_cap"),
+        ("windows", "overspent", "passed window_cap"),
+        ("stock", "overspent", "took projects"),
+        ("features", "wrong_answer", "export was answered ok"),
+        ("low_balance", "wrong_event", "balance.low"),
+        ("priority", "wrong_payer", "from_grants"),
+        ("bonus", "wrong_payer", "the bonus"),
+        ("rollover", "wrong_rollover", "rolled over"),
+        ("seats", "wrong_payer", "the allowance"),
+        ("refusals", "wrongly_refused", "it fitted"),
+    ],
+)
+def test_the_checker_fails_on_each_broken_feature(sabotage, rule, words):
+    violations = sabotaged(next(names for names in ROUNDS if sabotage in names))
+
+    assert any(violation.rule == rule and words in violation.detail for violation in violations)
+
+
 @pytest.mark.parametrize("limit", ["allowance", "cap", "member_cap", "concurrency"])
 def test_the_checker_notices_each_limit_being_passed(outcome, limit):
     record = deepcopy(outcome.record)
     record.policies = [each._replace(limits=each.limits._replace(**{limit: 1})) for each in record.policies]
+    # A smaller allowance also changes who should have paid, what rolls over, and when the balance is low.
+    follows = {"wrong_payer", "wrong_rollover", "wrong_event"} if limit == "allowance" else set()
 
-    assert rules(check(record, outcome.books)) == {"overspent"}
+    assert rules(check(record, outcome.books)) - follows == {"overspent"}
 
 
 @pytest.mark.parametrize(
@@ -75,7 +131,8 @@ def test_the_checker_notices_one_wrong_entry(outcome, kind, tamper, rule):
         (account, index, entry)
         for account, books in outcome.books.items()
         for index, entry in enumerate(books.entries)
-        if entry["kind"] == kind and (kind != "expire" or entry["reservation"] not in settled)
+        if (entry["kind"], entry["resource"]) == (kind, "tokens")
+        and (kind != "expire" or entry["reservation"] not in settled)
     )
     books = outcome.books | {account: deepcopy(outcome.books[account])}
     books[account].entries[index : index + 1] = tamper(entry)

@@ -43,7 +43,9 @@ class Pair:
         source, copy = (PostgresServer(server.data_dir) for server in (self.primary, self.standby))
         shutil.rmtree(copy.data, ignore_errors=True)
         backup = [source.bin_dir / "pg_basebackup", "--checkpoint=fast", "--no-sync", "--write-recovery-conf"]
-        subprocess.run([*backup, "--dbname", self.primary.url, "--pgdata", copy.data], check=True)
+        subprocess.run(
+            [*backup, "--dbname", self.primary.url, "--pgdata", copy.data], check=True, capture_output=True
+        )
         for folder in (self.primary.data_dir, source.home):
             folder.chmod(0o711)  # as root, the servers run as another user
         configure(self.primary, synchronous_standby_names="*")
