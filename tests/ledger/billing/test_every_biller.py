@@ -264,7 +264,8 @@ def test_every_biller_has_a_teller():
 
 
 @pytest.mark.parametrize(
-    "biller", ["stripe", "paddle", pytest.param("stripe with a key", marks=pytest.mark.slow)]
+    "biller",
+    ["stripe", *(pytest.param(each, marks=pytest.mark.slow) for each in ("stripe with a key", "paddle"))],
 )
 @pytest.mark.parametrize("story", SUBSCRIPTIONS)
 async def test_a_subscription(tell, story, biller):
