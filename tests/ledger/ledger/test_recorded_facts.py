@@ -145,6 +145,24 @@ def test_counters_that_have_ended_are_pruned_unless_a_reservation_names_them(boo
     assert books.refund("acme", "25", key="the rest").refunded == 5
 
 
+def test_a_counter_whose_end_was_moved_back_outlives_the_reservations_on_it(books, terms, clock):
+    terms(per="billing_month")
+    books.charge("acme", "tokens", 1, key="opens the month")
+    clock.advance(days=10)
+    books.reserve("acme", "tokens", 5, key="job", hold_seconds=30 * 86400)
+    books.set_cap("acme", "brief", resource="tokens", limit=50, per="day")
+    books.delete_cap("acme", "brief")
+    books.set_account("acme", billing_anchor=clock.now - timedelta(days=5))
+    books.charge("acme", "tokens", 1, key="opens the next")
+    clock.advance(days=29)
+    books.extend("acme", "job", 30 * 86400)
+    clock.advance(days=10)
+
+    books.prune()
+
+    assert books.commit("acme", "job").committed == 5
+
+
 async def test_a_batch_writes_each_counter_once_whatever_its_verbs_and_members(
     books, async_ledger, terms, sql
 ):

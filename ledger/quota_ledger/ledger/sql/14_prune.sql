@@ -168,7 +168,10 @@ BEGIN
     SELECT array_agg(id), array_agg(grant_id) FILTER (WHERE is_rollover), min(starts_at) - interval '2 days'
       INTO v_ids, v_grants, v_from
       FROM (SELECT * FROM quota.counters
-             WHERE account = p_account AND id < v_last AND ends_at <= v_ended_by AND (kind <> 'grant' OR is_rollover)
+             WHERE account = p_account AND id < v_last AND (kind <> 'grant' OR is_rollover)
+               -- A new anchor can move a billing period's end back, to before reservations that it carries.
+               AND ends_at < v_ended_by - CASE per WHEN 'billing_month' THEN interval '4 months'
+                                                   WHEN 'billing_year' THEN interval '2 years' ELSE '0' END
              ORDER BY id LIMIT p_limit) ended;
     IF v_ids IS NULL THEN
         RETURN 0;
