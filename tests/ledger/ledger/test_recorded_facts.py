@@ -141,7 +141,8 @@ def test_counters_that_have_ended_are_pruned_unless_a_reservation_names_them(boo
 
     books.prune()
 
-    assert sql("SELECT count(*) FROM quota.counters WHERE kind = 'cap'") == [{"count": 5 + 1}]
+    # Those that had not ended before the refunded one was made, and today's.
+    assert sql("SELECT count(*) FROM quota.counters WHERE kind = 'cap'") == [{"count": 6 + 1}]
     assert books.refund("acme", "25", key="the rest").refunded == 5
 
 
