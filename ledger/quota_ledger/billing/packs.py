@@ -13,7 +13,8 @@ from quota_ledger.billing.transaction import NotInPolicy, Transaction
 from quota_ledger.db.calls import Query, Row
 from quota_ledger.db.retries import GiveUp
 from quota_ledger.ledger.calls import grant, revoke_part
-from quota_ledger.values import did_you_mean
+from quota_ledger.ledger.requests import GrantRequest
+from quota_ledger.values import did_you_mean, validated
 
 ORIGIN = "packs"
 
@@ -104,16 +105,15 @@ async def _deliver(transaction: Transaction, purchase: PackBought) -> Row:
 
     amount = pack.amount and pack.amount * purchase.quantity
     if pack.resource and amount:
-        credits = grant(
-            account,
-            pack.resource,
-            amount,
-            key=_grant_id(transaction.provider, purchase.payment),
+        credits = validated(
+            GrantRequest,
+            resource=pack.resource,
+            amount=amount,
             expires_at=transaction.now + pack.lasts if pack.lasts else None,
             priority=pack.priority,
             reason=f"Pack {purchase.pack}, {transaction.provider} payment {purchase.payment}",
         )
-        await transaction.run(credits)
+        await transaction.run(grant(account, _grant_id(transaction.provider, purchase.payment), credits))
     (payment,) = await transaction.rows(
         "UPDATE quota.payments SET account = :account, pack = :pack, price = :price, bought_at = :now, "
         f"amount = :amount, plan = :plan, lasts = :lasts, kept = :lasts WHERE {_THIS_PAYMENT} RETURNING *",

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -13,7 +13,7 @@ from quota_ledger.db.calls import Call, CallersConnection, Query
 from quota_ledger.db.pages import Page, Paging
 from quota_ledger.ledger import account_lists, accounts, calls, lists, statements
 from quota_ledger.ledger.account_models import Account
-from quota_ledger.ledger.filters import AccountFilter, BalanceFilter, ReservationFilter
+from quota_ledger.ledger.filters import AccountFilter, ReservationFilter
 from quota_ledger.ledger.models import Grant, Reservation
 from quota_ledger.ledger.price_list import Features, PriceList
 from quota_ledger.ledger.walk import Runner
@@ -25,11 +25,12 @@ Report = Callable[..., Awaitable[Any]]
 
 
 def _by_name(builder: Callable[..., Call[Any]]) -> Build:
-    """For a builder whose arguments are the command's ids, key and fields."""
+    """For a builder that takes the command's ids by name, and its `key` and `request` if it has them."""
 
     def build(bound: BoundCommand[Any], connection: CallersConnection) -> Call[Any]:
         key = {"key": bound.key} if bound.command.keyed else {}
-        return builder(**bound.ids, **key, **vars(bound.request), connection=connection)
+        request = {} if bound.command.request is Empty else {"request": bound.request}
+        return builder(**bound.ids, **key, **request, connection=connection)
 
     return build
 
@@ -44,38 +45,20 @@ def _wrapped(build: Build, wrap: Callable[[Any], BaseModel]) -> Build:
     return build_wrapped
 
 
-def _labelled(builder: Callable[..., Call[Any]]) -> Build:
-    def build(bound: BoundCommand[Any], connection: CallersConnection) -> Call[Any]:
-        wanted: BalanceFilter = bound.request
-        return builder(
-            **bound.ids, member=wanted.member, rate=wanted.rate, tags=wanted.tags, connection=connection
-        )
-
-    return build
-
-
-def _debit(
-    op: Literal["reserve", "charge"], bound: BoundCommand[Any], connection: CallersConnection
-) -> Call[Any]:
-    return calls.debit(op, bound.ids["account"], bound.key or "", bound.request, connection)
-
-
 def _set_account(bound: BoundCommand[Any], connection: CallersConnection) -> Call[Any]:
     return accounts.change_account(bound.ids["account"], bound.request, connection=connection)
 
 
 CALLS: dict[Command[Any, Any], Build] = {
-    commands.RESERVE: partial(_debit, "reserve"),
-    commands.CHARGE: partial(_debit, "charge"),
+    commands.RESERVE: _by_name(partial(calls.debit, "reserve")),
+    commands.CHARGE: _by_name(partial(calls.debit, "charge")),
     commands.COMMIT: _by_name(calls.commit),
     commands.RELEASE: _by_name(calls.release),
     commands.EXTEND: _by_name(calls.extend),
     commands.REFUND: _by_name(calls.refund),
     commands.GET_RESERVATION: _by_name(calls.get_reservation),
-    commands.GET_BALANCE: _labelled(calls.balance),
-    commands.LIST_BALANCES: _wrapped(
-        _labelled(calls.balances), lambda all: Page(items=all, next_cursor=None)
-    ),
+    commands.GET_BALANCE: _by_name(calls.balance),
+    commands.LIST_BALANCES: _wrapped(_by_name(calls.balances), lambda all: Page(items=all, next_cursor=None)),
     commands.GRANT: _by_name(calls.grant),
     commands.REVOKE: _by_name(calls.revoke),
     commands.ADJUST: _by_name(calls.adjust),

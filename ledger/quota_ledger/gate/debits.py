@@ -16,7 +16,7 @@ from quota_ledger.errors import QuotaError, ReservationClosed, Unavailable
 from quota_ledger.ledger import calls as budgets
 from quota_ledger.ledger.answers import Debit
 from quota_ledger.ledger.models import Reservation
-from quota_ledger.ledger.requests import ReserveRequest
+from quota_ledger.ledger.requests import CommitRequest, ExtendRequest, RefundRequest, ReserveRequest
 
 SETTLEMENT_PATIENCE_SECONDS = 1.0
 CLOSING_PATIENCE_SECONDS = 10.0
@@ -52,15 +52,17 @@ class Debits:
 
     async def extend(self, hold: Reservation, seconds: int, report: Report) -> Reservation:
         with passing_over_a_bad_report(hold, instead="it is extended without it"):
-            so_far = vars(report._extend_request(seconds))
-            return await self._postgres.run(budgets.extend(hold.account, hold.id, **so_far))
-        return await self._postgres.run(budgets.extend(hold.account, hold.id, hold_seconds=seconds))
+            so_far = report._extend_request(seconds)
+            return await self._postgres.run(budgets.extend(hold.account, hold.id, so_far))
+        return await self._postgres.run(
+            budgets.extend(hold.account, hold.id, ExtendRequest(hold_seconds=seconds))
+        )
 
     async def commit(self, hold: Reservation, report: Report) -> None:
         await self._wait_a_little(self._commit(hold, report))
 
     async def give_back(self, debit: Reservation, reason: str) -> None:
-        refund = budgets.refund(debit.account, debit.id, key=debit.id, reason=reason)
+        refund = budgets.refund(debit.account, debit.id, debit.id, RefundRequest(reason=reason))
         await self._wait_a_little(self._settle(refund))
 
     async def finish(self) -> None:
@@ -91,12 +93,13 @@ class Debits:
             try:
                 await self._insist(release)
             except ReservationClosed:
-                await self._settle(budgets.refund(account, id, key=id, reason="The request was not let in."))
+                whole = RefundRequest(reason="The request was not let in.")
+                await self._settle(budgets.refund(account, id, id, whole))
 
     async def _commit(self, hold: Reservation, report: Report) -> None:
-        with _logging_failure(whole := budgets.commit(hold.account, hold.id)):
+        with _logging_failure(whole := budgets.commit(hold.account, hold.id, CommitRequest())):
             with passing_over_a_bad_report(hold, instead="the reserved amount is committed"):
-                await self._insist(budgets.commit(hold.account, hold.id, **vars(report._commit_request())))
+                await self._insist(budgets.commit(hold.account, hold.id, report._commit_request()))
                 return
             await self._insist(whole)
 

@@ -1,10 +1,7 @@
-"""Each call on a budget: the body that the engine takes, and how to read its answer.
-
-`fields` are those of the call's request, which has checked them.
-"""
+"""Each call on a budget: the body that the engine takes, and how to read its answer."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from hashlib import blake2b
@@ -13,13 +10,19 @@ from typing import Any, Literal, TypeVar
 from quota_ledger.db.calls import Call, CallersConnection, accepted
 from quota_ledger.ledger import answers
 from quota_ledger.ledger.answers import Debit
+from quota_ledger.ledger.filters import BalanceFilter
 from quota_ledger.ledger.models import AccountCap, Balance, Grant, Item, Reservation
 from quota_ledger.ledger.requests import (
+    AdjustRequest,
     CapRequest,
+    CommitRequest,
+    ExtendRequest,
     GrantRequest,
+    ItemRequest,
+    RefundRequest,
     ReserveRequest,
 )
-from quota_ledger.values import checked_id, validated
+from quota_ledger.values import Input, checked_id
 
 T = TypeVar("T")
 
@@ -33,7 +36,7 @@ def debit(
     request: ReserveRequest,
     connection: CallersConnection = None,
 ) -> Call[Reservation]:
-    return _on_reservation(account, checked_id("key", key), _signed(_body(op, vars(request))), connection)
+    return _on_reservation(account, checked_id("key", key), _signed(_body(op, request)), connection)
 
 
 def with_figures(call: Call[Reservation]) -> Call[Debit]:
@@ -51,30 +54,31 @@ def dry_run(call: Call[Reservation]) -> Call[Debit | None]:
     return Call(call.account, dict(call.body), parse, call.connection, reads=True)
 
 
-def commit(account: str, id: str, connection: CallersConnection = None, **fields: Any) -> Call[Reservation]:
-    return _on_reservation(account, id, _body("commit", fields), connection)
+def commit(
+    account: str, id: str, request: CommitRequest, connection: CallersConnection = None
+) -> Call[Reservation]:
+    return _on_reservation(account, id, _body("commit", request), connection)
 
 
 def release(account: str, id: str, connection: CallersConnection = None) -> Call[Reservation]:
     return _on_reservation(account, id, {"op": "release"}, connection)
 
 
-def extend(account: str, id: str, connection: CallersConnection = None, **fields: Any) -> Call[Reservation]:
-    return _on_reservation(account, id, _body("extend", fields), connection)
+def extend(
+    account: str, id: str, request: ExtendRequest, connection: CallersConnection = None
+) -> Call[Reservation]:
+    return _on_reservation(account, id, _body("extend", request), connection)
 
 
 def refund(
-    account: str, id: str, key: str, connection: CallersConnection = None, **fields: Any
+    account: str, id: str, key: str, request: RefundRequest, connection: CallersConnection = None
 ) -> Call[Reservation]:
-    body = _signed({**_body("refund", fields), "id": id})
+    body = _signed({**_body("refund", request), "id": id})
     return _on_reservation(account, id, {**body, "key": checked_id("key", key)}, connection)
 
 
-def grant(
-    account: str, resource: str, amount: int, *, key: str, connection: CallersConnection = None, **fields: Any
-) -> Call[Grant]:
-    request = validated(GrantRequest, resource=resource, amount=amount, **fields)
-    body = {**_signed(_body("grant", vars(request))), "key": checked_id("key", key)}
+def grant(account: str, key: str, request: GrantRequest, connection: CallersConnection = None) -> Call[Grant]:
+    body = {**_signed(_body("grant", request)), "key": checked_id("key", key)}
     return _call(account, body, answers.parse_grant, connection)
 
 
@@ -91,13 +95,16 @@ def revoke_part(
     return call
 
 
-def adjust(account: str, key: str, connection: CallersConnection = None, **fields: Any) -> Call[Balance]:
-    body = {**_signed(_body("adjust", fields)), "key": checked_id("key", key)}
+def adjust(
+    account: str, key: str, request: AdjustRequest, connection: CallersConnection = None
+) -> Call[Balance]:
+    body = {**_signed(_body("adjust", request)), "key": checked_id("key", key)}
     return _call(account, body, answers.parse_balance, connection)
 
 
-def set_cap(account: str, id: str, connection: CallersConnection = None, **fields: Any) -> Call[AccountCap]:
-    request = validated(CapRequest, **fields)
+def set_cap(
+    account: str, id: str, request: CapRequest, connection: CallersConnection = None
+) -> Call[AccountCap]:
     columns = {"resource": request.resource, "size": request.limit, "per": request.per, "tag": request.by}
     body = {"op": "set_cap", "id": checked_id("id", id), **columns, "value": request.value or ""}
     return _call(account, body, answers.parse_cap, connection)
@@ -108,9 +115,9 @@ def delete_cap(account: str, id: str, connection: CallersConnection = None) -> C
 
 
 def set_item(
-    account: str, resource: str, id: str, connection: CallersConnection = None, **fields: Any
+    account: str, resource: str, id: str, request: ItemRequest, connection: CallersConnection = None
 ) -> Call[Item]:
-    body = {**_body("set_item", fields), **_item(resource, id)}
+    body = {**_body("set_item", request), **_item(resource, id)}
     return _call(account, body, partial(answers.parse_set_item, account), connection)
 
 
@@ -119,16 +126,15 @@ def delete_item(account: str, resource: str, id: str, connection: CallersConnect
 
 
 def balance(
-    account: str, resource: str, *, connection: CallersConnection = None, **labels: Any
+    account: str, resource: str, request: BalanceFilter, connection: CallersConnection = None
 ) -> Call[Balance]:
-    """`labels` are a checked `member`, `rate` and `tags`."""
-    call = balances(account, connection=connection, resource=checked_id("resource", resource), **labels)
-    return Call(
-        account, call.body, lambda answer: answers.parse_balance(accepted(answer)[0]), connection, reads=True
-    )
+    body = {**_balances_body(request), "resource": checked_id("resource", resource)}
+    return _read(account, body, lambda answer: answers.parse_balance(accepted(answer)[0]), connection)
 
 
-def balances(account: str, *, connection: CallersConnection = None, **labels: Any) -> Call[list[Balance]]:
+def balances(
+    account: str, request: BalanceFilter, connection: CallersConnection = None
+) -> Call[list[Balance]]:
     """Of each resource that the account has a budget or a grant for."""
 
     def parse(answer: Any) -> list[Balance]:
@@ -136,12 +142,7 @@ def balances(account: str, *, connection: CallersConnection = None, **labels: An
             found for found in map(answers.parse_balance, accepted(answer)) if found.allowance or found.grants
         ]
 
-    return _read(
-        account,
-        {"op": "balances", **{name: value for name, value in labels.items() if value}},
-        parse,
-        connection,
-    )
+    return _read(account, _balances_body(request), parse, connection)
 
 
 def get_reservation(account: str, id: str, connection: CallersConnection = None) -> Call[Reservation]:
@@ -179,15 +180,20 @@ def _on_reservation(
     return _call(account, body, partial(answers.parse_reservation, account), connection)
 
 
+def _balances_body(request: BalanceFilter) -> dict[str, Any]:
+    labels = {"member": request.member, "rate": request.rate, "tags": request.tags}
+    return {"op": "balances", **{name: value for name, value in labels.items() if value}}
+
+
 def _item(resource: str, id: str) -> dict[str, str]:
     return {"resource": checked_id("resource", resource), "key": checked_id("id", id)}
 
 
-def _body(op: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+def _body(op: str, request: Input) -> dict[str, Any]:
     """Leaves out what is absent or empty, but for an empty `usage`, which is a cost of nothing."""
     body = {
         name: value
-        for name, value in fields.items()
+        for name, value in vars(request).items()
         if value or value == 0 or (name == "usage" and value == {})
     }
     body["op"] = op
