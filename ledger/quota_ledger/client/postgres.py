@@ -7,12 +7,10 @@ from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
-
 from quota_ledger.client.background import BackgroundLoop
 from quota_ledger.client.batcher import Batcher
 from quota_ledger.client.handlers import CALLS, REPORTS
-from quota_ledger.client.transactions import run_in_transaction
+from quota_ledger.client.transactions import run_in_async_transaction, run_in_transaction
 from quota_ledger.commands import BoundCommand, Result
 from quota_ledger.db import clock, plan_cache
 from quota_ledger.db.cached import Cached
@@ -65,13 +63,7 @@ class AsyncPostgres:
         try:
             if (holder := work.connection) is None:
                 return await (self.database.run(work) if isinstance(work, Query) else self.batcher.run(work))
-            if isinstance(holder, async_scoped_session):
-                holder = holder()
-            if not isinstance(holder, AsyncSession | AsyncConnection):
-                raise InvalidRequest(
-                    "connection: AsyncLedger takes a SQLAlchemy AsyncSession or AsyncConnection"
-                )
-            return await holder.run_sync(run_in_transaction, work, self.database.pool.timeout)
+            return await run_in_async_transaction(holder, work, self.database.pool.timeout)
         finally:
             if account := self.outdated_plan(work):
                 await self.forget_plan(account)

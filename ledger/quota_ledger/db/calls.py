@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
+import psycopg
 from pydantic_core import to_json
 from sqlalchemy import Connection, Executable, text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
@@ -18,8 +19,16 @@ from quota_ledger.errors import QuotaError, Unavailable
 
 T = TypeVar("T")
 Row = Mapping[str, Any]
-Transaction = Session | scoped_session[Session] | Connection
-AsyncTransaction = AsyncSession | async_scoped_session[AsyncSession] | AsyncConnection
+
+
+class DjangoConnection(Protocol):
+    in_atomic_block: bool
+
+
+Transaction = Session | scoped_session[Session] | Connection | psycopg.Connection[Any] | DjangoConnection
+AsyncTransaction = (
+    AsyncSession | async_scoped_session[AsyncSession] | AsyncConnection | psycopg.AsyncConnection[Any]
+)
 CallersConnection = Transaction | AsyncTransaction | None
 
 LOCK_WAIT_MS = 200  # one attempt; far below deadlock_timeout, and repeated until the call's deadline
