@@ -4,7 +4,7 @@ from dataclasses import replace
 from string import Template
 
 from tests.ledger.ledger.stories import script
-from tests.ledger.ledger.stories.script import KEYS, RECENT, SECONDS, Event, Genre, pick
+from tests.ledger.ledger.stories.script import KEYS, RECENT, SECONDS, Event, Genre, pick, send
 
 POLICY = Template("""
 default_plan = "$default_plan"
@@ -91,7 +91,13 @@ FIRST = {
 }
 LATER = [
     {"input": "0.045", "another_rate": "fresh = { input = 0.011, output = 0.3 }", "team": 60, "seat": 35},
-    {"on_expiry": "commit", "daily_rollover": "{ periods = 1 }", "team_rollover": "", "free": 55},
+    {
+        "input": "0.021",
+        "on_expiry": "commit",
+        "daily_rollover": "{ periods = 1 }",
+        "team_rollover": "",
+        "free": 55,
+    },
     {"default_plan": "daily", "timezone": "America/New_York", "team_rollover": "rollover = { periods = 3 }"},
 ]
 POLICIES = [POLICY.substitute(FIRST | changes) for changes in [{}, *LATER]]
@@ -165,11 +171,14 @@ SETTLEMENTS = [
     REFUND,
 ]
 ALSO = [None] * 4 + [{"requests": 0}, {"requests": 7}]
+USAGE_REPORTS = [
+    *[("commit", {"id": RECENT, "usage": USAGES, "rate": [None] * 4 + ["small", "fresh"], "also": ALSO})] * 2,
+    ("extend", {"id": RECENT, "hold_seconds": SECONDS, "usage": USAGES}),
+]
 PRICED_SETTLEMENTS = [
     *SETTLEMENTS,
-    *[("commit", {"id": RECENT, "usage": USAGES, "rate": [None] * 4 + ["small", "fresh"], "also": ALSO})] * 2,
+    *USAGE_REPORTS,
     ("commit", {"id": RECENT, "amount": [None, 5], "rate": [None, None, "small"], "also": ALSO}),
-    ("extend", {"id": RECENT, "hold_seconds": SECONDS, "usage": USAGES}),
 ]
 
 GRANT = {
@@ -212,7 +221,7 @@ def plans(*names):
 ADDONS = ("set_account", {"addons": [{}, {"seat": 1}, {"seat": 3, "support": 1}, {"seat": 0, "support": 2}]})
 CALENDARS = [
     ("set_account", {"timezone": [None, "UTC", "America/New_York", "Asia/Kathmandu"]}),
-    ("set_account", {"billing_anchor": [0, -3600, 3600, 86400, -40 * 86400]}),
+    ("set_account", {"billing_anchor": [0, -3600, 3600, 86400, -5 * 86400, -40 * 86400]}),
 ]
 OWN_TERMS = (
     "set_account",
@@ -224,6 +233,27 @@ OWN_TERMS = (
 )
 
 
+def long_holds(random):
+    _, choices = debits(some_usage, with_requests)[0]
+    hold = ("reserve", choices | {"hold_seconds": [30 * 86400]})
+    return send(pick(random, [hold], "acme") for _ in range(3))
+
+
+def work_on_at_new_prices(random, genre):
+    yield long_holds(random)
+    yield from script.the_policy_changes(random, genre)
+    yield send(pick(random, USAGE_REPORTS, "acme") for _ in range(3))
+
+
+def work_on_after_pruning(random, genre):
+    """The holds outlast their first entries, and may outlast the period or the cap that they were in."""
+    yield long_holds(random)
+    yield send(pick(random, calls, "acme") for calls in (CALENDARS, genre.credits, genre.changes))
+    yield Event("wait", (45 * 86400,))
+    yield Event("prune")
+    yield send(pick(random, genre.settlements, "acme") for _ in range(4))
+
+
 def many_small_grants(random, genre):
     """More than the ledger loads at once."""
     small = GRANT | {
@@ -231,13 +261,13 @@ def many_small_grants(random, genre):
         "amount": [1, 2, 3],
         "key": [lambda r: f"g{r.randrange(10**6)}"],
     }
-    yield Event("send", tuple(pick(random, [("grant", small)], "acme") for _ in range(20)))
+    yield send(pick(random, [("grant", small)], "acme") for _ in range(20))
 
 
 STEPS = [*script.USUAL_STEPS, script.a_mixed_batch, script.a_period_ends] * 3 + [
     script.the_policy_changes,
     script.a_long_sleep,
-    script.the_past_is_pruned,
+    work_on_after_pruning,
 ]
 PRICED_PLANS = plans("team", "team", "windows", "windows", "free", "daily")
 PRICED = Genre(
@@ -253,7 +283,7 @@ PRICED = Genre(
         ("credits", {"rate": "small", "tags": {"team": "ads"}}),
         ("requests", {"rate": "large"}),
     ],
-    steps=[*STEPS, script.the_policy_changes],
+    steps=[*STEPS, work_on_at_new_prices, work_on_at_new_prices],
     openings=[PRICED_PLANS],
 )
 SUBSCRIBED_PLANS = plans("team", "team", "team", "daily", "daily", "free", "prepaid")
@@ -274,6 +304,6 @@ EVERYTHING = replace(
     credits=CREDITS + OWN_CAPS + ITEMS,
     changes=[PRICED_PLANS, *SUBSCRIBED.changes],
     balances=[*PRICED.balances, ("projects", {})],
-    steps=SUBSCRIBED.steps,
+    steps=[*SUBSCRIBED.steps, work_on_at_new_prices],
     openings=[],
 )

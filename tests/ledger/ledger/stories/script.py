@@ -128,10 +128,6 @@ def the_policy_changes(random, genre):
     yield Event("apply_policy", (random.randrange(len(genre.policies)),))
 
 
-def the_past_is_pruned(random, genre):
-    yield Event("prune")
-
-
 def stories(genre, count):
     for number in range(max(round(count * SIZE), 1)):
         random = Random(f"{SEED} {genre.name} {number}")
