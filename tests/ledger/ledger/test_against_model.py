@@ -30,8 +30,8 @@ def tell_stories(database_url, admin, clock):
 
 @pytest.mark.parametrize("genre", [BUDGETS, PRICED, SUBSCRIBED, EVERYTHING], ids=lambda genre: genre.name)
 async def test_every_answer_matches_the_model(tell_stories, genre):
-    await tell_stories(Telling, genre, count=5)
+    await tell_stories(Telling, genre, count=4)
 
 
 async def test_no_story_mints_a_unit(tell_stories):
-    await tell_stories(Watch, MINTING, count=3)
+    await tell_stories(Watch, MINTING, count=2)

@@ -59,8 +59,10 @@ def tallied(events):
 
 
 class Telling:
-    def __init__(self, genre, ledger, admin, clock):
+    def __init__(self, genre, ledger, admin, clock, client=None):
+        """The accounts' calls go through `client`, if there is one. Upkeep is always the ledger's."""
         self.genre, self.ledger, self.admin, self.clock = genre, ledger, admin, clock
+        self.client = client or ledger
         self.accounts, self.debits = {}, {"acme": [], "zenith": []}
         self.transcript, self.calls, self.is_pruned = [], 0, False
 
@@ -68,7 +70,7 @@ class Telling:
         empty(self.admin)
         self.clock.set(START)
         await self.put_in_force(self.genre.policies[0])
-        for self.told, event in enumerate(story, 1):
+        for event in story:
             await getattr(self, event.kind)(*event.values)
             if event.kind != "sweep":
                 await self.check_balances("acme", self.model_of("acme"))
@@ -89,7 +91,7 @@ class Telling:
 
     async def actual(self, call):
         try:
-            answer = await getattr(self.ledger, call.op)(call.account, **call.arguments)
+            answer = await getattr(self.client, call.op)(call.account, **call.arguments)
         except (QuotaError, DBAPIError) as refusal:
             return refusal
         if call.op == "balance":
@@ -167,7 +169,7 @@ class Telling:
         by = ["day", "member", "rate", *([] if self.is_pruned else self.policy.get("tags", []))]
         span = (START - timedelta(days=1), self.clock.now + timedelta(days=2))
         for name, account in self.everyone().items():
-            lines = (await self.ledger.statement(name, *span, by=by, timezone="UTC")).lines
+            lines = (await self.client.statement(name, *span, by=by, timezone="UTC")).lines
             found = {(x.resource, x.day, x.member, x.rate, *map(x.tags.get, by[3:])): x for x in lines}
             expect(f"the statement of {name}", account.statement(by), found)
 
