@@ -30,6 +30,7 @@ MAX_REASON_CHARACTERS = 1000
 MAX_HOLD_SECONDS = 30 * 86400  # under the shortest retention
 EARLIEST_YEAR, LATEST_YEAR = 1970, 8999  # leaves room to add a period without overflow
 
+_PLAIN_ID = re.compile(rf"[ -.0-~]{{1,{MAX_ID_BYTES}}}")  # nearly every id: printable ASCII but for "/"
 _FORBIDDEN_IN_ID = re.compile(r"[/\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _FORBIDDEN_IN_TEXT = re.compile(r"[\x00\ud800-\udfff]")  # PostgreSQL can store neither
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d")
@@ -42,6 +43,8 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
 
 
 def check_id(text: str) -> str:
+    if _PLAIN_ID.fullmatch(text):
+        return text
     if _FORBIDDEN_IN_ID.search(text):
         raise ValueError("must be valid Unicode with no '/' or control characters")
     if not 0 < len(text.encode()) <= MAX_ID_BYTES:

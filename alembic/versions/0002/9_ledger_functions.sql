@@ -86,7 +86,8 @@ $$;
 
 CREATE OR REPLACE FUNCTION quota.labels(p_member text, p_rate text, p_tags jsonb) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
-    SELECT coalesce(p_tags, '{}') || jsonb_build_object('member', p_member, 'rate', p_rate)
+    SELECT CASE WHEN p_member IS NULL AND p_rate IS NULL THEN coalesce(p_tags, '{}')
+        ELSE coalesce(p_tags, '{}') || jsonb_build_object('member', p_member, 'rate', p_rate) END
 $$;
 
 CREATE OR REPLACE FUNCTION quota.own_cap(p_account text, p_resource text, p_tag text, p_per text, p_value text) RETURNS quota.caps
@@ -379,6 +380,11 @@ LANGUAGE sql STABLE AS $$
     SELECT concat_ws('/', p_resource, p_cap.kind, p_cap.per, p_cap.tag, p_labels ->> p_cap.tag)
 $$;
 
+CREATE OR REPLACE FUNCTION quota.has_in_hand(p_work quota.work, p_resource text, p_labels jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT (p_work.resource = p_resource AND p_work.labels = p_labels) IS TRUE
+$$;
+
 CREATE OR REPLACE FUNCTION quota.focus(
     p_work quota.work, p_account quota.account, p_resource text, p_labels jsonb, p_now timestamptz,
     p_units bigint DEFAULT 0
@@ -398,7 +404,7 @@ DECLARE
     v_key text;
     v_place integer;
 BEGIN
-    IF p_work.resource = p_resource AND p_work.labels = p_labels THEN
+    IF quota.has_in_hand(p_work, p_resource, p_labels) THEN
         RETURN p_work;
     ELSIF p_work.budgets IS NOT NULL THEN
         v_loaded := quota.all_slots(p_work);
@@ -535,6 +541,14 @@ BEGIN
     RETURN p_slot;
 END $$;
 
+CREATE OR REPLACE FUNCTION quota.writes(
+    slots quota.slot[] DEFAULT NULL, made quota.reservations[] DEFAULT NULL, changed quota.reservations[] DEFAULT NULL,
+    entries quota.entry[] DEFAULT NULL
+) RETURNS quota.writes
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(slots, made, changed, entries)::quota.writes
+$$;
+
 CREATE OR REPLACE FUNCTION quota.store(p_writes quota.writes, p_account text) RETURNS void
 LANGUAGE plpgsql SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
@@ -571,15 +585,6 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.store_slots(p_slots quota.slot[], p_account text) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    v_writes quota.writes;
-BEGIN
-    v_writes.slots := p_slots;
-    PERFORM quota.store(v_writes, p_account);
-END $$;
-
 CREATE OR REPLACE FUNCTION quota.finish(p_work quota.work, p_account quota.account) RETURNS quota.slot[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -598,12 +603,15 @@ BEGIN
     RETURN v_moved;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.post(p_work quota.work, p_account quota.account, p_writes quota.writes DEFAULT NULL) RETURNS void
+CREATE OR REPLACE FUNCTION quota.post(
+    p_work quota.work, p_account quota.account, p_made quota.reservations[] DEFAULT NULL,
+    p_changed quota.reservations[] DEFAULT NULL, p_entries quota.entry[] DEFAULT NULL
+) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    p_writes.slots := quota.finish(p_work, p_account);
-    p_writes.entries := p_writes.entries || p_work.entries;
-    PERFORM quota.store(p_writes, p_account.account);
+    PERFORM quota.store(
+        quota.writes(quota.finish(p_work, p_account), p_made, p_changed, p_entries || p_work.entries),
+        p_account.account);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.reload(p_work quota.work, p_account quota.account, p_units bigint, p_now timestamptz)
@@ -612,7 +620,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_work quota.work;
 BEGIN
-    PERFORM quota.store_slots(quota.finish(p_work, p_account), p_account.account);
+    PERFORM quota.store(quota.writes(slots => quota.finish(p_work, p_account)), p_account.account);
     v_work.entries := p_work.entries;
     RETURN quota.focus(v_work, p_account, p_work.resource, p_work.labels, p_now, p_units);
 END $$;
@@ -640,14 +648,10 @@ BEGIN
     END IF;
 
     FOREACH v_slot IN ARRAY work.slots LOOP
-        IF quota.pays(v_slot.kind) THEN
-            v_first := p_first_unit + v_paid;
-            v_units := least(p_units - v_paid, quota.room(v_slot));
-            v_paid := v_paid + v_units;
-        ELSE
-            v_first := p_first_unit;
-            v_units := CASE v_slot.kind WHEN 'concurrency' THEN p_takes_a_turn::integer ELSE p_units END;
-        END IF;
+        v_units := CASE
+            WHEN quota.pays(v_slot.kind) THEN least(p_units - v_paid, quota.room(v_slot))
+            WHEN v_slot.kind = 'concurrency' THEN p_takes_a_turn::integer
+            ELSE p_units END;
         -- Any debit puts a period in use, but a window waits for its first unit.
         IF v_slot.counter IS NULL AND v_slot.is_folded IS NULL AND (v_units > 0 OR v_slot.ends_at IS NOT NULL) THEN
             v_slot := quota.open(v_slot, entry.at);
@@ -655,6 +659,14 @@ BEGIN
 
         IF v_units > 0 THEN
             v_slot.is_debited := true;
+            v_first := p_first_unit;
+            IF quota.pays(v_slot.kind) THEN
+                v_first := p_first_unit + v_paid;
+                v_paid := v_paid + v_units;
+                IF NOT v_holds THEN
+                    entry := quota.attribute(entry, v_slot.kind, v_units);
+                END IF;
+            END IF;
             parts := parts || quota.part(v_slot.counter, first_unit => v_first, end_unit => v_first + v_units);
             IF v_holds THEN
                 v_slot.held := v_slot.held + v_units;
@@ -662,9 +674,6 @@ BEGIN
             ELSE
                 v_slot.used := v_slot.used + v_units;
                 v_moves := v_moves || quota.move(v_slot.counter, used => v_units);
-                IF quota.pays(v_slot.kind) THEN
-                    entry := quota.attribute(entry, v_slot.kind, v_units);
-                END IF;
             END IF;
         END IF;
         v_slots := v_slots || v_slot;
@@ -729,7 +738,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slots[v_place] := v_slot;
         ELSE
-            PERFORM quota.store_slots(ARRAY[v_slot], entry.account);
+            PERFORM quota.store(quota.writes(slots => ARRAY[v_slot]), entry.account);
             v_grants_moved := v_grants_moved OR v_slot.kind = 'grant';
         END IF;
     END LOOP;
@@ -872,7 +881,7 @@ RETURNS quota.work
 LANGUAGE sql STABLE AS $$
     SELECT CASE
         WHEN p_reservation.resource IS NULL
-          OR p_work.resource = p_reservation.resource AND p_work.labels = quota.labels_of(p_reservation) THEN p_work
+          OR quota.has_in_hand(p_work, p_reservation.resource, quota.labels_of(p_reservation)) THEN p_work
         ELSE quota.focus(p_work, p_account, p_reservation.resource, quota.labels_of(p_reservation), p_now) END
 $$;
 
@@ -975,7 +984,9 @@ DECLARE
     v_asked json[];
 BEGIN
     amount := p_call ->> 'amount';
-    work := quota.focus(work, p_account, v_resource, v_labels, p_now);
+    IF NOT quota.has_in_hand(work, v_resource, v_labels) THEN
+        work := quota.focus(work, p_account, v_resource, v_labels, p_now);
+    END IF;
     IF p_call ? 'tags' THEN
         refusal := quota.refuse_tags(p_account, p_call -> 'tags');
     END IF;
@@ -1020,9 +1031,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_holds boolean := p_call ->> 'op' = 'reserve';
     v_decision record;
-    v_call_entry quota.entry;
     v_entry quota.entry;
-    v_line quota.line;
     v_taken record;
 BEGIN
     replayed := reservation.id IS NOT NULL;
@@ -1044,10 +1053,14 @@ BEGIN
         RETURN;
     END IF;
 
-    reservation := jsonb_populate_record(reservation, p_call - 'also');
+    v_entry := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
+    v_entry.reservation := p_call ->> 'id';
+    v_entry.amount := v_decision.amount;
+    reservation := jsonb_populate_record(
+        reservation, p_call - 'also' || '{"state": "committed", "committed": 0, "refunded": 0, "uncovered": 0}');
     reservation.account := p_account.account;
     reservation.created_at := p_now;
-    reservation.reserved := v_decision.amount;
+    reservation.reserved := v_entry.amount;
     IF ((work.budget).resource).has_rates THEN
         reservation.policy_version := p_account.policy_version;
     END IF;
@@ -1056,36 +1069,25 @@ BEGIN
         reservation.expires_at := p_now + coalesce(
             (p_call ->> 'hold_seconds')::integer, ((work.budget).resource).hold_seconds) * interval '1 second';
         work.holds_due_at := least(work.holds_due_at, reservation.expires_at);
+        v_entry.usage := NULL;  -- nothing is charged yet
     ELSE
-        reservation.state := 'committed';
+        reservation.committed := v_entry.amount;
     END IF;
-    IF p_call ? 'also' THEN
-        reservation.also := ARRAY(
-            SELECT jsonb_populate_record(NULL::quota.line, jsonb_build_object('resource', key, 'reserved', value))
-              FROM jsonb_each(p_call -> 'also'));
+    v_taken := quota.take(work, v_entry, p_account, 0, v_entry.amount, p_takes_a_turn => v_holds);
+    work := quota.book(v_taken.work, v_taken.entry, work.slots);
+    reservation.parts := quota.packed(v_taken.parts);
+    IF NOT p_call ? 'also' THEN
+        RETURN;
     END IF;
 
-    v_call_entry := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
-    v_call_entry.reservation := reservation.id;
-    FOREACH v_line IN ARRAY quota.lines(reservation) LOOP
-        v_entry := v_call_entry;
-        v_entry.resource := v_line.resource;
-        v_entry.amount := v_line.reserved;
-        IF v_holds OR v_line.resource <> reservation.resource THEN
-            v_entry.usage := NULL;
-        END IF;
-        IF v_line.resource <> work.resource THEN
-            work := quota.focus(work, p_account, v_line.resource, work.labels, p_now);
-        END IF;
-        v_taken := quota.take(
-            work, v_entry, p_account, 0, v_line.reserved, v_holds AND v_line.resource = reservation.resource);
+    v_entry.usage := NULL;
+    FOR v_entry.resource, v_entry.amount IN SELECT key, value::bigint FROM jsonb_each(p_call -> 'also') LOOP
+        work := quota.focus(work, p_account, v_entry.resource, work.labels, p_now);
+        v_taken := quota.take(work, v_entry, p_account, 0, v_entry.amount, p_takes_a_turn => false);
         work := quota.book(v_taken.work, v_taken.entry, work.slots);
-
-        v_line.committed := CASE WHEN v_holds THEN 0 ELSE v_line.reserved END;
-        v_line.refunded := 0;
-        v_line.uncovered := 0;
-        v_line.parts := quota.packed(v_taken.parts);
-        reservation := quota.with_line(reservation, v_line);
+        reservation.also := reservation.also || jsonb_populate_record(NULL::quota.line, jsonb_build_object(
+            'resource', v_entry.resource, 'reserved', v_entry.amount, 'parts', quota.packed(v_taken.parts),
+            'committed', CASE WHEN v_holds THEN 0 ELSE v_entry.amount END, 'refunded', 0, 'uncovered', 0));
     END LOOP;
 END $$;
 
@@ -1639,7 +1641,7 @@ DECLARE
     v_usage record;
     v_slot quota.slot;
     v_slots quota.slot[];
-    v_writes quota.writes;
+    v_changed quota.reservations[];
     v_moves quota.move[];
     v_id text;
     v_reservation quota.reservations;
@@ -1679,7 +1681,7 @@ BEGIN
             SELECT * INTO v_line FROM unnest(quota.lines(v_reservation)) WHERE resource = p_cap.resource;
             v_line.parts := quota.packed(
                 quota.parts(v_line.parts) || quota.part(v_slot.counter, first_unit => 0, end_unit => v_line.reserved));
-            v_writes.changed := v_writes.changed || quota.with_line(v_reservation, v_line);
+            v_changed := v_changed || quota.with_line(v_reservation, v_line);
         END LOOP;
     END LOOP;
 
@@ -1687,9 +1689,7 @@ BEGIN
         p_entry.key := p_cap.id;
         p_entry.amount := p_cap.size;
         p_entry.moves := v_moves;
-        v_writes.slots := v_slots;
-        v_writes.entries := ARRAY[p_entry];
-        PERFORM quota.store(v_writes, p_cap.account);
+        PERFORM quota.store(quota.writes(v_slots, changed => v_changed, entries => ARRAY[p_entry]), p_cap.account);
     END IF;
 END $$;
 
@@ -2084,7 +2084,6 @@ DECLARE
     v_work_at timestamptz;
     v_changed quota.reservations[];
     v_entries quota.entry[];
-    v_writes quota.writes;
     v_entry quota.entry;
     v_step record;
 BEGIN
@@ -2106,9 +2105,8 @@ BEGIN
                AND EXISTS (SELECT FROM unnest(v_work.loaded) WHERE ends_at <= v_hold.expires_at)
             OR quota.is_large(v_work)
         THEN
-            v_writes.changed := v_changed;
-            v_writes.entries := v_entries;
-            PERFORM quota.post(v_work, p_account, v_writes), quota.drop_holds(p_account.account, v_free);
+            PERFORM quota.post(v_work, p_account, p_changed => v_changed, p_entries => v_entries);
+            PERFORM quota.drop_holds(p_account.account, v_free);
             v_work := NULL;
             v_changed := NULL;
             v_entries := NULL;
@@ -2130,9 +2128,8 @@ BEGIN
         PERFORM quota.emit(
             v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
     END LOOP;
-    v_writes.changed := v_changed;
-    v_writes.entries := v_entries;
-    PERFORM quota.post(v_work, p_account, v_writes), quota.drop_holds(p_account.account, v_free);
+    PERFORM quota.post(v_work, p_account, p_changed => v_changed, p_entries => v_entries);
+    PERFORM quota.drop_holds(p_account.account, v_free);
 
     SELECT min(expires_at) INTO next_due_at FROM quota.reservations
      WHERE account = p_account.account AND state = 'held' AND expires_at >= p_account.holds_due_at;
@@ -2190,7 +2187,7 @@ BEGIN
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;
-    PERFORM quota.store_slots(v_slots, p_account);
+    PERFORM quota.store(quota.writes(slots => v_slots), p_account);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.rolling_budgets(p_account quota.account) RETURNS SETOF quota.terms
@@ -2522,7 +2519,6 @@ DECLARE
     v_made quota.reservations[];
     v_changed quota.reservations[];
     v_entries quota.entry[];
-    v_all quota.writes;
     v_answers json[] := '{}';
 BEGIN
     IF v_settings.distributed THEN
@@ -2538,11 +2534,7 @@ BEGIN
         v_changed := v_changed || v_own.changed;
         v_entries := v_entries || v_own.entries;
     END LOOP;
-    v_all.slots := v_slots;
-    v_all.made := v_made;
-    v_all.changed := v_changed;
-    v_all.entries := v_entries;
-    PERFORM quota.store(v_all, NULL);
+    PERFORM quota.store(quota.writes(v_slots, v_made, v_changed, v_entries), NULL);
     RETURN to_json(v_answers);
 END $$;
 
@@ -2552,15 +2544,17 @@ CREATE OR REPLACE FUNCTION quota.dispatch(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    c_most_unstored CONSTANT integer := 64;  -- they are copied from step to step too
     v_account quota.account;
     v_is_open boolean;
     v_now timestamptz;
     v_work quota.work;
     v_call jsonb;
-    v_op text;
     v_is_on_reservation boolean;
-    v_unstored_ids text[];
+    v_made quota.reservations[];
+    v_changed quota.reservations[];
+    v_entries quota.entry[];
+    v_unstored_ids text[];  -- of those reservations
+    v_entry quota.entry;
     v_step record;
     v_answer json;
     v_answers json[] := '{}';
@@ -2582,23 +2576,25 @@ BEGIN
 
     FOR i IN 0 .. jsonb_array_length(p_calls) - 1 LOOP
         v_call := p_calls -> i;
-        v_op := v_call ->> 'op';
-        v_is_on_reservation := v_op IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund');
-        IF v_call ->> 'id' = ANY (v_unstored_ids) THEN  -- it will read that reservation
-            PERFORM quota.store(writes, p_account);
-            writes := NULL;
-            v_unstored_ids := NULL;
-        END IF;
-        IF NOT v_is_on_reservation AND i > 0 OR quota.is_large(v_work)
-            OR cardinality(v_unstored_ids) >= c_most_unstored
-        THEN
-            PERFORM quota.post(v_work, v_account, writes);
-            v_work := NULL;
-            writes := NULL;
+        v_is_on_reservation := v_call ->> 'op' IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund');
+        -- A call that will read the tables needs them up to date.
+        IF NOT v_is_on_reservation AND i > 0 OR v_call ->> 'id' = ANY (v_unstored_ids) OR quota.is_large(v_work) THEN
+            IF v_is_on_reservation AND NOT quota.is_large(v_work) THEN  -- it reads only its reservation
+                PERFORM quota.store(
+                    quota.writes(made => v_made, changed => v_changed, entries => v_entries), p_account);
+            ELSE
+                PERFORM quota.post(v_work, v_account, v_made, v_changed, v_entries);
+                v_work := NULL;
+            END IF;
+            v_made := NULL;
+            v_changed := NULL;
+            v_entries := NULL;
             v_unstored_ids := NULL;
         END IF;
 
-        IF NOT v_is_open AND (v_op = 'catch_up' OR v_op <> 'set_account' AND p_settings.default_plan IS NULL) THEN
+        IF NOT v_is_open
+            AND (v_call ->> 'op' = 'catch_up' OR v_call ->> 'op' <> 'set_account' AND p_settings.default_plan IS NULL)
+        THEN
             v_answer := quota.unknown_account(p_account);
         ELSIF v_is_on_reservation THEN
             v_step := quota.on_reservation(v_work, v_account, v_call, v_now);
@@ -2606,17 +2602,19 @@ BEGIN
             v_answer := v_step.answer;
             IF v_step.is_changed THEN
                 v_unstored_ids := v_unstored_ids || (v_call ->> 'id');
-                writes.entries := writes.entries || v_work.entries;
+                FOREACH v_entry IN ARRAY coalesce(v_work.entries, '{}') LOOP
+                    v_entries := v_entries || v_entry;
+                END LOOP;
                 v_work.entries := NULL;
                 IF v_step.is_new THEN
-                    writes.made := writes.made || v_step.reservation;
+                    v_made := v_made || v_step.reservation;
                 ELSE
-                    writes.changed := writes.changed || v_step.reservation;
+                    v_changed := v_changed || v_step.reservation;
                 END IF;
             END IF;
         ELSE
             v_answer := quota.on_account(v_account, v_call, v_now);
-            IF v_op IN ('set_account', 'set_cap', 'delete_cap') THEN
+            IF v_call ->> 'op' IN ('set_account', 'set_cap', 'delete_cap') THEN
                 v_account := coalesce((SELECT a FROM quota.account a WHERE account = p_account), v_account);
             END IF;
         END IF;
@@ -2633,7 +2631,7 @@ BEGIN
             END IF;
         END IF;
     END LOOP;
-    writes.slots := quota.finish(v_work, v_account);
+    writes := quota.writes(quota.finish(v_work, v_account), v_made, v_changed, v_entries);
     answers := to_json(v_answers);
 END $$;
 
@@ -2660,13 +2658,13 @@ BEGIN
         WHEN v_op = 'refund' THEN v_step := quota.refund(work, reservation, p_account, p_call, p_now);
     END CASE;
 
-    work := v_step.work;
     reservation := v_step.reservation;
     is_changed := v_step.refusal IS NULL AND NOT v_step.replayed;
     IF v_step.refusal IS NULL THEN
-        work := quota.focus_on(work, p_account, reservation, p_now);
+        work := quota.focus_on(v_step.work, p_account, reservation, p_now);
         answer := quota.reservation_json(reservation, work.slots, p_account, p_call, v_step.replayed);
     ELSE
+        work := v_step.work;
         answer := v_step.refusal;
     END IF;
 END $$;

@@ -1,6 +1,8 @@
 """What the calls answer with."""
 
 from collections.abc import Callable
+from functools import partial
+from operator import is_, not_
 from typing import Any, Literal
 
 from pydantic import Field
@@ -25,9 +27,11 @@ EntryKind = Literal[
 ]
 
 
-def optional(description: str, empty: Callable[[], Any] = lambda: None) -> Any:
+def optional(description: str, empty: Callable[[], Any] | None = None) -> Any:
     """A field that is left out of the JSON while it is empty, so that a feature costs others no bytes."""
-    return Field(default_factory=empty, exclude_if=lambda value: value == empty(), description=description)
+    if empty is None:
+        return Field(None, exclude_if=partial(is_, None), description=description)
+    return Field(default_factory=empty, exclude_if=not_, description=description)
 
 
 class Repeatable(Output):

@@ -82,7 +82,8 @@ $$;
 -- What caps can count a call by: its tags, with the two that are built in.
 CREATE FUNCTION quota.labels(p_member text, p_rate text, p_tags jsonb) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
-    SELECT coalesce(p_tags, '{}') || jsonb_build_object('member', p_member, 'rate', p_rate)
+    SELECT CASE WHEN p_member IS NULL AND p_rate IS NULL THEN coalesce(p_tags, '{}')
+        ELSE coalesce(p_tags, '{}') || jsonb_build_object('member', p_member, 'rate', p_rate) END
 $$;
 
 -- The account's own cap for one value of a tag, or else its cap for any value, or a row of NULLs.

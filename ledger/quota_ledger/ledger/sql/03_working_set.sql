@@ -288,6 +288,11 @@ LANGUAGE sql STABLE AS $$
     SELECT concat_ws('/', p_resource, p_cap.kind, p_cap.per, p_cap.tag, p_labels ->> p_cap.tag)
 $$;
 
+CREATE FUNCTION quota.has_in_hand(p_work quota.work, p_resource text, p_labels jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT (p_work.resource = p_resource AND p_work.labels = p_labels) IS TRUE
+$$;
+
 -- Takes in hand the slots that apply to a resource and labels: the payers, the caps, and concurrency. Only
 -- those that the working set lacks are read.
 CREATE FUNCTION quota.focus(
@@ -309,7 +314,7 @@ DECLARE
     v_key text;
     v_place integer;
 BEGIN
-    IF p_work.resource = p_resource AND p_work.labels = p_labels THEN
+    IF quota.has_in_hand(p_work, p_resource, p_labels) THEN
         RETURN p_work;
     ELSIF p_work.budgets IS NOT NULL THEN
         v_loaded := quota.all_slots(p_work);

@@ -86,6 +86,14 @@ BEGIN
     RETURN p_slot;
 END $$;
 
+CREATE FUNCTION quota.writes(
+    slots quota.slot[] DEFAULT NULL, made quota.reservations[] DEFAULT NULL, changed quota.reservations[] DEFAULT NULL,
+    entries quota.entry[] DEFAULT NULL
+) RETURNS quota.writes
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(slots, made, changed, entries)::quota.writes
+$$;
+
 -- Writes what calls have decided, with one statement for each table however many accounts they were for.
 -- This is the only writer of `used` and `held`. A debit stamps the size that it was decided under, for the
 -- CHECK to hold the row to; other moves leave the size alone. p_account is given if there is only one, for Citus.
@@ -125,15 +133,6 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION quota.store_slots(p_slots quota.slot[], p_account text) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    v_writes quota.writes;
-BEGIN
-    v_writes.slots := p_slots;
-    PERFORM quota.store(v_writes, p_account);
-END $$;
-
 -- Ends a working set: notes when its holds fall due, and gives the slots that have moved, each once however many
 -- calls moved it.
 CREATE FUNCTION quota.finish(p_work quota.work, p_account quota.account) RETURNS quota.slot[]
@@ -154,13 +153,16 @@ BEGIN
     RETURN v_moved;
 END $$;
 
--- Ends a working set and stores it at once, after any earlier writes.
-CREATE FUNCTION quota.post(p_work quota.work, p_account quota.account, p_writes quota.writes DEFAULT NULL) RETURNS void
+-- Ends a working set and stores it at once, with the rows that its calls have left.
+CREATE FUNCTION quota.post(
+    p_work quota.work, p_account quota.account, p_made quota.reservations[] DEFAULT NULL,
+    p_changed quota.reservations[] DEFAULT NULL, p_entries quota.entry[] DEFAULT NULL
+) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    p_writes.slots := quota.finish(p_work, p_account);
-    p_writes.entries := p_writes.entries || p_work.entries;
-    PERFORM quota.store(p_writes, p_account.account);
+    PERFORM quota.store(
+        quota.writes(quota.finish(p_work, p_account), p_made, p_changed, p_entries || p_work.entries),
+        p_account.account);
 END $$;
 
 -- Stores the working set's counters and takes the same call in hand afresh, with grants loaded for p_units.
@@ -170,7 +172,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_work quota.work;
 BEGIN
-    PERFORM quota.store_slots(quota.finish(p_work, p_account), p_account.account);
+    PERFORM quota.store(quota.writes(slots => quota.finish(p_work, p_account)), p_account.account);
     v_work.entries := p_work.entries;
     RETURN quota.focus(v_work, p_account, p_work.resource, p_work.labels, p_now, p_units);
 END $$;
@@ -200,14 +202,10 @@ BEGIN
     END IF;
 
     FOREACH v_slot IN ARRAY work.slots LOOP
-        IF quota.pays(v_slot.kind) THEN
-            v_first := p_first_unit + v_paid;
-            v_units := least(p_units - v_paid, quota.room(v_slot));
-            v_paid := v_paid + v_units;
-        ELSE
-            v_first := p_first_unit;
-            v_units := CASE v_slot.kind WHEN 'concurrency' THEN p_takes_a_turn::integer ELSE p_units END;
-        END IF;
+        v_units := CASE
+            WHEN quota.pays(v_slot.kind) THEN least(p_units - v_paid, quota.room(v_slot))
+            WHEN v_slot.kind = 'concurrency' THEN p_takes_a_turn::integer
+            ELSE p_units END;
         -- Any debit puts a period in use, but a window waits for its first unit.
         IF v_slot.counter IS NULL AND v_slot.is_folded IS NULL AND (v_units > 0 OR v_slot.ends_at IS NOT NULL) THEN
             v_slot := quota.open(v_slot, entry.at);
@@ -215,6 +213,14 @@ BEGIN
 
         IF v_units > 0 THEN
             v_slot.is_debited := true;
+            v_first := p_first_unit;
+            IF quota.pays(v_slot.kind) THEN
+                v_first := p_first_unit + v_paid;
+                v_paid := v_paid + v_units;
+                IF NOT v_holds THEN
+                    entry := quota.attribute(entry, v_slot.kind, v_units);
+                END IF;
+            END IF;
             parts := parts || quota.part(v_slot.counter, first_unit => v_first, end_unit => v_first + v_units);
             IF v_holds THEN
                 v_slot.held := v_slot.held + v_units;
@@ -222,9 +228,6 @@ BEGIN
             ELSE
                 v_slot.used := v_slot.used + v_units;
                 v_moves := v_moves || quota.move(v_slot.counter, used => v_units);
-                IF quota.pays(v_slot.kind) THEN
-                    entry := quota.attribute(entry, v_slot.kind, v_units);
-                END IF;
             END IF;
         END IF;
         v_slots := v_slots || v_slot;
@@ -290,7 +293,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slots[v_place] := v_slot;
         ELSE
-            PERFORM quota.store_slots(ARRAY[v_slot], entry.account);
+            PERFORM quota.store(quota.writes(slots => ARRAY[v_slot]), entry.account);
             v_grants_moved := v_grants_moved OR v_slot.kind = 'grant';
         END IF;
     END LOOP;

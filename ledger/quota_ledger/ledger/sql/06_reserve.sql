@@ -57,7 +57,7 @@ RETURNS quota.work
 LANGUAGE sql STABLE AS $$
     SELECT CASE
         WHEN p_reservation.resource IS NULL
-          OR p_work.resource = p_reservation.resource AND p_work.labels = quota.labels_of(p_reservation) THEN p_work
+          OR quota.has_in_hand(p_work, p_reservation.resource, quota.labels_of(p_reservation)) THEN p_work
         ELSE quota.focus(p_work, p_account, p_reservation.resource, quota.labels_of(p_reservation), p_now) END
 $$;
 
@@ -164,7 +164,9 @@ DECLARE
     v_asked json[];
 BEGIN
     amount := p_call ->> 'amount';
-    work := quota.focus(work, p_account, v_resource, v_labels, p_now);
+    IF NOT quota.has_in_hand(work, v_resource, v_labels) THEN
+        work := quota.focus(work, p_account, v_resource, v_labels, p_now);
+    END IF;
     IF p_call ? 'tags' THEN
         refusal := quota.refuse_tags(p_account, p_call -> 'tags');
     END IF;
@@ -211,9 +213,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_holds boolean := p_call ->> 'op' = 'reserve';
     v_decision record;
-    v_call_entry quota.entry;
     v_entry quota.entry;
-    v_line quota.line;
     v_taken record;
 BEGIN
     replayed := reservation.id IS NOT NULL;
@@ -235,10 +235,14 @@ BEGIN
         RETURN;
     END IF;
 
-    reservation := jsonb_populate_record(reservation, p_call - 'also');
+    v_entry := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
+    v_entry.reservation := p_call ->> 'id';
+    v_entry.amount := v_decision.amount;
+    reservation := jsonb_populate_record(
+        reservation, p_call - 'also' || '{"state": "committed", "committed": 0, "refunded": 0, "uncovered": 0}');
     reservation.account := p_account.account;
     reservation.created_at := p_now;
-    reservation.reserved := v_decision.amount;
+    reservation.reserved := v_entry.amount;
     IF ((work.budget).resource).has_rates THEN
         reservation.policy_version := p_account.policy_version;
     END IF;
@@ -247,35 +251,24 @@ BEGIN
         reservation.expires_at := p_now + coalesce(
             (p_call ->> 'hold_seconds')::integer, ((work.budget).resource).hold_seconds) * interval '1 second';
         work.holds_due_at := least(work.holds_due_at, reservation.expires_at);
+        v_entry.usage := NULL;  -- nothing is charged yet
     ELSE
-        reservation.state := 'committed';
+        reservation.committed := v_entry.amount;
     END IF;
-    IF p_call ? 'also' THEN
-        reservation.also := ARRAY(
-            SELECT jsonb_populate_record(NULL::quota.line, jsonb_build_object('resource', key, 'reserved', value))
-              FROM jsonb_each(p_call -> 'also'));
+    v_taken := quota.take(work, v_entry, p_account, 0, v_entry.amount, p_takes_a_turn => v_holds);
+    work := quota.book(v_taken.work, v_taken.entry, work.slots);
+    reservation.parts := quota.packed(v_taken.parts);
+    IF NOT p_call ? 'also' THEN
+        RETURN;
     END IF;
 
-    v_call_entry := quota.new_entry(p_account.account, (p_call ->> 'op')::quota.entry_kind, p_call, p_now);
-    v_call_entry.reservation := reservation.id;
-    FOREACH v_line IN ARRAY quota.lines(reservation) LOOP
-        v_entry := v_call_entry;
-        v_entry.resource := v_line.resource;
-        v_entry.amount := v_line.reserved;
-        IF v_holds OR v_line.resource <> reservation.resource THEN
-            v_entry.usage := NULL;
-        END IF;
-        IF v_line.resource <> work.resource THEN
-            work := quota.focus(work, p_account, v_line.resource, work.labels, p_now);
-        END IF;
-        v_taken := quota.take(
-            work, v_entry, p_account, 0, v_line.reserved, v_holds AND v_line.resource = reservation.resource);
+    v_entry.usage := NULL;
+    FOR v_entry.resource, v_entry.amount IN SELECT key, value::bigint FROM jsonb_each(p_call -> 'also') LOOP
+        work := quota.focus(work, p_account, v_entry.resource, work.labels, p_now);
+        v_taken := quota.take(work, v_entry, p_account, 0, v_entry.amount, p_takes_a_turn => false);
         work := quota.book(v_taken.work, v_taken.entry, work.slots);
-
-        v_line.committed := CASE WHEN v_holds THEN 0 ELSE v_line.reserved END;
-        v_line.refunded := 0;
-        v_line.uncovered := 0;
-        v_line.parts := quota.packed(v_taken.parts);
-        reservation := quota.with_line(reservation, v_line);
+        reservation.also := reservation.also || jsonb_populate_record(NULL::quota.line, jsonb_build_object(
+            'resource', v_entry.resource, 'reserved', v_entry.amount, 'parts', quota.packed(v_taken.parts),
+            'committed', CASE WHEN v_holds THEN 0 ELSE v_entry.amount END, 'refunded', 0, 'uncovered', 0));
     END LOOP;
 END $$;

@@ -287,7 +287,7 @@ DECLARE
     v_usage record;
     v_slot quota.slot;
     v_slots quota.slot[];
-    v_writes quota.writes;
+    v_changed quota.reservations[];
     v_moves quota.move[];
     v_id text;
     v_reservation quota.reservations;
@@ -327,7 +327,7 @@ BEGIN
             SELECT * INTO v_line FROM unnest(quota.lines(v_reservation)) WHERE resource = p_cap.resource;
             v_line.parts := quota.packed(
                 quota.parts(v_line.parts) || quota.part(v_slot.counter, first_unit => 0, end_unit => v_line.reserved));
-            v_writes.changed := v_writes.changed || quota.with_line(v_reservation, v_line);
+            v_changed := v_changed || quota.with_line(v_reservation, v_line);
         END LOOP;
     END LOOP;
 
@@ -335,8 +335,6 @@ BEGIN
         p_entry.key := p_cap.id;
         p_entry.amount := p_cap.size;
         p_entry.moves := v_moves;
-        v_writes.slots := v_slots;
-        v_writes.entries := ARRAY[p_entry];
-        PERFORM quota.store(v_writes, p_cap.account);
+        PERFORM quota.store(quota.writes(v_slots, changed => v_changed, entries => ARRAY[p_entry]), p_cap.account);
     END IF;
 END $$;

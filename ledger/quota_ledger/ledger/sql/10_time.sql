@@ -167,7 +167,6 @@ DECLARE
     v_work_at timestamptz;
     v_changed quota.reservations[];
     v_entries quota.entry[];
-    v_writes quota.writes;
     v_entry quota.entry;
     v_step record;
 BEGIN
@@ -189,9 +188,8 @@ BEGIN
                AND EXISTS (SELECT FROM unnest(v_work.loaded) WHERE ends_at <= v_hold.expires_at)
             OR quota.is_large(v_work)
         THEN
-            v_writes.changed := v_changed;
-            v_writes.entries := v_entries;
-            PERFORM quota.post(v_work, p_account, v_writes), quota.drop_holds(p_account.account, v_free);
+            PERFORM quota.post(v_work, p_account, p_changed => v_changed, p_entries => v_entries);
+            PERFORM quota.drop_holds(p_account.account, v_free);
             v_work := NULL;
             v_changed := NULL;
             v_entries := NULL;
@@ -213,9 +211,8 @@ BEGIN
         PERFORM quota.emit(
             v_hold.account, 'reservation.expired', quota.expiry_event(v_step.reservation), v_hold.expires_at);
     END LOOP;
-    v_writes.changed := v_changed;
-    v_writes.entries := v_entries;
-    PERFORM quota.post(v_work, p_account, v_writes), quota.drop_holds(p_account.account, v_free);
+    PERFORM quota.post(v_work, p_account, p_changed => v_changed, p_entries => v_entries);
+    PERFORM quota.drop_holds(p_account.account, v_free);
 
     SELECT min(expires_at) INTO next_due_at FROM quota.reservations
      WHERE account = p_account.account AND state = 'held' AND expires_at >= p_account.holds_due_at;
@@ -275,7 +272,7 @@ BEGIN
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;
-    PERFORM quota.store_slots(v_slots, p_account);
+    PERFORM quota.store(quota.writes(slots => v_slots), p_account);
 END $$;
 
 -- The terms of each of the account's budgets that has rollover.

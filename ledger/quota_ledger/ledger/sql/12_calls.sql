@@ -36,7 +36,6 @@ DECLARE
     v_made quota.reservations[];
     v_changed quota.reservations[];
     v_entries quota.entry[];
-    v_all quota.writes;
     v_answers json[] := '{}';
 BEGIN
     IF v_settings.distributed THEN
@@ -52,11 +51,7 @@ BEGIN
         v_changed := v_changed || v_own.changed;
         v_entries := v_entries || v_own.entries;
     END LOOP;
-    v_all.slots := v_slots;
-    v_all.made := v_made;
-    v_all.changed := v_changed;
-    v_all.entries := v_entries;
-    PERFORM quota.store(v_all, NULL);
+    PERFORM quota.store(quota.writes(v_slots, v_made, v_changed, v_entries), NULL);
     RETURN to_json(v_answers);
 END $$;
 
@@ -83,15 +78,17 @@ CREATE FUNCTION quota.dispatch(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    c_most_unstored CONSTANT integer := 64;  -- they are copied from step to step too
     v_account quota.account;
     v_is_open boolean;
     v_now timestamptz;
     v_work quota.work;
     v_call jsonb;
-    v_op text;
     v_is_on_reservation boolean;
-    v_unstored_ids text[];
+    v_made quota.reservations[];
+    v_changed quota.reservations[];
+    v_entries quota.entry[];
+    v_unstored_ids text[];  -- of those reservations
+    v_entry quota.entry;
     v_step record;
     v_answer json;
     v_answers json[] := '{}';
@@ -113,23 +110,25 @@ BEGIN
 
     FOR i IN 0 .. jsonb_array_length(p_calls) - 1 LOOP
         v_call := p_calls -> i;
-        v_op := v_call ->> 'op';
-        v_is_on_reservation := v_op IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund');
-        IF v_call ->> 'id' = ANY (v_unstored_ids) THEN  -- it will read that reservation
-            PERFORM quota.store(writes, p_account);
-            writes := NULL;
-            v_unstored_ids := NULL;
-        END IF;
-        IF NOT v_is_on_reservation AND i > 0 OR quota.is_large(v_work)
-            OR cardinality(v_unstored_ids) >= c_most_unstored
-        THEN
-            PERFORM quota.post(v_work, v_account, writes);
-            v_work := NULL;
-            writes := NULL;
+        v_is_on_reservation := v_call ->> 'op' IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund');
+        -- A call that will read the tables needs them up to date.
+        IF NOT v_is_on_reservation AND i > 0 OR v_call ->> 'id' = ANY (v_unstored_ids) OR quota.is_large(v_work) THEN
+            IF v_is_on_reservation AND NOT quota.is_large(v_work) THEN  -- it reads only its reservation
+                PERFORM quota.store(
+                    quota.writes(made => v_made, changed => v_changed, entries => v_entries), p_account);
+            ELSE
+                PERFORM quota.post(v_work, v_account, v_made, v_changed, v_entries);
+                v_work := NULL;
+            END IF;
+            v_made := NULL;
+            v_changed := NULL;
+            v_entries := NULL;
             v_unstored_ids := NULL;
         END IF;
 
-        IF NOT v_is_open AND (v_op = 'catch_up' OR v_op <> 'set_account' AND p_settings.default_plan IS NULL) THEN
+        IF NOT v_is_open
+            AND (v_call ->> 'op' = 'catch_up' OR v_call ->> 'op' <> 'set_account' AND p_settings.default_plan IS NULL)
+        THEN
             v_answer := quota.unknown_account(p_account);
         ELSIF v_is_on_reservation THEN
             v_step := quota.on_reservation(v_work, v_account, v_call, v_now);
@@ -137,17 +136,19 @@ BEGIN
             v_answer := v_step.answer;
             IF v_step.is_changed THEN
                 v_unstored_ids := v_unstored_ids || (v_call ->> 'id');
-                writes.entries := writes.entries || v_work.entries;
+                FOREACH v_entry IN ARRAY coalesce(v_work.entries, '{}') LOOP
+                    v_entries := v_entries || v_entry;
+                END LOOP;
                 v_work.entries := NULL;
                 IF v_step.is_new THEN
-                    writes.made := writes.made || v_step.reservation;
+                    v_made := v_made || v_step.reservation;
                 ELSE
-                    writes.changed := writes.changed || v_step.reservation;
+                    v_changed := v_changed || v_step.reservation;
                 END IF;
             END IF;
         ELSE
             v_answer := quota.on_account(v_account, v_call, v_now);
-            IF v_op IN ('set_account', 'set_cap', 'delete_cap') THEN
+            IF v_call ->> 'op' IN ('set_account', 'set_cap', 'delete_cap') THEN
                 v_account := coalesce((SELECT a FROM quota.account a WHERE account = p_account), v_account);
             END IF;
         END IF;
@@ -164,7 +165,7 @@ BEGIN
             END IF;
         END IF;
     END LOOP;
-    writes.slots := quota.finish(v_work, v_account);
+    writes := quota.writes(quota.finish(v_work, v_account), v_made, v_changed, v_entries);
     answers := to_json(v_answers);
 END $$;
 
@@ -191,13 +192,13 @@ BEGIN
         WHEN v_op = 'refund' THEN v_step := quota.refund(work, reservation, p_account, p_call, p_now);
     END CASE;
 
-    work := v_step.work;
     reservation := v_step.reservation;
     is_changed := v_step.refusal IS NULL AND NOT v_step.replayed;
     IF v_step.refusal IS NULL THEN
-        work := quota.focus_on(work, p_account, reservation, p_now);
+        work := quota.focus_on(v_step.work, p_account, reservation, p_now);
         answer := quota.reservation_json(reservation, work.slots, p_account, p_call, v_step.replayed);
     ELSE
+        work := v_step.work;
         answer := v_step.refusal;
     END IF;
 END $$;
