@@ -1627,6 +1627,7 @@ BEGIN
         SELECT FROM quota.caps
          WHERE account = p_cap.account AND resource = p_cap.resource AND tag = p_cap.tag AND per = p_cap.per
     ) THEN
+        -- Never NULL again: release 0.1 could not read the entries that its caps have left.
         p_account.own_caps := (
             SELECT coalesce(jsonb_agg(kind), '[]') FROM jsonb_array_elements(p_account.own_caps) kind
              WHERE jsonb_build_array(kind) <> quota.kind_of_cap(p_cap));
