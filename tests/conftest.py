@@ -1,6 +1,7 @@
 import pytest
 
 pytest_plugins = [
+    "pytester",
     "tests.support.servers",
     "tests.support.ledgers",
     "tests.support.services",

@@ -22,7 +22,8 @@ IMPORT_EVERYTHING = """
 import importlib, pkgutil, quota_ledger, quota_ledger_api
 for package in (quota_ledger, quota_ledger_api):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        importlib.import_module(module.name)
+        if module.name not in ("quota_ledger.litellm", "quota_ledger_api.pytest_plugin"):  # need their hosts
+            importlib.import_module(module.name)
 """
 
 
