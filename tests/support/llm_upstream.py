@@ -12,7 +12,14 @@ class Upstream(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.reset()
+
+    def reset(self):
         self.requests = []
+        self.script = None
+        """Another API's answer to give instead, or a list of its stream's events."""
+        self.may_begin = threading.Event()
+        self.may_begin.set()
         self.words, self.usage = ["Hel", "lo\u2028", "!"], CHAT_USAGE
         self.refusal = None
         """A status and a message to answer with instead."""
@@ -26,9 +33,15 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         upstream, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         upstream.requests.append(body | {"authorization": self.headers["Authorization"]})
+        upstream.may_begin.wait(60)
         if upstream.refusal:
             status, message = upstream.refusal
             self.answer(status, "application/json", [json.dumps({"error": {"message": message}})])
+        elif isinstance(upstream.script, dict):
+            self.answer(200, "application/json", [json.dumps(upstream.script)])
+        elif upstream.script:
+            events = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in upstream.script]
+            self.answer(200, "text/event-stream", events)
         elif not body.get("stream"):
             upstream.may_go_on.wait(60)
             whole = chat_completion(upstream.usage, "".join(upstream.words))
