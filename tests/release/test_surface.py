@@ -40,7 +40,8 @@ def test_the_manual_and_the_examples_import_only_public_names():
     }
 
     assert ("quota_ledger", "Ledger") in imported
-    assert imported - public_names() == set()
+    # That module imports only beside LiteLLM, where tests/ledger/test_litellm.py uses it.
+    assert imported - public_names() == {("quota_ledger.litellm", "QuotaCallback")}
 
 
 @pytest.mark.parametrize(
