@@ -262,4 +262,7 @@ LIST_PLANS = Command(
 )
 # fmt: on
 
+IN_BATCHES: "tuple[Command[Any, Reservation], ...]" = (RESERVE, CHARGE, COMMIT, RELEASE, EXTEND, REFUND)
+"""What `POST /v1/batch` takes."""
+
 __all__ += [name.upper() for name in COMMANDS]

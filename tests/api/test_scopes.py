@@ -68,6 +68,7 @@ NEEDS = {
         "DELETE /v1/rate-limits/{rule}/{value:path}",
         "GET /v1/forward-auth",
         "POST /v1/admit",
+        "POST /v1/batch",
         f"POST {ACCOUNT}/charges",
         f"POST {ACCOUNT}/reservations",
         f"POST {ACCOUNT}/reservations/{{id}}/commit",

@@ -11,8 +11,8 @@ from quota_ledger.values import checked_id
 MAX_BODY_BYTES = 1024 * 1024
 
 
-async def read_body(request: Request) -> bytes:
-    too_large = int(header(request, "Content-Length") or 0) > MAX_BODY_BYTES
+async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
+    too_large = int(header(request, "Content-Length") or 0) > limit
     body = bytearray()
     more = True
     while more and not too_large:
@@ -20,9 +20,9 @@ async def read_body(request: Request) -> bytes:
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         body += message.get("body", b"")
-        more, too_large = message.get("more_body", False), len(body) > MAX_BODY_BYTES
+        more, too_large = message.get("more_body", False), len(body) > limit
     if too_large:
-        raise BodyTooLarge(f"body: is over the limit of {MAX_BODY_BYTES} bytes")
+        raise BodyTooLarge(f"body: is over the limit of {limit} bytes")
     return bytes(body)
 
 
@@ -41,9 +41,10 @@ def header_id(request: Request, name: str) -> str | None:
 
 
 def idempotency_key(request: Request) -> str | None:
-    key = header_id(request, "Idempotency-Key")
+    if not (key := header(request, "Idempotency-Key")):
+        return None
     # The IETF draft quotes the value, and most clients do not. Both mean the same key.
-    return key[1:-1] if key and len(key) > 2 and key[0] == key[-1] == '"' else key
+    return checked_id("Idempotency-Key", key[1:-1] if len(key) > 2 and key[0] == key[-1] == '"' else key)
 
 
 def bearer_key(request: Request) -> str | None:

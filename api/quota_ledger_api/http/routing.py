@@ -48,10 +48,13 @@ class ApiRoute(APIRoute):
         async def read_and_handle(request: Request) -> Response:
             if request.method not in ("POST", "PUT"):
                 return await handle(request)
-            body = await read_body(request)
+            body = await self.read(request)
             return await handle((_JsonRequest if self.body_field else _ReadRequest)(request, body))
 
         return read_and_handle
+
+    async def read(self, request: Request) -> bytes:
+        return await read_body(request)
 
     @cached_property
     def _query_may_repeat(self) -> dict[str, bool]:

@@ -14,6 +14,7 @@ from quota_ledger.errors import IdempotencyKeyMissing
 from quota_ledger_api.api_keys import Scope
 from quota_ledger_api.http.reading import idempotency_key
 from quota_ledger_api.http.routing import NEEDS, ApiRoute, api_router, may_raise
+from quota_ledger_api.routes import batch
 from quota_ledger_api.service import Service
 
 router = api_router()
@@ -83,3 +84,4 @@ def _add_route(command: Command[Any, Any]) -> None:
 
 for _command in COMMANDS.values():
     _add_route(_command)
+router.include_router(batch.router)
