@@ -13,9 +13,10 @@ from starlette.types import ASGIApp
 from quota_ledger_api import console
 from quota_ledger_api.console.pages import PAGES_AT_ONCE
 from quota_ledger_api.database import internals
+from quota_ledger_api.http.document import completed
 from quota_ledger_api.http.fast_path import FastPath
 from quota_ledger_api.http.observing import Observing
-from quota_ledger_api.http.problems import ERROR_HANDLERS, Problem
+from quota_ledger_api.http.problems import ERROR_HANDLERS
 from quota_ledger_api.jobs.runner import running_jobs
 from quota_ledger_api.metrics import scrape
 from quota_ledger_api.metrics.worker import WorkerMetrics
@@ -26,9 +27,7 @@ from quota_ledger_api.settings import Settings
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        document = super().openapi()
-        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
-        return document
+        return self.openapi_schema or completed(super().openapi())
 
     def build_middleware_stack(self) -> ASGIApp:
         routed = FastPath(super().build_middleware_stack(), [*ledger.router.routes, *gate.router.routes])

@@ -85,6 +85,8 @@ def json_shape(place, schema, definitions, *, sent):
         if not sent:  # many routes share an answer, so its fields are listed once, under its name
             yield f"{place} is a {name}"
         yield from json_shape(place if sent else f"rest {name}", definitions.get(name, {}), rest, sent=sent)
+    if "x-default" in schema:  # where the OpenAPI document keeps an optional field's
+        schema = schema | {"default": schema["x-default"]}
     if constraints := " ".join(f"{key}={json.dumps(schema[key])}" for key in CONSTRAINTS if key in schema):
         yield f"{place}: {constraints}"
     if schema.get("type") == "string" and schema.keys().isdisjoint(("enum", "const", "pattern", "format")):

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from quota_ledger.errors import InternalError, InvalidRequest, MethodNotAllowed, NotFound, QuotaError
+from quota_ledger.errors import BY_CODE, InternalError, InvalidRequest, MethodNotAllowed, NotFound, QuotaError
 from quota_ledger.values import invalid_request
 
 MEDIA_TYPE = "application/problem+json"
@@ -23,7 +23,7 @@ class Problem(BaseModel):
     type: str
     title: str
     status: int
-    code: str
+    code: str = Field(json_schema_extra={"enum": [*sorted(BY_CODE)]})
     detail: str
     blocked_by: str = Field(
         "",

@@ -58,8 +58,11 @@ class AdmitRequest(Input):
         None, description="With `path`, finds the operation."
     )
     path: str | None = Field(None, description="As it came: percent-encoded, with or without its query.")
-    ip: Annotated[str, AfterValidator(_check_address)] = Field(
-        examples=["203.0.113.7"], description="The client's address."
+    ip: Annotated[str, AfterValidator(_check_address)] | None = Field(
+        examples=["203.0.113.7"], description="The client's address, or the peer's. Null for a Unix socket."
+    )
+    forwarded_for: str | None = Field(
+        None, description="The request's `X-Forwarded-For`. Believed if `ip` is in `trusted_proxies`."
     )
     account: Id | None = Field(None, description="Left out, the caller is anonymous.", examples=["acme"])
     member: Id | None = Field(None, description="Who in the account is calling.")
@@ -75,6 +78,17 @@ class AdmitRequest(Input):
         False, description="All of them, or the rules that are named."
     )
     metadata: Metadata | None = Field(None, description="Kept with the reservation, or with the refusal.")
+    terms: Flag = Field(False, description="Asks for `terms` in the answer, as a middleware needs them.")
+
+
+class Terms(Output):
+    """The answers for which a request's debit is given back, unless its real cost was reported."""
+
+    free_statuses: list[int] = Field(description="The policy's, for this operation.")
+    slash_redirects: list[int] = Field(
+        description="Statuses that are free if their `Location` only adds or drops the final slash."
+    )
+    headers_if_given_back: dict[str, str] = Field(description="The limit headers to send then.")
 
 
 class Admission(Output):
@@ -83,6 +97,9 @@ class Admission(Output):
         description='"anonymous" with no account; null on an exempt route.', examples=["free"]
     )
     reservation: Reservation | None = Field(description="If it is `held`, commit or release it.")
+    terms: Terms | None = Field(
+        None, exclude_if=lambda terms: terms is None, description="If asked for, and there is a reservation."
+    )
 
 
 @router.post(
@@ -104,6 +121,7 @@ async def admit(service: Spending, request: Request, body: AdmitRequest) -> Resp
         method=body.method,
         path=body.path and _decoded_path("path", body.path),
         ip=body.ip,
+        forwarded_for=body.forwarded_for,
         identity=Identity(
             body.account, body.member, body.subject, body.skip_rate_limits, body.metadata or {}
         ),
@@ -119,7 +137,8 @@ async def admit(service: Spending, request: Request, body: AdmitRequest) -> Resp
     headers = decision.headers
     if decision.reservation and decision.reservation.replayed:
         headers["Idempotent-Replayed"] = "true"
-    answer = Admission(allowed=True, plan=decision.plan, reservation=decision.reservation)
+    terms = Terms(**service.gate._visit(decision).terms) if body.terms and decision.reservation else None
+    answer = Admission(allowed=True, plan=decision.plan, reservation=decision.reservation, terms=terms)
     return Response(answer.model_dump_json(), headers=headers, media_type="application/json")
 
 

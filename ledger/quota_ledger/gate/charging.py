@@ -1,7 +1,7 @@
 """What an allowed request is charged, from its admission to its end. The same for every kind of server."""
 
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from quota_ledger.client.hold import Report
@@ -51,6 +51,12 @@ class Redirect(NamedTuple):
         )
 
 
+def _headers_if_given_back(decision: Decision) -> dict[str, str]:
+    if decision.reservation and decision._gauge:
+        return decision._headers(decision._gauge.with_more(decision.reservation.reserved))
+    return decision.headers
+
+
 class _Ending(Enum):
     SERVED = auto()
     """Also when the client hung up, which does not make the work free."""
@@ -81,9 +87,16 @@ class Visit:
     def headers(self) -> dict[str, str]:
         """The limit headers, which do not count a debit that is about to be given back."""
         decision = self.quota.decision
-        if self._is_given_back and decision.reservation and decision._gauge:
-            return decision._headers(decision._gauge.with_more(decision.reservation.reserved))
-        return decision.headers
+        return _headers_if_given_back(decision) if self._is_given_back else decision.headers
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """What a middleware in another process needs of the policy, to end the visit there."""
+        return {
+            "free_statuses": sorted(self.quota.decision._free_statuses),
+            "slash_redirects": _REDIRECTS_THAT_REPEAT,
+            "headers_if_given_back": _headers_if_given_back(self.quota.decision),
+        }
 
     def keep_alive(self) -> None:
         """Until `end`, renew the hold with the usage so far, which is charged if this process dies."""
