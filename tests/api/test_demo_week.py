@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.services import COMMAND, environment
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 def test_the_demo_serves_a_synthetic_week_and_leaves_nothing_behind(tmp_path_factory):

@@ -108,10 +108,21 @@ async def test_the_fast_path_changes_no_answer(database_url, monkeypatch):
         yield f"{path}%00/charges", ONE, KEY
         yield "/v1/admit", ADMIT | {"account": account}, [("Idempotency-Key", "admitted")]
 
+    def forwarded(account):
+        sent = dict(FORWARDED) | {"X-Quota-Account": account}
+        yield "GET", "/v1/forward-auth?page=2", sent
+        yield "GET", "/v1/forward-auth", sent | {"X-Quota-Key": "wrong"}
+        yield "GET", "/v1/forward-auth", sent | {"X-Forwarded-Uri": "a"}
+        yield "GET", "/v1/forward-auth?gateway=nginx", sent | {"X-Forwarded-Uri": "a"}
+        yield "POST", "/v1/forward-auth", sent
+
     async def answers(account):
         async with in_process(database_url) as api:
             replies = [
                 await api.post(path, json=body, headers=sent) for path, body, sent in requests(account)
+            ]
+            replies += [
+                await api.request(verb, path, headers=sent) for verb, path, sent in forwarded(account)
             ]
         for reply in replies:
             del reply.headers["X-Request-Id"]
@@ -121,7 +132,7 @@ async def test_the_fast_path_changes_no_answer(database_url, monkeypatch):
     monkeypatch.setattr(fast_path, "FAST_ROUTES", set())
 
     assert await answers("slug") == fast
-    assert {status for status, *_ in fast} == {200, 201, 400, 401, 409, 422, 429}
+    assert {status for status, *_ in fast} == {200, 201, 400, 401, 403, 405, 409, 422, 429}
 
 
 @pytest.mark.parametrize("route", ["charges", "grants"])

@@ -3,7 +3,7 @@
 -- Finds the running allowances among all the past ones. `id > 0` keeps the ledger's own plans off it.
 CREATE INDEX counters_allowances ON quota.counters (ends_at) WHERE kind = 'allowance' AND id > 0;
 
--- Expired holds and uncovered usage are rare, so this stays small. It is spelled as quota.journal spells it.
+-- Expired holds and uncovered usage are rare, so this stays small. It is spelled as quota.entry spells it.
 CREATE INDEX entries_of_trouble ON quota.entries (at) WHERE kind = 'expire' OR coalesce(uncovered, 0) <> 0;
 
 -- Who is signed in. The cookie is a random token, and only hashes are stored.
