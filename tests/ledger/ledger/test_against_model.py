@@ -28,10 +28,17 @@ def tell_stories(database_url, admin, clock):
     return run
 
 
+@pytest.mark.parametrize("count", [1, pytest.param(6, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("genre", [BUDGETS, PRICED, SUBSCRIBED, EVERYTHING], ids=lambda genre: genre.name)
-async def test_every_answer_matches_the_model(tell_stories, genre):
-    await tell_stories(Telling, genre, count=4)
+async def test_every_answer_matches_the_model(tell_stories, genre, count):
+    await tell_stories(Telling, genre, count)
 
 
+@pytest.mark.slow
+async def test_many_stories_of_plain_budgets_match_the_model(tell_stories):
+    await tell_stories(Telling, BUDGETS, count=50)
+
+
+@pytest.mark.slow
 async def test_no_story_mints_a_unit(tell_stories):
     await tell_stories(Watch, MINTING, count=2)

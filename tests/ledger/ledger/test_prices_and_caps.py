@@ -139,6 +139,15 @@ def test_further_resources_live_and_end_with_their_reservation(books, clock):
     ]
 
 
+def test_the_wait_is_enough_also_for_a_resource_that_fits_now(books, clock):
+    books.charge("acme", "credits", 1000, key="all", also={"requests": 3})
+    books.grant("acme", "credits", 10, key="brief", expires_at=clock.now + timedelta(minutes=1))
+
+    error = refusal(books.charge, 10, also={"requests": 1})
+
+    assert (error.resource, error.retry_after) == ("requests", (15 * 24 + 12) * 3600)
+
+
 def test_a_cap_with_a_value_takes_the_place_of_the_general_one_only_in_its_own_set(books):
     by_team = {"per": "day", "by": "team"}
     caps = [{"limit": 10, **by_team}, {"limit": 30, "value": "search", **by_team}]

@@ -54,6 +54,14 @@ def test_a_period_that_has_ended_announces_nothing(books, thresholds, clock):
     assert thresholds() == []
 
 
+def test_a_hold_expires_under_the_policy_of_that_moment_however_late_it_is_seen(books, use_policy, clock):
+    books.reserve("acme", "tokens", 20, key="job", hold_seconds=60)
+    clock.advance(hours=1)
+    use_policy(POLICY.replace("alerts =", 'on_expiry = "commit", alerts ='))
+
+    assert books.get_reservation("acme", "job").committed == 0
+
+
 def test_a_clock_that_steps_back_does_not_change_the_past(books, clock, sql):
     ahead = datetime.now(UTC) + timedelta(minutes=10)
     clock.set(ahead - timedelta(hours=1))
