@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from quota_ledger.db.pages import Page
     from quota_ledger.gate import Decision, Gate, Identity
     from quota_ledger.gate.admission import GateStats
+    from quota_ledger.gate.blocking import BlockingGate
     from quota_ledger.ledger.account_models import Account, PlanChange
     from quota_ledger.ledger.audit import AuditReport, Difference
     from quota_ledger.ledger.models import (
@@ -70,6 +71,7 @@ else:
             ".db.pages": ["Page"],
             ".gate": ["Decision", "Gate", "Identity"],
             ".gate.admission": ["GateStats"],
+            ".gate.blocking": ["BlockingGate"],
             ".ledger.account_models": ["Account", "PlanChange"],
             ".ledger.audit": ["AuditReport", "Difference"],
             ".ledger.models": [
@@ -103,6 +105,7 @@ __all__ = [
     "AuditReport",
     "Balance",
     "Banned",
+    "BlockingGate",
     "BudgetExhausted",
     "CapUsage",
     "CapacityExceeded",

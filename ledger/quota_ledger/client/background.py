@@ -3,6 +3,7 @@
 import asyncio
 import weakref
 from collections.abc import AsyncGenerator, Coroutine, Generator
+from concurrent.futures import Future
 from contextlib import suppress
 from threading import Thread, current_thread
 from typing import Any, TypeVar
@@ -44,6 +45,9 @@ class BackgroundLoop:
             return future.result()
         finally:
             future.cancel()  # if the wait was interrupted
+
+    def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(work, self._thread.get().loop)
 
     def iterate(self, items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         """If it is dropped half read, the loop closes `items`, as it does any generator that it has begun."""

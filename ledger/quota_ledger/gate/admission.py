@@ -8,6 +8,7 @@ from os import PathLike
 from typing import NamedTuple
 
 from quota_ledger.client import AsyncLedger, internals
+from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.db.local import PerProcess
 from quota_ledger.errors import InvalidRequest, NotFound, QuotaError, UnknownOperation
 from quota_ledger.gate import explain
@@ -61,8 +62,7 @@ class Gate:
         clock: Callable[[], Awaitable[datetime | None]] | None = None,
         observer: Callable[[Decision], object] | None = None,
     ) -> None:
-        if ledger is not None and not isinstance(ledger, AsyncLedger):
-            raise InvalidRequest("ledger: must be an AsyncLedger; for a policy file alone, pass policy=")
+        self._postgres = postgres = None if ledger is None else self._postgres_of(ledger)
         if (ledger is None) == (policy is None) or (ledger and redis_url):
             raise InvalidRequest(
                 "A Gate takes either a ledger, which brings its policy and Redis, or a policy."
@@ -74,7 +74,6 @@ class Gate:
         self.observer = observer
         self._instances, self._clock = instances, clock
         self._book = Rulebook(policy or Policy(), instances)
-        self._postgres = postgres = internals(ledger) if ledger else None
         self._limiter = Limiter(postgres.redis_url if postgres else redis_url)
         self._tiers = Tiers(postgres, self._limiter) if postgres else None
         self._budgets = Budgets(postgres, self._tiers) if postgres and self._tiers else None
@@ -214,6 +213,12 @@ class Gate:
             await self._budgets.close()
         await self._records.get().close()
         await self._limiter.close()
+
+    @staticmethod
+    def _postgres_of(ledger: AsyncLedger) -> AsyncPostgres:
+        if not isinstance(ledger, AsyncLedger):
+            raise InvalidRequest("ledger: must be an AsyncLedger; for a policy file alone, pass policy=")
+        return internals(ledger)
 
     def _visit(self, decision: Decision) -> Visit:
         """For the middleware."""

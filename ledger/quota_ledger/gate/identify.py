@@ -6,9 +6,8 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from inspect import isawaitable
 
-from starlette.requests import Request
-
 from quota_ledger.errors import InvalidRequest
+from quota_ledger.gate.http import AnyRequest, route_path
 from quota_ledger.gate.identity import Identity, Skip, either_skip
 from quota_ledger.gate.tokens import TokenReader, bearer_token
 from quota_ledger.policy.routes import Router
@@ -16,46 +15,54 @@ from quota_ledger.policy.routes import Router
 MIN_SECRET_CHARACTERS = 32
 
 Found = Identity | Awaitable[Identity | None] | None
-Identify = Callable[[Request], Found]
+Identify = Callable[[AnyRequest], Found]
 
 _NOBODY = Identity()
-
-
-def route_path(request: Request) -> str:
-    """The decoded path as the application's routes spell it, without the prefix that it is served under."""
-    path: str = request.scope["path"]
-    prefix = request.scope.get("root_path")
-    return path.removeprefix(prefix) if prefix and path.startswith(prefix + "/") else path
 
 
 @dataclass(frozen=True, slots=True)
 class Chain:
     pieces: tuple[Identify, ...] = ()
-    bypasses: tuple[Callable[[Request], Skip], ...] = ()
+    bypasses: tuple[Callable[[AnyRequest], Skip], ...] = ()
 
     @property
     def failed_tokens(self) -> Counter[str]:
         """How many JWTs have failed in this process, by cause."""
         return sum((piece.failures for piece in self.pieces if isinstance(piece, TokenReader)), Counter())
 
-    def skips(self, request: Request) -> Skip:
+    def skips(self, request: AnyRequest) -> Skip:
         """Needs no look-up, so it can be asked before a `before_identity` rule."""
         skip: Skip = False
         for bypass in self.bypasses:
             skip = either_skip(skip, bypass(request))
         return skip
 
-    async def __call__(self, request: Request) -> Identity:
-        identity = _NOBODY
+    async def __call__(self, request: AnyRequest) -> Identity:
+        found = None
         for piece in self.pieces:
             found = piece(request)
             if found is not None and not isinstance(found, Identity) and isawaitable(found):
                 found = await found
-            if isinstance(found, Identity):
-                identity = found
-                break
             if found is not None:
-                raise TypeError(f"identify must return an Identity or None, not {type(found).__name__}")
+                break
+        return self._caller(request, found)
+
+    def blocking(
+        self, request: AnyRequest, wait_for: Callable[[Awaitable[Identity | None]], object]
+    ) -> Identity:
+        found: object = None
+        for piece in self.pieces:
+            found = piece(request)
+            if isawaitable(found):
+                found = wait_for(found)
+            if found is not None:
+                break
+        return self._caller(request, found)
+
+    def _caller(self, request: AnyRequest, found: object) -> Identity:
+        identity = _NOBODY if found is None else found
+        if not isinstance(identity, Identity):
+            raise TypeError(f"identify must return an Identity or None, not {type(found).__name__}")
         if self.bypasses and (skip := self.skips(request)):
             return replace(identity, skip_rate_limits=either_skip(identity.skip_rate_limits, skip))
         return identity
@@ -73,7 +80,7 @@ def chain(*pieces: Identify) -> Chain:
 def api_key(lookup: Callable[[str], Found], *, header: str = "X-API-Key") -> Identify:
     """Hand the key in `header` to your own `lookup`, which answers None for a key that it does not know."""
 
-    def identify(request: Request) -> Found:
+    def identify(request: AnyRequest) -> Found:
         key = bearer_token(request) if header.lower() == "authorization" else request.headers.get(header)
         return lookup(key) if key else None
 
@@ -98,7 +105,7 @@ def internal_secret(
         raise InvalidRequest(f"routes: {error}") from None
     expected, names = secret.encode(), frozenset(skip)
 
-    def bypass(request: Request) -> Skip:
+    def bypass(request: AnyRequest) -> Skip:
         given = request.headers.get(header, "").encode("latin-1")
         if hmac.compare_digest(given, expected) and router.match(request.method, route_path(request)).exempt:
             return names

@@ -11,10 +11,10 @@ from functools import partial
 from typing import Any
 
 import jwt
-from starlette.requests import Request
 
 from quota_ledger.db.local import PerProcess
 from quota_ledger.errors import InvalidRequest, Unavailable
+from quota_ledger.gate.http import AnyRequest, cookies
 from quota_ledger.gate.identity import Identity
 from quota_ledger.gate.signing_keys import FETCH_SECONDS, SigningKeys
 
@@ -111,8 +111,8 @@ class TokenReader:
     """How many tokens have failed in this process, by cause."""
     _log_again_at: dict[str, float] = field(default_factory=dict)
 
-    def __call__(self, request: Request) -> Identity | Awaitable[Identity | None] | None:
-        offered = bearer_token(request), self.cookie and request.cookies.get(self.cookie)
+    def __call__(self, request: AnyRequest) -> Identity | Awaitable[Identity | None] | None:
+        offered = bearer_token(request), self.cookie and cookies(request).get(self.cookie)
         # Whatever has not a JWT's three parts is meant for another piece, as an API key is.
         tokens = [token for token in offered if token and token.count(".") == 2]
         if self.published:
@@ -158,7 +158,7 @@ class TokenReader:
             logger.warning("A JWT failed, and identifies nobody: %s (%d so far)", cause, self.failures[cause])
 
 
-def bearer_token(request: Request) -> str | None:
+def bearer_token(request: AnyRequest) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
 

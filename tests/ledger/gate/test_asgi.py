@@ -1,3 +1,5 @@
+"""What is particular to ASGI. The cases that every middleware shares are in adapters/."""
+
 import asyncio
 from contextlib import suppress
 
@@ -19,12 +21,7 @@ POLICY = (
 
 
 async def handle(request):
-    """Does as its query says."""
-    if "used" in request.query_params:
-        request.state.quota.used += int(request.query_params["used"])
-    if "raise" in request.query_params:
-        raise RuntimeError
-    return Response(await request.body(), int(request.query_params.get("status", 200)))
+    return Response(await request.body())
 
 
 async def greet(websocket):
@@ -39,41 +36,6 @@ def app_with(gate, handler=handle, identify=lambda _: Identity("acme"), **option
     )
     app.add_middleware(QuotaMiddleware, gate=gate, identify=identify, **options)
     return app
-
-
-@pytest.mark.parametrize(
-    ("url", "charged"),
-    [
-        ("/lookup/1", 1),
-        ("/lookup/1?status=404", 1),
-        ("/lookup/1?status=503", 0),
-        ("/lookup/1?raise", 0),
-        ("/lookup/1?used=9", 1),
-        ("/chat", 50),
-        ("/chat?used=0", 0),
-        ("/chat?used=30", 30),
-        ("/chat?used=70", 70),
-        ("/chat?status=500", 0),
-        ("/chat?raise", 0),
-        ("/chat?used=30&raise", 30),
-        ("/chat?used=-1", 0),
-        ("/health?used=9", 0),
-    ],
-)
-async def test_a_request_is_charged_by_how_it_ends(make_gate, url, charged):
-    gate = await make_gate(POLICY)
-
-    await client_of(app_with(gate)).get(url)
-
-    assert await spent(gate) == charged
-
-
-async def test_the_end_users_idempotency_key_buys_nothing(make_gate):
-    gate = await make_gate(POLICY)
-    for _ in range(3):
-        answer = await client_of(app_with(gate)).get("/lookup/1", headers={"Idempotency-Key": "same"})
-
-    assert (await spent(gate), answer.headers["X-RateLimit-Remaining"]) == (3, "97")
 
 
 @pytest.mark.parametrize(
@@ -187,22 +149,6 @@ async def test_a_forged_forwarded_for_gets_no_fresh_bucket(make_gate):
     answers = [await client.get("/ping", headers={"X-Forwarded-For": f"198.51.100.{n}"}) for n in range(6)]
 
     assert [answer.status_code for answer in answers] == [200] * 5 + [429]
-
-
-async def test_clients_behind_a_trusted_proxy_have_their_own_buckets(make_gate):
-    client = client_of(app_with(await make_gate(POLICY + rule("r", 1))), peer="10.0.0.1")
-    cases = [
-        (["198.51.100.9, 203.0.113.7"], 200),
-        (["203.0.113.7:5123"], 429),
-        (["198.51.100.1", "203.0.113.7"], 429),
-        (["203.0.113.8"], 200),
-        (["junk"], 200),
-        (["other junk"], 429),
-    ]
-
-    for lines, status in cases:
-        answer = await client.get("/ping", headers=[("X-Forwarded-For", line) for line in lines])
-        assert answer.status_code == status, lines
 
 
 async def test_identify_may_read_a_bounded_body_which_the_handler_still_gets(make_gate):

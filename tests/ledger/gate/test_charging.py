@@ -46,12 +46,6 @@ def api(gate):
     async def answer(request: Request, question: Question):
         request.state.quota.used = 1_200
 
-    @app.get("/{operation}/ending")
-    async def end(request: Request, status: int, used: int | None = None):
-        if used is not None:
-            request.state.quota.used = used
-        return Response(status_code=status)
-
     return app
 
 
@@ -76,26 +70,12 @@ async def test_a_redirect_that_only_changes_the_final_slash_is_free(make_gate, u
     assert await spent(gate) == charged
 
 
-@pytest.mark.parametrize(
-    ("status", "location", "charged"),
-    [
-        pytest.param(301, "/flat/", 0, id="as Django writes it"),
-        pytest.param(308, "flat/", 0, id="relative"),
-        pytest.param(307, "https://app.test:8443/flat/", 0, id="behind a proxy that ends TLS"),
-        pytest.param(307, "/flat", 1, id="no change"),
-        pytest.param(307, "/flat/?page=2", 1, id="another query"),
-        pytest.param(302, "https://other.test/flat/", 1, id="another site"),
-        pytest.param(302, "http://[/flat/", 1, id="no address"),
-        pytest.param(303, "/flat/", 1, id="see the result of the work"),
-        pytest.param(201, "/flat/", 1, id="no redirect"),
-    ],
-)
-async def test_any_other_redirect_is_charged(make_gate, status, location, charged):
+async def test_a_redirect_to_no_address_is_charged(make_gate):
     gate, headers = await make_gate(POLICY), [(b"host", b"app.test")]
 
-    await start(guarded(RedirectResponse(location, status), gate), "/flat", headers=headers)[0]
+    await start(guarded(RedirectResponse("http://[/flat/", 302), gate), "/flat", headers=headers)[0]
 
-    assert await spent(gate) == charged
+    assert await spent(gate) == 1
 
 
 async def test_bodies_that_fail_validation_cost_nothing_under_free_statuses(make_gate):
@@ -108,25 +88,11 @@ async def test_bodies_that_fail_validation_cost_nothing_under_free_statuses(make
     assert (answers[1].headers["X-RateLimit-Remaining"], await spent(gate)) == ("10000", 1_200)
 
 
-@pytest.mark.parametrize(
-    ("keys", "url", "charged"),
-    [
-        ("", "/answer/ending?status=404", 4_000),
-        (FREE_4XX, "/answer/ending?status=404", 0),
-        (FREE_4XX, "/answer/ending?status=304", 4_000),
-        (FREE_4XX, "/answer/ending?status=404&used=7", 7),
-        (FREE_4XX, "/flat/ending?status=404", 0),
-        (FREE_4XX, "/flat/ending?status=404&used=7", 1),
-        (FREE_4XX, "/answer/no/such/route", 0),
-        ("free_statuses = [304]\n" + FREE_4XX, "/answer/ending?status=304", 0),
-        ("free_statuses = [304]\n" + FREE_4XX, "/answer/ending?status=404", 4_000),
-        ("free_statuses = []\n" + FREE_4XX, "/answer/ending?status=404", 4_000),
-    ],
-)
-async def test_a_free_status_costs_nothing_unless_usage_was_reported(make_gate, keys, url, charged):
+@pytest.mark.parametrize(("keys", "charged"), [("", 4_000), (FREE_4XX, 0)])
+async def test_a_route_that_does_not_exist_is_free_only_if_the_policy_says(make_gate, keys, charged):
     gate = await make_gate(POLICY + keys)
 
-    await client_of(api(gate)).get(url)
+    await client_of(api(gate)).get("/answer/no/such/route")
 
     assert await spent(gate) == charged
 

@@ -8,14 +8,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from quota_ledger.errors import BodyTooLarge, QuotaError
+from quota_ledger.errors import QuotaError
 from quota_ledger.gate import Decision, Gate
 from quota_ledger.gate.asgi.lifespan import run_lifespan
 from quota_ledger.gate.asgi.response import Relay, adding_headers
-from quota_ledger.gate.charging import RequestQuota, Visit
-from quota_ledger.gate.identify import Identify, chain, route_path
-
-MAX_IDENTIFY_BODY_BYTES = 64 * 1024
+from quota_ledger.gate.charging import RequestQuota
+from quota_ledger.gate.http import PROBLEM_TYPE, check_identify_body, is_preflight, route_path
+from quota_ledger.gate.identify import Chain, Identify, chain
 
 OnRefusal = Callable[[Request, QuotaError], Response | Awaitable[Response]]
 
@@ -23,21 +22,26 @@ _POLICY_VIOLATION = 1008
 
 
 def problem_response(request: Request, refusal: QuotaError) -> Response:
-    return JSONResponse(refusal.problem(), refusal.status, media_type="application/problem+json")
-
-
-def is_preflight(method: str, request: Request) -> bool:
-    return (
-        method == "OPTIONS"
-        and "origin" in request.headers
-        and "access-control-request-method" in request.headers
-    )
+    return JSONResponse(refusal.problem(), refusal.status, media_type=PROBLEM_TYPE)
 
 
 def forwarded_for(scope: Scope) -> str | None:
     """Every `X-Forwarded-For` line, joined: a proxy may add its own line instead of extending the last."""
     lines = [value for name, value in scope["headers"] if name == b"x-forwarded-for"]
     return b",".join(lines).decode("latin-1") if lines else None
+
+
+def admit(gate: Gate, identify: Chain, request: Request, operation: str | None = None) -> Awaitable[Decision]:
+    client = request.scope.get("client")
+    return gate.admit(
+        operation,
+        method=request.method,
+        path=route_path(request),
+        ip=client[0] if client else None,
+        forwarded_for=forwarded_for(request.scope),
+        identity=lambda: identify(request),
+        skip_rate_limits=identify.skips(request),
+    )
 
 
 class QuotaMiddleware:
@@ -73,16 +77,8 @@ class QuotaMiddleware:
             state["quota"] = RequestQuota(Decision(exempt=True))
             return await self._app(scope, receive, send)
 
-        client = scope.get("client")
         try:
-            decision = await self._gate.admit(
-                method=request.method,
-                path=route_path(request),
-                ip=client[0] if client else None,
-                forwarded_for=forwarded_for(scope),
-                identity=lambda: self._identify(request),
-                skip_rate_limits=self._identify.skips(request),
-            )
+            decision = await admit(self._gate, self._identify, request)
         except ClientDisconnect:
             return None
         if decision.refusal:
@@ -94,20 +90,8 @@ class QuotaMiddleware:
             return await self._app(scope, receive, adding_headers(decision, send))
         visit = self._gate._visit(decision)
         state["quota"] = visit.quota
-        return await self._serve(visit, scope, receive, send)
-
-    async def _serve(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> None:
-        relay = Relay(visit, scope, send)
-        visit.keep_alive()
-        try:
-            await self._app(scope, receive, relay.send)
-        except ClientDisconnect:
-            raise  # hanging up does not make the work free
-        except Exception:
-            visit.fail()
-            raise
-        finally:
-            await relay.end()
+        async with Relay(visit, scope, send) as relay:
+            return await self._app(scope, receive, relay.send)
 
     async def _refuse(
         self,
@@ -145,8 +129,7 @@ class _ReplayedBody:
         message = await self._receive()
         self.messages.append(message)
         self._bytes += len(message.get("body", b""))
-        if self._bytes > MAX_IDENTIFY_BODY_BYTES:
-            raise BodyTooLarge(f"The body of this request may be at most {MAX_IDENTIFY_BODY_BYTES} bytes.")
+        check_identify_body(self._bytes)
         return message
 
     async def replay(self) -> Message:

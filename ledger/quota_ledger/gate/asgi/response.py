@@ -2,12 +2,15 @@
 
 from collections.abc import Awaitable
 from math import inf
+from typing import Self
 
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
 from starlette.types import Message, Scope, Send
 
 from quota_ledger.gate.charging import Redirect, Visit
 from quota_ledger.gate.decision import LIMIT_HEADERS, Decision
+from quota_ledger.gate.http import awaited_bytes
 
 _ASGI_NAMES = {name: name.lower().encode() for name in LIMIT_HEADERS}
 _STARTS = {"http.response.start", "websocket.http.response.start", "websocket.accept"}
@@ -18,7 +21,6 @@ _BODIES = {
     "websocket.http.response.body",
 }
 _SWITCHING_PROTOCOLS, _FORBIDDEN = 101, 403
-_BODILESS_STATUSES = (204, 304)
 
 
 def adding_headers(decision: Decision, send: Send) -> Send:
@@ -62,7 +64,13 @@ class Relay:
         else:
             self._kept_back = message
 
-    async def end(self) -> None:
+    async def __aenter__(self) -> Self:
+        self._visit.keep_alive()
+        return self
+
+    async def __aexit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, ClientDisconnect):
+            self._visit.fail()  # but hanging up does not make the work free
         await self._visit.end()
         if self._kept_back is not None:
             await self._send_kept_back()
@@ -72,7 +80,8 @@ class Relay:
         status, headers = message.get("status", _SWITCHING_PROTOCOLS), list(message.get("headers", ()))
         self._visit.answer(status, self._redirect(headers) if 300 <= status < 400 else None)
         if self._visit.has_to_settle:
-            self._bytes_left = self._length(status, headers)
+            length = _value(headers, b"content-length").decode("latin-1")
+            self._bytes_left = awaited_bytes(self._scope.get("method"), status, length)
         return _with_headers({**message, "headers": headers}, self._visit.headers)
 
     def _redirect(self, headers: list[tuple[bytes, bytes]]) -> Redirect:
@@ -82,14 +91,6 @@ class Relay:
             query=self._scope.get("query_string", b"").decode(errors="replace"),
             location=_value(headers, b"location").decode(errors="replace"),
         )
-
-    def _length(self, status: int, headers: list[tuple[bytes, bytes]]) -> float:
-        """Of the body that the client waits for; infinite if it waits for the application's last word."""
-        if status in _BODILESS_STATUSES:
-            return 0
-        if not (declared := _value(headers, b"content-length")).isdigit():
-            return inf
-        return 0 if self._scope.get("method") == "HEAD" else int(declared)
 
     async def _send_kept_back(self) -> None:
         message, self._kept_back = self._kept_back, None
