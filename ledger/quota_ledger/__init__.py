@@ -1,7 +1,7 @@
 """Budgets that are never overspent, never charged twice and never stuck, behind rate limits.
 
-What is public: the names in `__all__` here and in `commands`, `llm` and `middleware`, and their attributes
-that have no underscore. A name's module is imported when it is first used.
+What is public: the names in `__all__` here and in `commands`, `llm`, `middleware`, `wsgi` and `django`, and
+their attributes that have no underscore. A name's module is imported when it is first used.
 """
 
 from typing import TYPE_CHECKING

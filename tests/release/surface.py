@@ -26,7 +26,14 @@ from quota_ledger_api.settings import Settings
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 RELEASED = Path(__file__).with_name("surfaces")  # the snapshot of each release, never edited
 
-PUBLIC_MODULES = ("quota_ledger", "quota_ledger.commands", "quota_ledger.llm", "quota_ledger.middleware")
+PUBLIC_MODULES = (
+    "quota_ledger",
+    "quota_ledger.commands",
+    "quota_ledger.llm",
+    "quota_ledger.middleware",
+    "quota_ledger.wsgi",
+    "quota_ledger.django",
+)
 PROTOCOL_METHODS = {"__init__", "__call__", "__enter__", "__aenter__"}
 CONSTRAINTS = (
     *("type", "format", "const", "default", "pattern", "minimum", "maximum", "exclusiveMinimum"),

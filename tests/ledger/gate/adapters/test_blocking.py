@@ -1,5 +1,6 @@
 """What is particular to `BlockingGate`, and to the WSGI and Django middleware on it."""
 
+import gc
 import subprocess
 import sys
 import threading
@@ -174,6 +175,7 @@ def test_a_stream_that_other_middleware_drops_is_not_held_for_ever(gate, used_an
     with django_site(None, view):
         handle = quota_middleware(gate, identify=acme)(lambda _: http.StreamingHttpResponse([b"ab"]))
         handle(RequestFactory().get("/chat"))
+    gc.collect()  # a streaming response refers to itself
 
     wait_until(lambda: used_and_held() == (50, 0))
 

@@ -5,7 +5,6 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
-from types import SimpleNamespace
 from urllib.parse import urlencode
 from uuid import uuid4
 
@@ -19,7 +18,7 @@ from tests.support.gates import emptied
 from tests.support.ledgers import Clock, empty
 from tests.support.servers import wait_until
 
-IN_PYTHON = ["asgi", "dependency", "flask", "django-wsgi", "django-asgi"]
+KINDS = ["asgi", "dependency", "flask", "django-wsgi", "django-asgi"]
 POLICY = """
 default_plan = "free"
 [resources.requests]
@@ -64,14 +63,14 @@ def clock(admin, books):
     return clock
 
 
-@pytest.fixture(scope="module", params=IN_PYTHON)
+@pytest.fixture(scope="module", params=KINDS)
 def site(request, books, clock, postgres_url, redis_url):
     with (
         serving_app(request.param, postgres_url, emptied(redis_url) + "?socket_timeout=5") as url,
         # A server closes the connection of a handler that raised, so none is used twice.
         httpx.Client(base_url=url, timeout=60, headers={"Connection": "close"}) as client,
     ):
-        yield SimpleNamespace(kind=request.param, client=client)
+        yield client
 
 
 @pytest.fixture
@@ -81,8 +80,8 @@ def account():
 
 @pytest.fixture
 def client(site, account):
-    site.client.headers["X-Account"] = account
-    return site.client
+    site.headers["X-Account"] = account
+    return site
 
 
 @pytest.fixture
@@ -93,12 +92,6 @@ def spent(books, account):
         return allowance.used
 
     return spent
-
-
-@pytest.fixture
-def in_python(site):
-    if site.kind not in IN_PYTHON:
-        pytest.skip("the TypeScript middleware leaves this to the application")
 
 
 @pytest.mark.parametrize(
@@ -168,7 +161,6 @@ def test_only_a_redirect_to_the_other_final_slash_is_free(client, spent, status,
     assert (answer.status_code, spent()) == (status, charged)
 
 
-@pytest.mark.usefixtures("in_python")
 @pytest.mark.parametrize(
     ("url", "charged"), [("/slashed/flat", 1), ("/slashed/Jos%C3%A9 M?used=30&q=a%20b&r=%2F", 30)]
 )
@@ -279,7 +271,6 @@ def test_simultaneous_requests_never_overspend(client, spent):
     assert (statuses, spent()) == ([200] + [429] * 7, 6_000)
 
 
-@pytest.mark.usefixtures("in_python")
 def test_the_ready_made_pieces_identify_the_caller(client, account, spent):
     token = jwt.encode({"sub": account}, SECRET)
     del client.headers["X-Account"]
@@ -294,7 +285,6 @@ def test_the_ready_made_pieces_identify_the_caller(client, account, spent):
     assert (client.get("/flat").headers["X-RateLimit-Plan"], spent()) == ("anonymous", 3)
 
 
-@pytest.mark.usefixtures("in_python")
 def test_identify_can_refuse_and_an_internal_secret_skips_a_rule(client):
     refused = client.get("/flat", headers={"X-Account": "refuse"})
     internal = [client.get("/once", headers={"X-Internal-Secret": SECRET}).status_code for _ in range(2)]
