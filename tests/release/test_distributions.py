@@ -21,7 +21,7 @@ SHIPPED = {
     "alembic": "quota_ledger/migrations",
 }
 SERVICE_MODULES = (
-    *("fastapi", "httpx", "jinja2", "platformdirs", "prometheus_client", "psutil", "pydantic_settings"),
+    *("fastapi", "jinja2", "platformdirs", "prometheus_client", "psutil", "pydantic_settings"),
     *("rattler", "rich", "standardwebhooks", "stripe", "typer", "uvicorn"),
 )
 

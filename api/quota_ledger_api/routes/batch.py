@@ -35,21 +35,20 @@ _IDS = {"account": "Who pays.", "id": "The reservation's id, which is the key th
 _KEY = "Unique within the account. A repeat with the same fields changes nothing."
 
 
-def _described(command: Command[Any, Any]) -> type[Input]:
+def _described(command: Command[Any, Any]) -> Any:
     """A call of this command, for the OpenAPI document."""
     fields: dict[str, Any] = {
         "op": (Literal[command.name], Field(description="What to do.")),
         **{name: (Id, Field(description=_IDS[name])) for name in command.ids},
         **({"key": (Id, Field(description=_KEY))} if command.keyed else {}),
     }
-    model: type[Input] = create_model(
+    return create_model(
         f"{command.name.title()}Call",
         __base__=command.request,
         __doc__=command.description,
         __cls_kwargs__={"json_schema_extra": None},  # the body's example is not a whole call
         **fields,
     )
-    return model
 
 
 _Call: Any = Annotated[reduce(or_, map(_described, IN_BATCHES)), Field(discriminator="op")]

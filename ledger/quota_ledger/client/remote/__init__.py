@@ -1,0 +1,1 @@
+"""How commands reach the REST service: wire.py makes one attempt, and retrying.py sees a call through."""
