@@ -118,16 +118,17 @@ def test_test_becomes_pytest_at_the_top_of_the_checkout(checkout):
 
 
 def test_only_all_gets_the_programs_and_runs_the_slow_tests(checkout):
-    (checkout / "tests/support").mkdir(parents=True)
-    (checkout / "tests/support/programs.py").write_text("open('programs', 'w').close()")
+    for installer in ("support/programs", "typescript/package"):
+        (script := checkout / f"tests/{installer}.py").parent.mkdir(parents=True)
+        script.write_text(f"open('{script.stem}.ran', 'w').close()")
 
     def run(*arguments):
         report = report_of(start(checkout / "scripts/test", *arguments))
         options = shlex.split((checkout / ".venv/options").read_text())
-        return report["arguments"], "auto" in options, "not slow" in options, (checkout / "programs").exists()
+        return report["arguments"], "auto" in options, "not slow" in options, len([*checkout.glob("*.ran")])
 
-    assert run("-x") == (["-x"], True, True, False)
-    assert run("--all", "-x") == (["-x"], True, False, True)
+    assert run("-x") == (["-x"], True, True, 0)
+    assert run("--all", "-x") == (["-x"], True, False, 2)
 
 
 @pytest.mark.parametrize("name", ["pyproject.toml", "constraints.txt"])

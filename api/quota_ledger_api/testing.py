@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import psycopg
 from psycopg import sql
@@ -18,6 +19,10 @@ _TABLES = """
 SELECT tablename FROM pg_tables WHERE schemaname = 'quota'
    AND tablename NOT IN ('alembic_version', 'settings')
 """
+_RESET_THE_SETTINGS = sql.SQL("""
+UPDATE quota.settings
+   SET policy_version = 0, default_plan = NULL, frozen_at = NULL, oldest_served_revision = DEFAULT
+""")
 # What an earlier test left open would keep its accounts locked.
 _END_OPEN_TRANSACTIONS = """
 SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory' AND granted
@@ -62,14 +67,19 @@ def throw_away_database() -> Iterator[str]:
         yield url
 
 
+def empty(connection: psycopg.Connection[Any]) -> None:
+    """Leaves the ledger as a migration does: no rows, no policy and a running clock."""
+    tables = [sql.Identifier("quota", table) for (table,) in connection.execute(_TABLES)]
+    deletions = [sql.SQL("DELETE FROM {}").format(table) for table in tables]
+    connection.execute(sql.SQL(";").join([*deletions, _RESET_THE_SETTINGS]))
+
+
 @contextmanager
 def sandbox(url: str, policy: Policy) -> Iterator[Sandbox]:
     """Empties the ledger in place, so that an application's connections last from test to test."""
     with psycopg.connect(url) as connection:
         connection.execute(_END_OPEN_TRANSACTIONS)
-        for (table,) in connection.execute(_TABLES):
-            connection.execute(sql.SQL("DELETE FROM {}").format(sql.Identifier("quota", table)))
-        connection.execute("UPDATE quota.settings SET policy_version = 0, default_plan = NULL")
+        empty(connection)
     with Ledger(url, timeout=20) as ledger:
         made = Sandbox(ledger, Clock(ledger), url)
         made.clock.set(datetime.now(UTC).replace(microsecond=0))

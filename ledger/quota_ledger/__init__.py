@@ -38,6 +38,7 @@ from quota_ledger.lazy import on_demand
 if TYPE_CHECKING:
     from quota_ledger.client import AsyncLedger, Ledger
     from quota_ledger.client.hold import Hold
+    from quota_ledger.client.remote.ledgers import AsyncRemoteLedger, RemoteLedger
     from quota_ledger.db.pages import Page
     from quota_ledger.gate import Decision, Gate, Identity
     from quota_ledger.gate.admission import GateStats
@@ -68,6 +69,7 @@ else:
         {
             ".client": ["AsyncLedger", "Ledger"],
             ".client.hold": ["Hold"],
+            ".client.remote.ledgers": ["AsyncRemoteLedger", "RemoteLedger"],
             ".db.pages": ["Page"],
             ".gate": ["Decision", "Gate", "Identity"],
             ".gate.admission": ["GateStats"],
@@ -102,6 +104,7 @@ __all__ = [
     "AccountSuspended",
     "AmountTooLarge",
     "AsyncLedger",
+    "AsyncRemoteLedger",
     "AuditReport",
     "Balance",
     "Banned",
@@ -140,6 +143,7 @@ __all__ = [
     "QuotaMiddleware",
     "RateLimited",
     "RefundExceedsCharge",
+    "RemoteLedger",
     "Reservation",
     "ReservationClosed",
     "SkippedAccount",

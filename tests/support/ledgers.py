@@ -14,6 +14,7 @@ from sqlalchemy import make_url
 from quota_ledger import AsyncLedger, Ledger, parse_policy
 from quota_ledger.client import internals
 from quota_ledger.db.citus import distribute_tables
+from quota_ledger_api.testing import empty
 
 
 def run_async(url, work):
@@ -41,18 +42,6 @@ def prepare(url, policy):
 
 def has_citus(connection):
     return connection.execute("SELECT FROM pg_extension WHERE extname = 'citus'").rowcount == 1
-
-
-def empty(connection):
-    tables = connection.execute(
-        "SELECT tablename FROM pg_tables WHERE schemaname = 'quota' "
-        "AND tablename NOT IN ('alembic_version', 'settings')"
-    )
-    connection.execute(
-        "".join(f"DELETE FROM quota.{table};" for (table,) in tables)
-        + "UPDATE quota.settings SET policy_version = 0, default_plan = NULL, frozen_at = NULL, "
-        + "oldest_served_revision = DEFAULT"
-    )
 
 
 @contextmanager
