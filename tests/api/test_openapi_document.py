@@ -43,6 +43,27 @@ async def test_no_optional_field_has_a_default_that_would_make_it_required(docum
     assert schemas["ItemRequest"]["properties"]["amount"]["description"].count("By default `1`.") == 1
 
 
+def parts_of(node, place=""):
+    """Every field, parameter, header and operation, wherever it is nested, with its place."""
+    children = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
+    for key, child in children:
+        where = f"{place}/{child['name'] if place.endswith('/parameters') else key}"
+        is_operation = isinstance(child, dict) and "responses" in child
+        if is_operation or place.endswith(("/properties", "/parameters", "/headers")):
+            yield where, child
+        if key != "examples":
+            yield from parts_of(child, where)
+
+
+async def test_every_field_parameter_header_and_operation_has_a_description(document):
+    parts = dict(parts_of(document))
+
+    assert "/components/schemas/Reservation/properties/state" in parts
+    assert "/paths//v1/accounts/{account}/charges/post/parameters/account" in parts
+    assert "/paths//v1/admit/post/responses/429/headers/Retry-After" in parts
+    assert [place for place, part in parts.items() if not part.get("description")] == []
+
+
 async def test_codes_headers_and_events_are_listed(document):
     answers = document["paths"]["/v1/accounts/{account}/charges"]["post"]["responses"]
 

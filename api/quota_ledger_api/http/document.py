@@ -11,7 +11,22 @@ from quota_ledger_api.http.problems import Problem
 
 _REFERENCE = "#/components/schemas/{model}"
 _GATE_ROUTES = ("admit", "forward_auth")
-_SIGNATURE_HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature")
+_ANSWER_HEADERS = {
+    "Idempotent-Replayed": "`true` if an earlier call had done this, and this one changed nothing.",
+    "RateLimit": "For each rule that applied, what is left (`r`) and the seconds until it resets (`t`).",
+    "RateLimit-Policy": "For each rule that applied, its limit (`q`) and its window in seconds (`w`).",
+    "Retry-After": "The seconds to wait. Left out where no wait is sure to help.",
+    "X-RateLimit-Blocked-By": "On a refusal, its `blocked_by`.",
+    "X-RateLimit-Limit": "The budget's size, or else the limit of the rule with the longest window.",
+    "X-RateLimit-Plan": "The caller's plan, or `anonymous`.",
+    "X-RateLimit-Remaining": "What is left of that limit.",
+    "X-RateLimit-Reset": "When that limit resets, in Unix seconds. Left out if it never does.",
+}
+_SIGNATURE_HEADERS = {
+    "webhook-id": "The same each time that one event is sent.",
+    "webhook-timestamp": "When this try was sent, in Unix seconds.",
+    "webhook-signature": "Made with `QUOTA_LEDGER_EVENTS_SECRET`.",
+}
 _TEXT = {"type": "string"}
 
 
@@ -35,8 +50,8 @@ def completed(document: dict[str, Any]) -> dict[str, Any]:
 def _describe_default(field: dict[str, Any]) -> None:
     """Generators take a field with a `default` to be always there, and so make callers send it."""
     default = field["x-default"] = field.pop("default")
-    if default:
-        field["description"] = f"{field.get('description', '')} By default `{json.dumps(default)}`.".strip()
+    if default and "description" in field:
+        field["description"] += f" By default `{json.dumps(default)}`."
 
 
 def _add_headers(method: str, operation: dict[str, Any]) -> None:
@@ -51,14 +66,17 @@ def _add_headers(method: str, operation: dict[str, Any]) -> None:
         if may_repeat and status.startswith("2"):
             names.append("Idempotent-Replayed")
         if names:
-            response["headers"] = {name: {"schema": _TEXT} for name in names}
+            response["headers"] = {
+                name: {"description": _ANSWER_HEADERS[name], "schema": _TEXT} for name in names
+            }
 
 
 def _delivery(model: str) -> dict[str, Any]:
     return {
         "description": "Posted to `QUOTA_LEDGER_EVENTS_URL` as a Standard Webhook, at least once.",
         "parameters": [
-            {"name": name, "in": "header", "required": True, "schema": _TEXT} for name in _SIGNATURE_HEADERS
+            {"name": name, "in": "header", "required": True, "description": meaning, "schema": _TEXT}
+            for name, meaning in _SIGNATURE_HEADERS.items()
         ],
         "requestBody": {
             "required": True,

@@ -20,11 +20,13 @@ MEDIA_TYPE = "application/problem+json"
 class Problem(BaseModel):
     """RFC 9457. Switch on `code`; `detail` is for people."""
 
-    type: str
-    title: str
-    status: int
-    code: str = Field(json_schema_extra={"enum": [*sorted(BY_CODE)]})
-    detail: str
+    type: str = Field(description="Always `about:blank`.")
+    title: str = Field(description="The status's name.")
+    status: int = Field(description="The HTTP status.")
+    code: str = Field(
+        description="What went wrong, for programs.", json_schema_extra={"enum": [*sorted(BY_CODE)]}
+    )
+    detail: str = Field(description="The cause, for people. Its wording may change.")
     blocked_by: str = Field(
         "",
         description="A rule's name, `allowance`, `concurrency`, `cap`, or a tag's cap such as `member_cap`.",

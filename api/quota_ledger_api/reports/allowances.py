@@ -47,12 +47,12 @@ _BANDS: dict[Band | None, tuple[float, float]] = {
 class AllowanceBands(Output):
     """How many of a plan's accounts have used, or hold, each share of their allowance."""
 
-    plan: str | None = Field(examples=["free"])
-    resource: str = Field(examples=["requests"])
-    under_10: int = Field(examples=[812])
-    from_10_to_50: int = Field(examples=[140])
-    from_50_to_99: int = Field(examples=[31])
-    exhausted: int = Field(examples=[9])
+    plan: str | None = Field(description="The accounts' plan.", examples=["free"])
+    resource: str = Field(description="What the allowance is of.", examples=["requests"])
+    under_10: int = Field(description="Accounts below 10%.", examples=[812])
+    from_10_to_50: int = Field(description="Accounts from 10% to below 50%.", examples=[140])
+    from_50_to_99: int = Field(description="Accounts from 50% to below 100%.", examples=[31])
+    exhausted: int = Field(description="Accounts with none left.", examples=[9])
 
 
 class AllowanceUse(Output):

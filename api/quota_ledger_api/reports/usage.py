@@ -27,25 +27,27 @@ class PlanTraffic(Output):
         description='"anonymous" with no account; null if no plan was known yet.', examples=["free"]
     )
     requests: int = Field(description="Allowed or refused.", examples=[1200])
-    refused: int = Field(examples=[40])
+    refused: int = Field(description="How many of them were refused.", examples=[40])
     series: list[int] = _SERIES
 
 
 class Cause(Output):
-    code: str = Field(examples=["rate_limited"])
+    code: str = Field(description="The error's `code`.", examples=["rate_limited"])
     rule: str | None = Field(description="The refusal's `blocked_by`.", examples=["burst-free"])
-    refusals: int = Field(examples=[1200])
+    refusals: int = Field(description="How many in the range.", examples=[1200])
     series: list[int] = _SERIES
 
 
 class Usage(Output):
-    from_: UtcTime = Field(serialization_alias="from")
-    to: UtcTime
-    step_seconds: int = Field(examples=[1800])
+    from_: UtcTime = Field(description="The start of the range, included.", serialization_alias="from")
+    to: UtcTime = Field(description="The end of the range, excluded.")
+    step_seconds: int = Field(description="How long each figure of a `series` covers.", examples=[1800])
     requests: list[PlanTraffic] = Field(description="What the gate decided, exempt routes aside.")
     refusals: list[Cause] = Field(description="Without those of dry runs.")
     todays_429s: int = Field(description="Since midnight in the policy's time zone, whatever the range.")
-    busiest_addresses: list[traffic.AddressTraffic]
+    busiest_addresses: list[traffic.AddressTraffic] = Field(
+        description="Those with the most requests, busiest first."
+    )
     allowances: list[AllowanceBands] = Field(description="In the periods that the range ends in.")
     anonymous_at_daily_limit: int = Field(description="Addresses, on the day that the range ends in.")
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
+from fastapi import Path
 from pydantic import AfterValidator, Field
 from starlette.requests import Request
 from starlette.responses import Response
@@ -92,7 +93,7 @@ class Terms(Output):
 
 
 class Admission(Output):
-    allowed: Literal[True]
+    allowed: Literal[True] = Field(description="Always true: a refusal is an error.")
     plan: str | None = Field(
         description='"anonymous" with no account; null on an exempt route.', examples=["free"]
     )
@@ -195,7 +196,9 @@ async def forward_auth(service: TheService, request: Request) -> Response:
         ]
     },
 )
-async def clear_rate_limit(service: Spending, request: Request, rule: str) -> Response:
+async def clear_rate_limit(
+    service: Spending, request: Request, rule: Annotated[str, Path(description="Its name in the policy.")]
+) -> Response:
     """Clear a rule's counter, cooldown and ban for one caller: after a good login, or by support."""
     await service.gate.clear(checked_id("rule", rule), request.path_params["value"])
     return Response(status_code=204)

@@ -27,6 +27,15 @@ _KEY_HEADER = {
     "description": "Unique within the account. A repeat with the same body changes nothing.",
     "schema": {"type": "string", "minLength": 1, "maxLength": 255, "examples": ["job-7"]},
 }
+_ID_AFTER = {  # what a path's id is, by the word before it
+    "accounts": "Your own id for the customer.",
+    "reservations": "The `Idempotency-Key` that made the reservation.",
+    "grants": "The `Idempotency-Key` that made the grant.",
+    "balances": "A resource of the policy.",
+    "caps": "Your own name for the cap.",
+    "items": "A resource with `stock = true`.",
+    "{resource}": "Your own id for the item.",
+}
 _REPLAYED = {"Idempotent-Replayed": "true"}
 
 
@@ -63,10 +72,19 @@ class _KeyedRoute(ApiRoute):
         request.scope[_KEY] = key
 
 
+def _id_parameter(path: str, name: str) -> dict[str, Any]:
+    word_before = path.partition(f"/{{{name}}}")[0].rpartition("/")[2]
+    return {
+        "name": name,
+        "in": "path",
+        "required": True,
+        "description": _ID_AFTER[word_before],
+        "schema": {"type": "string"},
+    }
+
+
 def _add_route(command: Command[Any, Any]) -> None:
-    ids = [
-        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in command.ids
-    ]
+    ids = [_id_parameter(command.path, name) for name in command.ids]
     router.add_api_route(
         command.path,
         _endpoint(command),

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from fastapi import APIRouter
+from pydantic import Field
 
 from quota_ledger.errors import InvalidRequest, Unavailable
 from quota_ledger.values import Input, Output, Time
@@ -15,11 +16,11 @@ test_clock_router = api_router("Service")
 
 
 class Health(Output):
-    status: Literal["ok"] = "ok"
+    status: Literal["ok"] = Field("ok", description="Always `ok`: anything else is an error.")
 
 
 class TestClock(Input):
-    now: Time | None
+    now: Time | None = Field(description="The time to hold. Null lets it run.")
 
 
 async def healthz() -> Health:

@@ -33,23 +33,27 @@ class AccountChanges(Input):
 
 
 class Account(Output):
-    account: str
+    account: str = Field(description="Your own id for the customer.")
     plan: str | None = Field(description="The plan in force, from whichever source.")
-    plan_expires_at: UtcTime | None
+    plan_expires_at: UtcTime | None = Field(description="When that plan ends; null if it does not.")
     timezone: str | None = Field(description="Null follows the policy's.")
-    billing_anchor: UtcTime
-    stripe_customer: str | None
-    suspended: bool
-    overrides: dict[str, dict[str, Any]]
-    created_at: UtcTime
+    billing_anchor: UtcTime = Field(description="Where its billing months start.")
+    stripe_customer: str | None = Field(description="The id that Stripe knows it by.")
+    suspended: bool = Field(description="It may settle what it holds, but start nothing.")
+    overrides: dict[str, dict[str, Any]] = Field(
+        description="By resource, the keys of a budget that replace the plan's."
+    )
+    created_at: UtcTime = Field(description="When it was opened.")
     overrides_plan: str | None = Field(None, description="If set, the overrides apply only on this plan.")
     addons: dict[str, int] = Field(default_factory=dict, description="The quantities that were set directly.")
     total_addons: dict[str, int] = Field(default_factory=dict, description="With those of its subscriptions.")
 
 
 class PlanChange(Output):
-    at: UtcTime
-    previous_plan: str | None
-    plan: str | None
+    at: UtcTime = Field(description="When the change took effect.")
+    previous_plan: str | None = Field(description="The plan before; null if it had none.")
+    plan: str | None = Field(description="The plan after; null if it has none.")
     cause: str = Field(description="`direct`, `expiry`, `policy`, or the payment event behind it.")
-    api_key: str | None
+    api_key: str | None = Field(
+        description="The id of the API key that did it: `env` for the configured one, and null for none."
+    )

@@ -59,24 +59,24 @@ class ResourceFilter(Paging):
 
 
 class HistoryFilter(Paging):
-    resource: Id | None = None
-    member: Id | None = None
+    resource: Id | None = Field(None, description="Only those of this resource.")
+    member: Id | None = Field(None, description="Only this member's.")
     from_: Time | None = Field(None, alias="from", description="Included.")
     to: Time | None = Field(None, description="Excluded.")
     order: Order = Field("oldest", description="Which comes first.")
 
 
 class ReservationFilter(HistoryFilter):
-    state: State | None = None
+    state: State | None = Field(None, description="Only those in this state.")
 
 
 class EntryFilter(HistoryFilter):
-    kind: EntryKind | None = None
-    reservation: Id | None = None
+    kind: EntryKind | None = Field(None, description="Only entries of this kind.")
+    reservation: Id | None = Field(None, description="Only the steps of the reservation with this id.")
 
 
 class AccountFilter(Paging):
-    plan: Id | None = None
-    suspended: bool | None = None
-    stripe_customer: Id | None = None
+    plan: Id | None = Field(None, description="Only those on this plan.")
+    suspended: bool | None = Field(None, description="Only those that are, or are not, suspended.")
+    stripe_customer: Id | None = Field(None, description="Only the one that Stripe knows by this id.")
     search: Id | None = Field(None, description="Part of the account's id, in any letter case.")

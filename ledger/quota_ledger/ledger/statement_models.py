@@ -48,7 +48,7 @@ def _absent(value: object) -> bool:
 
 
 class Line(Output):
-    resource: str
+    resource: str = Field(description="What the figures are of.")
     day: date | None = Field(None, exclude_if=_absent, description="Only by day.")
     member: str | None = Field(None, exclude_if=_absent, description="Only by member, and if one was named.")
     rate: str | None = Field(
@@ -62,12 +62,12 @@ class Line(Output):
         exclude_if=_absent,
         description="The quantities that were charged, by unit. Refunds change none.",
     )
-    charged: int
+    charged: int = Field(description="What was charged in the range, before refunds.")
     refunded: int = Field(description="Refunds, and what a late commit or release took off an expiry.")
     net: int = Field(description="`charged` less `refunded`. The three `from_` figures add up to it.")
-    from_allowance: int
-    from_grants: int
-    from_overage: int
+    from_allowance: int = Field(description="The part of `net` that the allowance or its bonus paid.")
+    from_grants: int = Field(description="The part of `net` that grants paid.")
+    from_overage: int = Field(description="The part of `net` that was overage.")
     uncovered: int = Field(description="Work that was reported but did not fit the budget. Not in `net`.")
 
     model_config = Output.model_config | {"json_schema_serialization_defaults_required": False}
@@ -78,7 +78,11 @@ class AccountLine(Line):
 
 
 class Statement(Output):
-    account: str
-    from_: UtcTime = Field(serialization_alias="from", validation_alias=AliasChoices("from", "from_"))
-    to: UtcTime
-    lines: list[Line]
+    account: str = Field(description="Who was charged.")
+    from_: UtcTime = Field(
+        description="The start of the range, included.",
+        serialization_alias="from",
+        validation_alias=AliasChoices("from", "from_"),
+    )
+    to: UtcTime = Field(description="The end of the range, excluded.")
+    lines: list[Line] = Field(description="One for each resource, split further as `by` asked.")

@@ -767,8 +767,11 @@ export interface webhooks {
             parameters: {
                 query?: never;
                 header: {
+                    /** @description The same each time that one event is sent. */
                     "webhook-id": string;
+                    /** @description When this try was sent, in Unix seconds. */
                     "webhook-timestamp": string;
+                    /** @description Made with `QUOTA_LEDGER_EVENTS_SECRET`. */
                     "webhook-signature": string;
                 };
                 path?: never;
@@ -809,8 +812,11 @@ export interface webhooks {
             parameters: {
                 query?: never;
                 header: {
+                    /** @description The same each time that one event is sent. */
                     "webhook-id": string;
+                    /** @description When this try was sent, in Unix seconds. */
                     "webhook-timestamp": string;
+                    /** @description Made with `QUOTA_LEDGER_EVENTS_SECRET`. */
                     "webhook-signature": string;
                 };
                 path?: never;
@@ -851,8 +857,11 @@ export interface webhooks {
             parameters: {
                 query?: never;
                 header: {
+                    /** @description The same each time that one event is sent. */
                     "webhook-id": string;
+                    /** @description When this try was sent, in Unix seconds. */
                     "webhook-timestamp": string;
+                    /** @description Made with `QUOTA_LEDGER_EVENTS_SECRET`. */
                     "webhook-signature": string;
                 };
                 path?: never;
@@ -893,8 +902,11 @@ export interface webhooks {
             parameters: {
                 query?: never;
                 header: {
+                    /** @description The same each time that one event is sent. */
                     "webhook-id": string;
+                    /** @description When this try was sent, in Unix seconds. */
                     "webhook-timestamp": string;
+                    /** @description Made with `QUOTA_LEDGER_EVENTS_SECRET`. */
                     "webhook-signature": string;
                 };
                 path?: never;
@@ -935,8 +947,11 @@ export interface webhooks {
             parameters: {
                 query?: never;
                 header: {
+                    /** @description The same each time that one event is sent. */
                     "webhook-id": string;
+                    /** @description When this try was sent, in Unix seconds. */
                     "webhook-timestamp": string;
+                    /** @description Made with `QUOTA_LEDGER_EVENTS_SECRET`. */
                     "webhook-signature": string;
                 };
                 path?: never;
@@ -968,14 +983,20 @@ export interface components {
     schemas: {
         /** Account */
         Account: {
-            /** Account */
+            /**
+             * Account
+             * @description Your own id for the customer.
+             */
             account: string;
             /**
              * Plan
              * @description The plan in force, from whichever source.
              */
             plan: string | null;
-            /** Plan Expires At */
+            /**
+             * Plan Expires At
+             * @description When that plan ends; null if it does not.
+             */
             plan_expires_at: string | null;
             /**
              * Timezone
@@ -985,13 +1006,23 @@ export interface components {
             /**
              * Billing Anchor
              * Format: date-time
+             * @description Where its billing months start.
              */
             billing_anchor: string;
-            /** Stripe Customer */
+            /**
+             * Stripe Customer
+             * @description The id that Stripe knows it by.
+             */
             stripe_customer: string | null;
-            /** Suspended */
+            /**
+             * Suspended
+             * @description It may settle what it holds, but start nothing.
+             */
             suspended: boolean;
-            /** Overrides */
+            /**
+             * Overrides
+             * @description By resource, the keys of a budget that replace the plan's.
+             */
             overrides: {
                 [key: string]: {
                     [key: string]: unknown;
@@ -1000,6 +1031,7 @@ export interface components {
             /**
              * Created At
              * Format: date-time
+             * @description When it was opened.
              */
             created_at: string;
             /**
@@ -1165,16 +1197,19 @@ export interface components {
         AddressTraffic: {
             /**
              * Address
+             * @description The client's address, or its /64.
              * @example 203.0.113.7
              */
             address: string;
             /**
              * Requests
+             * @description Allowed or refused.
              * @example 1200
              */
             requests: number;
             /**
              * Refused
+             * @description How many of them were refused.
              * @example 40
              */
             refused: number;
@@ -1208,6 +1243,7 @@ export interface components {
         Admission: {
             /**
              * Allowed
+             * @description Always true: a refusal is an error.
              * @constant
              */
             allowed: true;
@@ -1323,31 +1359,37 @@ export interface components {
         AllowanceBands: {
             /**
              * Plan
+             * @description The accounts' plan.
              * @example free
              */
             plan: string | null;
             /**
              * Resource
+             * @description What the allowance is of.
              * @example requests
              */
             resource: string;
             /**
              * Under 10
+             * @description Accounts below 10%.
              * @example 812
              */
             under_10: number;
             /**
              * From 10 To 50
+             * @description Accounts from 10% to below 50%.
              * @example 140
              */
             from_10_to_50: number;
             /**
              * From 50 To 99
+             * @description Accounts from 50% to below 100%.
              * @example 31
              */
             from_50_to_99: number;
             /**
              * Exhausted
+             * @description Accounts with none left.
              * @example 9
              */
             exhausted: number;
@@ -1356,16 +1398,19 @@ export interface components {
         Balance: {
             /**
              * Account
+             * @description Whose budget it is.
              * @example acme
              */
             account: string;
             /**
              * Resource
+             * @description What the budget is of.
              * @example tokens
              */
             resource: string;
             /**
              * Plan
+             * @description The plan in force; null if there is none.
              * @example pro
              */
             plan: string | null;
@@ -1375,18 +1420,29 @@ export interface components {
              * @example 98800
              */
             available: number | null;
-            /** Held Reservations */
+            /**
+             * Held Reservations
+             * @description How many reservations are open.
+             */
             held_reservations: number;
             /**
              * Concurrency
              * @description The most reservations that may be held at once.
              */
             concurrency: number | null;
+            /** @description What the plan gives in this period; null if it has no budget for this. */
             allowance: components["schemas"]["PeriodUsage"] | null;
-            /** Caps */
+            /**
+             * Caps
+             * @description Ceilings that a call must pass, whoever pays for it.
+             */
             caps: components["schemas"]["CapUsage"][];
-            /** Grants */
+            /**
+             * Grants
+             * @description The live ones, and the 100 newest that are spent.
+             */
             grants: components["schemas"]["GrantUsage"][];
+            /** @description Use beyond the allowance and grants; null if none is allowed. */
             overage: components["schemas"]["PeriodUsage"] | null;
             /** @description A second allowance, which pays before all else. */
             bonus?: components["schemas"]["PeriodUsage"] | null;
@@ -1596,28 +1652,43 @@ export interface components {
         };
         /** CapUsage */
         CapUsage: {
-            /** Per */
+            /**
+             * Per
+             * @description A named period such as `day` or `billing_month`, or a window such as `5h`.
+             */
             per: string | ("hour" | "day" | "week" | "month" | "year" | "billing_month" | "billing_year" | "lifetime");
             /**
              * Limit
+             * @description The most in this period; null if unlimited.
              * @example 100000
              */
             limit: number | null;
             /**
              * Used
+             * @description Charged in this period, less refunds.
              * @example 1200
              */
             used: number;
-            /** Held */
+            /**
+             * Held
+             * @description Set aside by open reservations.
+             */
             held: number;
             /**
              * Remaining
+             * @description `limit` less `used` and `held`, and at least 0; null if unlimited.
              * @example 98800
              */
             remaining: number | null;
-            /** Starts At */
+            /**
+             * Starts At
+             * @description When this period began. Null for `lifetime`, or a window that is not open.
+             */
             starts_at: string | null;
-            /** Resets At */
+            /**
+             * Resets At
+             * @description When this period ends. Null for `lifetime`, or a window that is not open.
+             */
             resets_at: string | null;
             /**
              * By
@@ -1640,6 +1711,7 @@ export interface components {
         Cause: {
             /**
              * Code
+             * @description The error's `code`.
              * @example rate_limited
              */
             code: string;
@@ -1651,6 +1723,7 @@ export interface components {
             rule: string | null;
             /**
              * Refusals
+             * @description How many in the range.
              * @example 1200
              */
             refusals: number;
@@ -1845,25 +1918,42 @@ export interface components {
          * @description One line of the journal.
          */
         Entry: {
-            /** Id */
+            /**
+             * Id
+             * @description Unique in the account's journal, which is in the order of `at` and then of this.
+             */
             id: number;
             /**
              * At
              * Format: date-time
+             * @description When it took effect.
              */
             at: string;
-            /** Account */
+            /**
+             * Account
+             * @description Whose journal it is in.
+             */
             account: string;
             /**
              * Kind
+             * @description What happened.
              * @enum {string}
              */
             kind: "reserve" | "charge" | "commit" | "release" | "expire" | "refund" | "grant" | "revoke" | "adjust" | "checkpoint" | "cap" | "item";
-            /** Resource */
+            /**
+             * Resource
+             * @description What the figures are of.
+             */
             resource: string;
-            /** Member */
+            /**
+             * Member
+             * @description Of its reservation, if one was named.
+             */
             member: string | null;
-            /** Reservation */
+            /**
+             * Reservation
+             * @description The id of the reservation that it is a step of, if any.
+             */
             reservation: string | null;
             /**
              * Key
@@ -1880,19 +1970,40 @@ export interface components {
              * @description What this adds to the bill: the sum of the three `from_` figures.
              */
             net: number;
-            /** From Allowance */
+            /**
+             * From Allowance
+             * @description The part of `net` that the allowance or its bonus paid.
+             */
             from_allowance: number;
-            /** From Grants */
+            /**
+             * From Grants
+             * @description The part of `net` that grants paid.
+             */
             from_grants: number;
-            /** From Overage */
+            /**
+             * From Overage
+             * @description The part of `net` that was overage.
+             */
             from_overage: number;
-            /** Uncovered */
+            /**
+             * Uncovered
+             * @description The part of the cost that no budget had room for. Not in `net`.
+             */
             uncovered: number;
-            /** Reason */
+            /**
+             * Reason
+             * @description Why, if the call said.
+             */
             reason: string | null;
-            /** Api Key */
+            /**
+             * Api Key
+             * @description The id of the API key that did it: `env` for the configured one, and null for none.
+             */
             api_key: string | null;
-            /** Moves */
+            /**
+             * Moves
+             * @description What it added to each counter.
+             */
             moves: components["schemas"]["Move"][];
             /**
              * Rate
@@ -1993,17 +2104,25 @@ export interface components {
         Grant: {
             /**
              * Id
+             * @description Unique within the account: the key that made it.
              * @example welcome
              */
             id: string;
             /**
              * Amount
+             * @description What was given.
              * @example 50000
              */
             amount: number;
-            /** Used */
+            /**
+             * Used
+             * @description Charged to it, less refunds.
+             */
             used: number;
-            /** Held */
+            /**
+             * Held
+             * @description Set aside by open reservations.
+             */
             held: number;
             /**
              * Revoked
@@ -2012,10 +2131,14 @@ export interface components {
             revoked: number;
             /**
              * Remaining
+             * @description What it has left to spend.
              * @example 50000
              */
             remaining: number;
-            /** Expires At */
+            /**
+             * Expires At
+             * @description When what is left is lost; null if never.
+             */
             expires_at: string | null;
             /**
              * Priority
@@ -2029,19 +2152,25 @@ export interface components {
             source?: "rollover" | null;
             /**
              * Account
+             * @description Who was given it.
              * @example acme
              */
             account: string;
             /**
              * Resource
+             * @description What it pays for.
              * @example tokens
              */
             resource: string;
-            /** Reason */
+            /**
+             * Reason
+             * @description Why it was given.
+             */
             reason: string | null;
             /**
              * Created At
              * Format: date-time
+             * @description When it was given.
              */
             created_at: string;
         };
@@ -2084,17 +2213,25 @@ export interface components {
         GrantUsage: {
             /**
              * Id
+             * @description Unique within the account: the key that made it.
              * @example welcome
              */
             id: string;
             /**
              * Amount
+             * @description What was given.
              * @example 50000
              */
             amount: number;
-            /** Used */
+            /**
+             * Used
+             * @description Charged to it, less refunds.
+             */
             used: number;
-            /** Held */
+            /**
+             * Held
+             * @description Set aside by open reservations.
+             */
             held: number;
             /**
              * Revoked
@@ -2103,10 +2240,14 @@ export interface components {
             revoked: number;
             /**
              * Remaining
+             * @description What it has left to spend.
              * @example 50000
              */
             remaining: number;
-            /** Expires At */
+            /**
+             * Expires At
+             * @description When what is left is lost; null if never.
+             */
             expires_at: string | null;
             /**
              * Priority
@@ -2123,6 +2264,7 @@ export interface components {
         Health: {
             /**
              * Status
+             * @description Always `ok`: anything else is an error.
              * @default ok
              * @constant
              */
@@ -2202,7 +2344,10 @@ export interface components {
         JsonValue: unknown;
         /** Line */
         Line: {
-            /** Resource */
+            /**
+             * Resource
+             * @description What the figures are of.
+             */
             resource: string;
             /**
              * Day
@@ -2233,7 +2378,10 @@ export interface components {
             usage?: {
                 [key: string]: number;
             };
-            /** Charged */
+            /**
+             * Charged
+             * @description What was charged in the range, before refunds.
+             */
             charged: number;
             /**
              * Refunded
@@ -2245,11 +2393,20 @@ export interface components {
              * @description `charged` less `refunded`. The three `from_` figures add up to it.
              */
             net: number;
-            /** From Allowance */
+            /**
+             * From Allowance
+             * @description The part of `net` that the allowance or its bonus paid.
+             */
             from_allowance: number;
-            /** From Grants */
+            /**
+             * From Grants
+             * @description The part of `net` that grants paid.
+             */
             from_grants: number;
-            /** From Overage */
+            /**
+             * From Overage
+             * @description The part of `net` that was overage.
+             */
             from_overage: number;
             /**
              * Uncovered
@@ -2259,11 +2416,20 @@ export interface components {
         };
         /** Move */
         Move: {
-            /** Counter */
+            /**
+             * Counter
+             * @description The number, within the account, of an allowance, grant, cap or other counter.
+             */
             counter: number;
-            /** Used */
+            /**
+             * Used
+             * @description Added to what the counter has used. Negative for a refund.
+             */
             used: number;
-            /** Held */
+            /**
+             * Held
+             * @description Added to what the counter has held. Negative as a hold ends.
+             */
             held: number;
         };
         /**
@@ -2424,28 +2590,43 @@ export interface components {
          * @description Null is unlimited in the figures, and never in the times.
          */
         PeriodUsage: {
-            /** Per */
+            /**
+             * Per
+             * @description A named period such as `day` or `billing_month`, or a window such as `5h`.
+             */
             per: string | ("hour" | "day" | "week" | "month" | "year" | "billing_month" | "billing_year" | "lifetime");
             /**
              * Limit
+             * @description The most in this period; null if unlimited.
              * @example 100000
              */
             limit: number | null;
             /**
              * Used
+             * @description Charged in this period, less refunds.
              * @example 1200
              */
             used: number;
-            /** Held */
+            /**
+             * Held
+             * @description Set aside by open reservations.
+             */
             held: number;
             /**
              * Remaining
+             * @description `limit` less `used` and `held`, and at least 0; null if unlimited.
              * @example 98800
              */
             remaining: number | null;
-            /** Starts At */
+            /**
+             * Starts At
+             * @description When this period began. Null for `lifetime`, or a window that is not open.
+             */
             starts_at: string | null;
-            /** Resets At */
+            /**
+             * Resets At
+             * @description When this period ends. Null for `lifetime`, or a window that is not open.
+             */
             resets_at: string | null;
         };
         /** Plan */
@@ -2478,18 +2659,28 @@ export interface components {
             /**
              * At
              * Format: date-time
+             * @description When the change took effect.
              */
             at: string;
-            /** Previous Plan */
+            /**
+             * Previous Plan
+             * @description The plan before; null if it had none.
+             */
             previous_plan: string | null;
-            /** Plan */
+            /**
+             * Plan
+             * @description The plan after; null if it has none.
+             */
             plan: string | null;
             /**
              * Cause
              * @description `direct`, `expiry`, `policy`, or the payment event behind it.
              */
             cause: string;
-            /** Api Key */
+            /**
+             * Api Key
+             * @description The id of the API key that did it: `env` for the configured one, and null for none.
+             */
             api_key: string | null;
         };
         /** PlanTraffic */
@@ -2508,6 +2699,7 @@ export interface components {
             requests: number;
             /**
              * Refused
+             * @description How many of them were refused.
              * @example 40
              */
             refused: number;
@@ -2559,18 +2751,31 @@ export interface components {
          * @description RFC 9457. Switch on `code`; `detail` is for people.
          */
         Problem: {
-            /** Type */
+            /**
+             * Type
+             * @description Always `about:blank`.
+             */
             type: string;
-            /** Title */
+            /**
+             * Title
+             * @description The status's name.
+             */
             title: string;
-            /** Status */
+            /**
+             * Status
+             * @description The HTTP status.
+             */
             status: number;
             /**
              * Code
+             * @description What went wrong, for programs.
              * @enum {string}
              */
             code: "account_suspended" | "amount_too_large" | "bad_signature" | "banned" | "body_too_large" | "budget_exhausted" | "capacity_exceeded" | "concurrency_exceeded" | "forbidden" | "headers_too_large" | "idempotency_conflict" | "idempotency_key_missing" | "internal_error" | "invalid_request" | "method_not_allowed" | "not_committed" | "not_found" | "not_in_plan" | "rate_limited" | "refund_exceeds_charge" | "request_timeout" | "reservation_closed" | "unauthorized" | "unavailable" | "unknown_account" | "unknown_grant" | "unknown_operation" | "unknown_plan" | "unknown_rate" | "unknown_reservation" | "unknown_resource";
-            /** Detail */
+            /**
+             * Detail
+             * @description The cause, for people. Its wording may change.
+             */
             detail: string;
             /**
              * Blocked By
@@ -2672,20 +2877,24 @@ export interface components {
             /**
              * At
              * Format: date-time
+             * @description When the first of them came.
              */
             at: string;
             /**
              * Last At
              * Format: date-time
+             * @description When the last of them came.
              */
             last_at: string;
             /**
              * Count
+             * @description How many there were.
              * @example 3
              */
             count: number;
             /**
              * Code
+             * @description The error's `code`.
              * @example rate_limited
              */
             code: string;
@@ -2702,40 +2911,50 @@ export interface components {
             dry_run: boolean;
             /**
              * Account
+             * @description Null for an anonymous caller.
              * @example acme
              */
             account: string | null;
             /**
              * Member
+             * @description Who in the account called, if one was named.
              * @example null
              */
             member: string | null;
             /**
              * Plan
+             * @description The caller's plan at the time, or `anonymous`.
              * @example free
              */
             plan: string | null;
             /**
              * Operation
+             * @description The policy's name for the route, if it has one.
              * @example lookup
              */
             operation: string | null;
             /**
              * Method
+             * @description The request's HTTP method.
              * @example GET
              */
             method: string | null;
             /**
              * Path
+             * @description The request's path, without its query.
              * @example /api/search
              */
             path: string | null;
             /**
              * Address
+             * @description The client's address, or its /64.
              * @example 203.0.113.7
              */
             address: string | null;
-            /** Metadata */
+            /**
+             * Metadata
+             * @description Your own notes on the caller.
+             */
             metadata: {
                 [key: string]: unknown;
             };
@@ -2768,16 +2987,19 @@ export interface components {
         Reservation: {
             /**
              * Id
+             * @description The `Idempotency-Key` that made it.
              * @example job-7
              */
             id: string;
             /**
              * Account
+             * @description Who pays for it.
              * @example acme
              */
             account: string;
             /**
              * Member
+             * @description Who in the account did the work, if one was named.
              * @example null
              */
             member: string | null;
@@ -2789,12 +3011,14 @@ export interface components {
             resource: string | null;
             /**
              * State
+             * @description `held` until it is committed or released, or expires.
              * @example committed
              * @enum {string}
              */
             state: "held" | "committed" | "released" | "expired";
             /**
              * Reserved
+             * @description What was set aside, with any extensions.
              * @example 4000
              */
             reserved: number;
@@ -2804,7 +3028,10 @@ export interface components {
              * @example 1200
              */
             committed: number;
-            /** Refunded */
+            /**
+             * Refunded
+             * @description What has been given back since the commit.
+             */
             refunded: number;
             /**
              * Uncovered
@@ -2820,6 +3047,7 @@ export interface components {
             /**
              * Created At
              * Format: date-time
+             * @description When it was made.
              */
             created_at: string;
             /**
@@ -2827,7 +3055,10 @@ export interface components {
              * @description Null if it was never held.
              */
             expires_at: string | null;
-            /** Metadata */
+            /**
+             * Metadata
+             * @description Your own notes.
+             */
             metadata: {
                 [key: string]: unknown;
             };
@@ -3020,19 +3251,27 @@ export interface components {
         };
         /** Statement */
         Statement: {
-            /** Account */
+            /**
+             * Account
+             * @description Who was charged.
+             */
             account: string;
             /**
              * From
              * Format: date-time
+             * @description The start of the range, included.
              */
             from: string;
             /**
              * To
              * Format: date-time
+             * @description The end of the range, excluded.
              */
             to: string;
-            /** Lines */
+            /**
+             * Lines
+             * @description One for each resource, split further as `by` asked.
+             */
             lines: components["schemas"]["Line"][];
         };
         /**
@@ -3060,7 +3299,10 @@ export interface components {
         };
         /** TestClock */
         TestClock: {
-            /** Now */
+            /**
+             * Now
+             * @description The time to hold. Null lets it run.
+             */
             now: string | null;
         };
         /** Usage */
@@ -3068,15 +3310,18 @@ export interface components {
             /**
              * From
              * Format: date-time
+             * @description The start of the range, included.
              */
             from: string;
             /**
              * To
              * Format: date-time
+             * @description The end of the range, excluded.
              */
             to: string;
             /**
              * Step Seconds
+             * @description How long each figure of a `series` covers.
              * @example 1800
              */
             step_seconds: number;
@@ -3095,7 +3340,10 @@ export interface components {
              * @description Since midnight in the policy's time zone, whatever the range.
              */
             todays_429s: number;
-            /** Busiest Addresses */
+            /**
+             * Busiest Addresses
+             * @description Those with the most requests, busiest first.
+             */
             busiest_addresses: components["schemas"]["AddressTraffic"][];
             /**
              * Allowances
@@ -3383,14 +3631,23 @@ export interface operations {
             /** @description Successful Response */
             200: {
                 headers: {
+                    /** @description For each rule that applied, what is left (`r`) and the seconds until it resets (`t`). */
                     RateLimit?: string;
+                    /** @description For each rule that applied, its limit (`q`) and its window in seconds (`w`). */
                     "RateLimit-Policy"?: string;
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
+                    /** @description On a refusal, its `blocked_by`. */
                     "X-RateLimit-Blocked-By"?: string;
+                    /** @description The budget's size, or else the limit of the rule with the longest window. */
                     "X-RateLimit-Limit"?: string;
+                    /** @description The caller's plan, or `anonymous`. */
                     "X-RateLimit-Plan"?: string;
+                    /** @description What is left of that limit. */
                     "X-RateLimit-Remaining"?: string;
+                    /** @description When that limit resets, in Unix seconds. Left out if it never does. */
                     "X-RateLimit-Reset"?: string;
+                    /** @description `true` if an earlier call had done this, and this one changed nothing. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
@@ -3410,13 +3667,21 @@ export interface operations {
             /** @description `not_in_plan`, `account_suspended`, `forbidden` */
             403: {
                 headers: {
+                    /** @description For each rule that applied, what is left (`r`) and the seconds until it resets (`t`). */
                     RateLimit?: string;
+                    /** @description For each rule that applied, its limit (`q`) and its window in seconds (`w`). */
                     "RateLimit-Policy"?: string;
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
+                    /** @description On a refusal, its `blocked_by`. */
                     "X-RateLimit-Blocked-By"?: string;
+                    /** @description The budget's size, or else the limit of the rule with the longest window. */
                     "X-RateLimit-Limit"?: string;
+                    /** @description The caller's plan, or `anonymous`. */
                     "X-RateLimit-Plan"?: string;
+                    /** @description What is left of that limit. */
                     "X-RateLimit-Remaining"?: string;
+                    /** @description When that limit resets, in Unix seconds. Left out if it never does. */
                     "X-RateLimit-Reset"?: string;
                     [name: string]: unknown;
                 };
@@ -3463,13 +3728,21 @@ export interface operations {
             /** @description `rate_limited`, `banned`, `budget_exhausted`, `concurrency_exceeded` */
             429: {
                 headers: {
+                    /** @description For each rule that applied, what is left (`r`) and the seconds until it resets (`t`). */
                     RateLimit?: string;
+                    /** @description For each rule that applied, its limit (`q`) and its window in seconds (`w`). */
                     "RateLimit-Policy"?: string;
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
+                    /** @description On a refusal, its `blocked_by`. */
                     "X-RateLimit-Blocked-By"?: string;
+                    /** @description The budget's size, or else the limit of the rule with the longest window. */
                     "X-RateLimit-Limit"?: string;
+                    /** @description The caller's plan, or `anonymous`. */
                     "X-RateLimit-Plan"?: string;
+                    /** @description What is left of that limit. */
                     "X-RateLimit-Remaining"?: string;
+                    /** @description When that limit resets, in Unix seconds. Left out if it never does. */
                     "X-RateLimit-Reset"?: string;
                     [name: string]: unknown;
                 };
@@ -3480,13 +3753,21 @@ export interface operations {
             /** @description `capacity_exceeded`, `unavailable` */
             503: {
                 headers: {
+                    /** @description For each rule that applied, what is left (`r`) and the seconds until it resets (`t`). */
                     RateLimit?: string;
+                    /** @description For each rule that applied, its limit (`q`) and its window in seconds (`w`). */
                     "RateLimit-Policy"?: string;
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
+                    /** @description On a refusal, its `blocked_by`. */
                     "X-RateLimit-Blocked-By"?: string;
+                    /** @description The budget's size, or else the limit of the rule with the longest window. */
                     "X-RateLimit-Limit"?: string;
+                    /** @description The caller's plan, or `anonymous`. */
                     "X-RateLimit-Plan"?: string;
+                    /** @description What is left of that limit. */
                     "X-RateLimit-Remaining"?: string;
+                    /** @description When that limit resets, in Unix seconds. Left out if it never does. */
                     "X-RateLimit-Reset"?: string;
                     [name: string]: unknown;
                 };
@@ -3528,13 +3809,21 @@ export interface operations {
             /** @description Successful Response */
             200: {
                 headers: {
+                    /** @description For each rule that applied, what is left (`r`) and the seconds until it resets (`t`). */
                     RateLimit?: string;
+                    /** @description For each rule that applied, its limit (`q`) and its window in seconds (`w`). */
                     "RateLimit-Policy"?: string;
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
+                    /** @description On a refusal, its `blocked_by`. */
                     "X-RateLimit-Blocked-By"?: string;
+                    /** @description The budget's size, or else the limit of the rule with the longest window. */
                     "X-RateLimit-Limit"?: string;
+                    /** @description The caller's plan, or `anonymous`. */
                     "X-RateLimit-Plan"?: string;
+                    /** @description What is left of that limit. */
                     "X-RateLimit-Remaining"?: string;
+                    /** @description When that limit resets, in Unix seconds. Left out if it never does. */
                     "X-RateLimit-Reset"?: string;
                     [name: string]: unknown;
                 };
@@ -3552,13 +3841,21 @@ export interface operations {
             /** @description `not_in_plan`, `account_suspended`, `forbidden` */
             403: {
                 headers: {
+                    /** @description For each rule that applied, what is left (`r`) and the seconds until it resets (`t`). */
                     RateLimit?: string;
+                    /** @description For each rule that applied, its limit (`q`) and its window in seconds (`w`). */
                     "RateLimit-Policy"?: string;
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
+                    /** @description On a refusal, its `blocked_by`. */
                     "X-RateLimit-Blocked-By"?: string;
+                    /** @description The budget's size, or else the limit of the rule with the longest window. */
                     "X-RateLimit-Limit"?: string;
+                    /** @description The caller's plan, or `anonymous`. */
                     "X-RateLimit-Plan"?: string;
+                    /** @description What is left of that limit. */
                     "X-RateLimit-Remaining"?: string;
+                    /** @description When that limit resets, in Unix seconds. Left out if it never does. */
                     "X-RateLimit-Reset"?: string;
                     [name: string]: unknown;
                 };
@@ -3605,13 +3902,21 @@ export interface operations {
             /** @description `rate_limited`, `banned`, `budget_exhausted`, `concurrency_exceeded` */
             429: {
                 headers: {
+                    /** @description For each rule that applied, what is left (`r`) and the seconds until it resets (`t`). */
                     RateLimit?: string;
+                    /** @description For each rule that applied, its limit (`q`) and its window in seconds (`w`). */
                     "RateLimit-Policy"?: string;
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
+                    /** @description On a refusal, its `blocked_by`. */
                     "X-RateLimit-Blocked-By"?: string;
+                    /** @description The budget's size, or else the limit of the rule with the longest window. */
                     "X-RateLimit-Limit"?: string;
+                    /** @description The caller's plan, or `anonymous`. */
                     "X-RateLimit-Plan"?: string;
+                    /** @description What is left of that limit. */
                     "X-RateLimit-Remaining"?: string;
+                    /** @description When that limit resets, in Unix seconds. Left out if it never does. */
                     "X-RateLimit-Reset"?: string;
                     [name: string]: unknown;
                 };
@@ -3622,13 +3927,21 @@ export interface operations {
             /** @description `capacity_exceeded`, `unavailable` */
             503: {
                 headers: {
+                    /** @description For each rule that applied, what is left (`r`) and the seconds until it resets (`t`). */
                     RateLimit?: string;
+                    /** @description For each rule that applied, its limit (`q`) and its window in seconds (`w`). */
                     "RateLimit-Policy"?: string;
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
+                    /** @description On a refusal, its `blocked_by`. */
                     "X-RateLimit-Blocked-By"?: string;
+                    /** @description The budget's size, or else the limit of the rule with the longest window. */
                     "X-RateLimit-Limit"?: string;
+                    /** @description The caller's plan, or `anonymous`. */
                     "X-RateLimit-Plan"?: string;
+                    /** @description What is left of that limit. */
                     "X-RateLimit-Remaining"?: string;
+                    /** @description When that limit resets, in Unix seconds. Left out if it never does. */
                     "X-RateLimit-Reset"?: string;
                     [name: string]: unknown;
                 };
@@ -3643,6 +3956,7 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Its name in the policy. */
                 rule: string;
                 /** @description An address, account, `account/member` or subject. */
                 value: string;
@@ -3706,6 +4020,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -3722,7 +4037,9 @@ export interface operations {
                 cursor?: string | null;
                 /** @description The most items on a page. */
                 limit?: number;
+                /** @description Only those of this resource. */
                 resource?: string | null;
+                /** @description Only this member's. */
                 member?: string | null;
                 /** @description Included. */
                 from?: string | null;
@@ -3730,10 +4047,12 @@ export interface operations {
                 to?: string | null;
                 /** @description Which comes first. */
                 order?: "oldest" | "newest";
+                /** @description Only those in this state. */
                 state?: ("held" | "committed" | "released" | "expired") | null;
             };
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -3797,6 +4116,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -3814,6 +4134,7 @@ export interface operations {
                 "Idempotency-Key": string;
             };
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -3827,6 +4148,7 @@ export interface operations {
             /** @description Successful Response */
             201: {
                 headers: {
+                    /** @description `true` if an earlier call had done this, and this one changed nothing. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
@@ -3900,6 +4222,7 @@ export interface operations {
             /** @description `budget_exhausted`, `concurrency_exceeded` */
             429: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -3910,6 +4233,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -3927,6 +4251,7 @@ export interface operations {
                 "Idempotency-Key": string;
             };
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -3940,6 +4265,7 @@ export interface operations {
             /** @description Successful Response */
             201: {
                 headers: {
+                    /** @description `true` if an earlier call had done this, and this one changed nothing. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
@@ -4013,6 +4339,7 @@ export interface operations {
             /** @description `budget_exhausted` */
             429: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4023,6 +4350,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4037,7 +4365,9 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description The `Idempotency-Key` that made the reservation. */
                 id: string;
             };
             cookie?: never;
@@ -4051,6 +4381,7 @@ export interface operations {
             /** @description Successful Response */
             200: {
                 headers: {
+                    /** @description `true` if an earlier call had done this, and this one changed nothing. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
@@ -4115,6 +4446,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4129,7 +4461,9 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description The `Idempotency-Key` that made the reservation. */
                 id: string;
             };
             cookie?: never;
@@ -4143,6 +4477,7 @@ export interface operations {
             /** @description Successful Response */
             200: {
                 headers: {
+                    /** @description `true` if an earlier call had done this, and this one changed nothing. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
@@ -4207,6 +4542,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4221,7 +4557,9 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description The `Idempotency-Key` that made the reservation. */
                 id: string;
             };
             cookie?: never;
@@ -4235,6 +4573,7 @@ export interface operations {
             /** @description Successful Response */
             200: {
                 headers: {
+                    /** @description `true` if an earlier call had done this, and this one changed nothing. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
@@ -4299,6 +4638,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4316,7 +4656,9 @@ export interface operations {
                 "Idempotency-Key": string;
             };
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description The `Idempotency-Key` that made the reservation. */
                 id: string;
             };
             cookie?: never;
@@ -4330,6 +4672,7 @@ export interface operations {
             /** @description Successful Response */
             200: {
                 headers: {
+                    /** @description `true` if an earlier call had done this, and this one changed nothing. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
@@ -4403,6 +4746,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4417,7 +4761,9 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description The `Idempotency-Key` that made the reservation. */
                 id: string;
             };
             cookie?: never;
@@ -4481,6 +4827,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4502,7 +4849,9 @@ export interface operations {
             };
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description A resource of the policy. */
                 resource: string;
             };
             cookie?: never;
@@ -4566,6 +4915,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4587,6 +4937,7 @@ export interface operations {
             };
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -4650,6 +5001,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4669,6 +5021,7 @@ export interface operations {
             };
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -4732,6 +5085,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4749,6 +5103,7 @@ export interface operations {
                 "Idempotency-Key": string;
             };
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -4762,6 +5117,7 @@ export interface operations {
             /** @description Successful Response */
             201: {
                 headers: {
+                    /** @description `true` if an earlier call had done this, and this one changed nothing. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
@@ -4826,6 +5182,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4840,7 +5197,9 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description The `Idempotency-Key` that made the grant. */
                 id: string;
             };
             cookie?: never;
@@ -4854,6 +5213,7 @@ export interface operations {
             /** @description Successful Response */
             200: {
                 headers: {
+                    /** @description `true` if an earlier call had done this, and this one changed nothing. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
@@ -4909,6 +5269,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -4926,6 +5287,7 @@ export interface operations {
                 "Idempotency-Key": string;
             };
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -4939,6 +5301,7 @@ export interface operations {
             /** @description Successful Response */
             201: {
                 headers: {
+                    /** @description `true` if an earlier call had done this, and this one changed nothing. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
@@ -5003,6 +5366,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5019,7 +5383,9 @@ export interface operations {
                 cursor?: string | null;
                 /** @description The most items on a page. */
                 limit?: number;
+                /** @description Only those of this resource. */
                 resource?: string | null;
+                /** @description Only this member's. */
                 member?: string | null;
                 /** @description Included. */
                 from?: string | null;
@@ -5027,11 +5393,14 @@ export interface operations {
                 to?: string | null;
                 /** @description Which comes first. */
                 order?: "oldest" | "newest";
+                /** @description Only entries of this kind. */
                 kind?: ("reserve" | "charge" | "commit" | "release" | "expire" | "refund" | "grant" | "revoke" | "adjust" | "checkpoint" | "cap" | "item") | null;
+                /** @description Only the steps of the reservation with this id. */
                 reservation?: string | null;
             };
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -5095,6 +5464,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5118,6 +5488,7 @@ export interface operations {
             };
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -5181,6 +5552,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5195,7 +5567,9 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description Your own name for the cap. */
                 id: string;
             };
             cookie?: never;
@@ -5263,6 +5637,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5277,7 +5652,9 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description Your own name for the cap. */
                 id: string;
             };
             cookie?: never;
@@ -5341,6 +5718,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5362,6 +5740,7 @@ export interface operations {
             };
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -5425,6 +5804,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5439,8 +5819,11 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description A resource with `stock = true`. */
                 resource: string;
+                /** @description Your own id for the item. */
                 id: string;
             };
             cookie?: never;
@@ -5508,6 +5891,7 @@ export interface operations {
             /** @description `budget_exhausted` */
             429: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5518,6 +5902,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5532,8 +5917,11 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description A resource with `stock = true`. */
                 resource: string;
+                /** @description Your own id for the item. */
                 id: string;
             };
             cookie?: never;
@@ -5597,6 +5985,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5616,7 +6005,9 @@ export interface operations {
             };
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
+                /** @description A resource with `stock = true`. */
                 resource: string;
             };
             cookie?: never;
@@ -5680,6 +6071,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5694,6 +6086,7 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -5757,6 +6150,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5771,6 +6165,7 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -5838,6 +6233,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5857,6 +6253,7 @@ export interface operations {
             };
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -5920,6 +6317,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -5936,8 +6334,11 @@ export interface operations {
                 cursor?: string | null;
                 /** @description The most items on a page. */
                 limit?: number;
+                /** @description Only those on this plan. */
                 plan?: string | null;
+                /** @description Only those that are, or are not, suspended. */
                 suspended?: boolean | null;
+                /** @description Only the one that Stripe knows by this id. */
                 stripe_customer?: string | null;
                 /** @description Part of the account's id, in any letter case. */
                 search?: string | null;
@@ -6005,6 +6406,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6019,6 +6421,7 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /** @description Your own id for the customer. */
                 account: string;
             };
             cookie?: never;
@@ -6082,6 +6485,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6157,6 +6561,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6236,6 +6641,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6300,6 +6706,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6364,6 +6771,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6428,6 +6836,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6496,6 +6905,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6512,15 +6922,21 @@ export interface operations {
                 cursor?: string | null;
                 /** @description The most items on a page. */
                 limit?: number;
+                /** @description Only this account's. */
                 account?: string | null;
                 /** @description An IPv6 address stands for its /64. */
                 address?: string | null;
+                /** @description Only those of this operation. */
                 operation?: string | null;
                 /** @description Exact, or a prefix that ends in `*`. */
                 path?: string | null;
+                /** @description Only callers on this plan, or `anonymous`. */
                 plan?: string | null;
+                /** @description Only those with this `blocked_by`. */
                 rule?: string | null;
+                /** @description Only those with this error code. */
                 code?: string | null;
+                /** @description Only those that were, or were not, dry runs. */
                 dry_run?: boolean | null;
                 /** @description Included. */
                 from?: string | null;
@@ -6590,6 +7006,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6670,6 +7087,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6709,6 +7127,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };
@@ -6808,6 +7227,7 @@ export interface operations {
             /** @description `unavailable` */
             503: {
                 headers: {
+                    /** @description The seconds to wait. Left out where no wait is sure to help. */
                     "Retry-After"?: string;
                     [name: string]: unknown;
                 };

@@ -23,36 +23,38 @@ Text = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(check_
 class Refusal(Output):
     """Refusals that were alike within a minute. Under a flood, the path and then the caller are null."""
 
-    at: UtcTime
-    last_at: UtcTime
-    count: int = Field(examples=[3])
-    code: str = Field(examples=["rate_limited"])
+    at: UtcTime = Field(description="When the first of them came.")
+    last_at: UtcTime = Field(description="When the last of them came.")
+    count: int = Field(description="How many there were.", examples=[3])
+    code: str = Field(description="The error's `code`.", examples=["rate_limited"])
     rule: str | None = Field(description="The refusal's `blocked_by`.", examples=["burst-free"])
     dry_run: bool = Field(description="The rule would have refused, but did not.")
-    account: str | None = Field(examples=["acme"])
-    member: str | None = Field(examples=[None])
-    plan: str | None = Field(examples=["free"])
-    operation: str | None = Field(examples=["lookup"])
-    method: str | None = Field(examples=["GET"])
-    path: str | None = Field(examples=["/api/search"])
-    address: str | None = Field(examples=["203.0.113.7"])
-    metadata: dict[str, Any]
+    account: str | None = Field(description="Null for an anonymous caller.", examples=["acme"])
+    member: str | None = Field(description="Who in the account called, if one was named.", examples=[None])
+    plan: str | None = Field(description="The caller's plan at the time, or `anonymous`.", examples=["free"])
+    operation: str | None = Field(
+        description="The policy's name for the route, if it has one.", examples=["lookup"]
+    )
+    method: str | None = Field(description="The request's HTTP method.", examples=["GET"])
+    path: str | None = Field(description="The request's path, without its query.", examples=["/api/search"])
+    address: str | None = Field(description="The client's address, or its /64.", examples=["203.0.113.7"])
+    metadata: dict[str, Any] = Field(description="Your own notes on the caller.")
 
 
 _LOG = table("refusals", column("id"), *map(column, Refusal.model_fields), schema="quota")
 
 
 class RefusalFilter(Paging):
-    account: Text | None = None
+    account: Text | None = Field(None, description="Only this account's.")
     address: Annotated[Text, AfterValidator(lambda text: address_key(text) or text)] | None = Field(
         None, description="An IPv6 address stands for its /64."
     )
-    operation: Text | None = None
+    operation: Text | None = Field(None, description="Only those of this operation.")
     path: Text | None = Field(None, description="Exact, or a prefix that ends in `*`.")
-    plan: Text | None = None
-    rule: Text | None = None
-    code: Text | None = None
-    dry_run: bool | None = None
+    plan: Text | None = Field(None, description="Only callers on this plan, or `anonymous`.")
+    rule: Text | None = Field(None, description="Only those with this `blocked_by`.")
+    code: Text | None = Field(None, description="Only those with this error code.")
+    dry_run: bool | None = Field(None, description="Only those that were, or were not, dry runs.")
     from_: Time | None = Field(None, alias="from", description="Included.")
     to: Time | None = Field(None, description="Excluded.")
 

@@ -23,9 +23,9 @@ class Total(NamedTuple):
 
 
 class AddressTraffic(Output):
-    address: str = Field(examples=["203.0.113.7"])
-    requests: int = Field(examples=[1200])
-    refused: int = Field(examples=[40])
+    address: str = Field(description="The client's address, or its /64.", examples=["203.0.113.7"])
+    requests: int = Field(description="Allowed or refused.", examples=[1200])
+    refused: int = Field(description="How many of them were refused.", examples=[40])
 
 
 def add(writer: UUID, batch: int, plans: Counts, addresses: Counts) -> Query[None]:
