@@ -5,7 +5,8 @@ python    is run, with DATABASE_URL and REDIS_URL set; it may await at the top l
 toml      must be a valid policy
 
 A block with title="NAME" is written to that file instead. One that another test runs says which, in a
-comment on the line before it. `serve` runs for the pages that name its address.
+comment on the line before it, or on the page's first line for them all. `serve` runs for the pages that name
+its address, and with the file in examples/ that a page gives to `serve --policy`.
 """
 
 import ast
@@ -46,7 +47,15 @@ def name_of(page):
 
 
 def runnable(page):
+    if test := re.match(r"<!-- every example is tested by (\S+) -->", page.read_text()):
+        assert (ROOT / test[1]).is_file()
+        return []
     return [block for block in examples(page) if not block["test"]]
+
+
+def first_policy(page):
+    named = re.search(r"serve --policy (examples/quota\.toml)", page.read_text())
+    return ROOT / named[1] if named else STARTER_POLICY
 
 
 def needs_serve(page):
@@ -89,13 +98,14 @@ def test_the_examples_work(page, ledger, database_url, redis_url, tmp_path, monk
     names = {"__name__": "example"}
 
     with ExitStack() as stack:
-        ledger.apply_policy(STARTER_POLICY)
+        ledger.apply_policy(first_policy(page))
         address = stack.enter_context(serving("--test-clock", **stores)).url if needs_serve(page) else ADDRESS
         runner = stack.enter_context(asyncio.Runner())
         for block in runnable(page):
             if block["language"] == "toml":
                 parse_policy(block["text"])
             if block["title"]:
+                Path(block["title"]).parent.mkdir(exist_ok=True)
                 Path(block["title"]).write_text(block["text"])
             elif block["language"] == "console":
                 run_console(block["text"], address, environment(**stores) | {"PATH": path, "KEY": ADMIN_KEY})
@@ -103,6 +113,23 @@ def test_the_examples_work(page, ledger, database_url, redis_url, tmp_path, monk
                 run_python(block["text"].replace(ADDRESS, address), names, runner)
             else:
                 assert block["language"] == "toml", f"nothing runs this block: {block['text']}"
+
+
+def test_the_readme_shows_the_price_list_that_it_serves():
+    shown, *_ = examples(ROOT / "README.md")
+
+    assert shown["text"] == (ROOT / shown["title"]).read_text()
+
+
+def test_the_readmes_python_needs_only_an_empty_database(blank_url, monkeypatch):
+    example = next(block for block in examples(ROOT / "README.md") if block["language"] == "python")
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("DATABASE_URL", blank_url)
+    names = {}
+
+    exec(example["text"], names)
+
+    assert names["hold"].reservation.state == "committed"
 
 
 def anchors(page):
