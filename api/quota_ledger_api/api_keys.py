@@ -17,10 +17,19 @@ class Scope(StrEnum):
 
     READ = "read"
     SPEND = "spend"
+    SUPPORT = "support"
     ADMIN = "admin"
+
+    def includes(self, other: "Scope") -> bool:
+        return _RANK[self] >= _RANK[other]
 
 
 _RANK = {scope: rank for rank, scope in enumerate(Scope)}
+_KEYS = """
+SELECT id, name, sha256, created_at, revoked_at,
+       CASE WHEN id IN (TABLE quota.support_keys) THEN 'support' ELSE scope END AS scope
+  FROM quota.api_keys
+"""
 
 
 class ApiKey(Output):
@@ -48,27 +57,32 @@ async def create_key(database: Database, name: str, scope: Scope) -> NewApiKey:
     id = secrets.token_hex(4)
     key = f"ql_{id}_{secrets.token_hex(24)}"
     (row,) = await database.rows(
-        "INSERT INTO quota.api_keys VALUES (:id, :name, :scope, :sha256) "
-        "ON CONFLICT (sha256) DO UPDATE SET name = :name RETURNING *, quota.make_durable()",
+        """
+        WITH marked AS (INSERT INTO quota.support_keys SELECT :id WHERE :is_support ON CONFLICT DO NOTHING)
+        INSERT INTO quota.api_keys VALUES (:id, :name, :scope, :sha256)
+            ON CONFLICT (sha256) DO UPDATE SET name = :name
+        RETURNING id, name, created_at, revoked_at, quota.make_durable()
+        """,
         id=id,
         name=checked_id("name", name),
-        scope=scope.value,
+        scope=(Scope.SPEND if scope is Scope.SUPPORT else scope).value,  # as instances of 0.1 take it
+        is_support=scope is Scope.SUPPORT,
         sha256=digest(key),
     )
-    return NewApiKey(**row, key=key)
+    return NewApiKey(**row, scope=scope, key=key)
 
 
 async def list_keys(database: Database) -> list[ApiKey]:
-    return [ApiKey(**row) for row in await database.rows("SELECT * FROM quota.api_keys ORDER BY created_at")]
+    return [ApiKey(**row) for row in await database.rows(f"{_KEYS} ORDER BY created_at")]
 
 
 async def revoke_key(database: Database, id: str) -> ApiKey:
-    rows = await database.rows(
+    await database.rows(
         "UPDATE quota.api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = :id "
-        "RETURNING *, quota.make_durable()",
+        "RETURNING quota.make_durable()",
         id=checked_id("id", id),
     )
-    if not rows:
+    if not (rows := await database.rows(f"{_KEYS} WHERE id = :id", id=id)):
         # Not quoted: it may be the key itself.
         raise InvalidRequest("id: no API key has that id; `api-keys list` shows them")
     return ApiKey(**rows[0])
@@ -87,7 +101,7 @@ class Keyring:
             raise Unauthorized("Send an API key as `Authorization: Bearer KEY`.")
         if (caller := await self.find(digest(key))) is None:
             raise Unauthorized("The API key is unknown, or was revoked.")
-        if _RANK[caller.scope] < _RANK[needed]:
+        if not caller.scope.includes(needed):
             raise Forbidden(f"This needs a key with the scope `{needed}`, and yours has `{caller.scope}`.")
         return caller
 
@@ -99,5 +113,5 @@ class Keyring:
         )
 
     async def _fetch(self) -> dict[bytes, Caller]:
-        rows = await self._database.rows("SELECT * FROM quota.api_keys WHERE revoked_at IS NULL")
+        rows = await self._database.rows(f"{_KEYS} WHERE revoked_at IS NULL")
         return {row["sha256"]: Caller(row["id"], Scope(row["scope"])) for row in rows}

@@ -57,7 +57,7 @@ class Command(Generic[Request, Result]):
     result: type[Result]
     subject: str
     """The heading under which the API's reference lists it."""
-    scope: Literal["read", "spend", "admin"]
+    scope: Literal["read", "spend", "support", "admin"]
     description: str
     refusals: tuple[type[errors.QuotaError], ...] = ()
     keyed: bool = False
@@ -167,7 +167,7 @@ LIST_BALANCES = Command(
 )
 GRANT = Command(
     "grant", "POST", _ACCOUNT + "/grants", GrantRequest, Grant,
-    subject="Budgets", scope="admin", keyed=True, status=201, refusals=_NO_RESOURCE,
+    subject="Budgets", scope="support", keyed=True, status=201, refusals=_NO_RESOURCE,
     description="Give credits, which outlive any plan. They are spent after the allowance, "
     "unless their `priority` is lower. The key becomes the id.",
 )
@@ -178,12 +178,12 @@ LIST_GRANTS = Command(
 )
 REVOKE = Command(
     "revoke", "POST", _ACCOUNT + "/grants/{id}/revoke", Empty, Grant,
-    subject="Budgets", scope="admin", refusals=(errors.UnknownAccount, errors.UnknownGrant),
+    subject="Budgets", scope="support", refusals=(errors.UnknownAccount, errors.UnknownGrant),
     description="Take back what is unspent.",
 )
 ADJUST = Command(
     "adjust", "POST", _ACCOUNT + "/adjustments", AdjustRequest, Balance,
-    subject="Budgets", scope="admin", keyed=True, status=201, refusals=(*_NO_RESOURCE, errors.NotInPlan),
+    subject="Budgets", scope="support", keyed=True, status=201, refusals=(*_NO_RESOURCE, errors.NotInPlan),
     description="Move the running allowance's usage, for an import or a correction. It is never billed.",
 )
 LIST_ENTRIES = Command(

@@ -6,9 +6,10 @@ import re
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from quota_ledger_api.api_keys import Scope, create_key, revoke_key
+from quota_ledger_api.api_keys import Scope, create_key, list_keys, revoke_key
 from quota_ledger_api.app import create_app
 from quota_ledger_api.settings import Settings
+from tests.support.gates import PLANS
 from tests.support.services import in_process
 
 REVOKED_WITHIN_SECONDS = 2  # as the docs promise
@@ -80,26 +81,29 @@ NEEDS = {
         f"PUT {ACCOUNT}/items/{{resource}}/{{id}}",
         f"DELETE {ACCOUNT}/items/{{resource}}/{{id}}",
     ],
-    "admin": [
-        "PUT /v1/test-clock",
+    "support": [
         f"POST {ACCOUNT}/adjustments",
         f"POST {ACCOUNT}/grants",
         f"POST {ACCOUNT}/grants/{{id}}/revoke",
+    ],
+    "admin": [
+        "PUT /v1/test-clock",
         f"PUT {ACCOUNT}",
     ],
 }
 NEED_OF = {route: need for need, routes in NEEDS.items() for route in routes}
 
 # How each caller is turned away, by what the route needs. None: it is let in, whatever it is told then.
-CALLERS = ("no key", "unknown key", "revoked key", "read", "spend", "admin")
+CALLERS = ("no key", "unknown key", "revoked key", "read", "spend", "support", "admin")
 ANSWERS = {
-    "nothing": [None] * 6,
-    "a key in its form": ["unauthorized"] * 3 + [None, "forbidden", None],
-    "a session": ["sign in"] * 6,
-    "a signature": ["bad_signature"] * 6,
-    "read": ["unauthorized"] * 3 + [None, None, None],
-    "spend": ["unauthorized"] * 3 + ["forbidden", None, None],
-    "admin": ["unauthorized"] * 3 + ["forbidden", "forbidden", None],
+    "nothing": [None] * 7,
+    "a key in its form": ["unauthorized"] * 3 + [None, "forbidden", None, None],
+    "a session": ["sign in"] * 7,
+    "a signature": ["bad_signature"] * 7,
+    "read": ["unauthorized"] * 3 + [None] * 4,
+    "spend": ["unauthorized"] * 3 + ["forbidden"] + [None] * 3,
+    "support": ["unauthorized"] * 3 + ["forbidden"] * 2 + [None] * 2,
+    "admin": ["unauthorized"] * 3 + ["forbidden"] * 3 + [None],
 }
 
 
@@ -164,3 +168,23 @@ async def test_a_revoked_key_stops_on_every_instance_within_two_seconds(database
         await asyncio.sleep(REVOKED_WITHIN_SECONDS)
 
         assert await answers() == ["unauthorized", "unauthorized"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body"), [("grants", {"amount": 5}), ("adjustments", {"used": 5, "reason": "A correction"})]
+)
+async def test_a_support_key_works_only_on_accounts_that_exist(api, use_policy, route, body):
+    use_policy(PLANS)
+    key = await create_key(api.service.database, "help desk", Scope.SUPPORT)
+    await api.put("/v1/accounts/acme", json={})
+    headers = {"Authorization": f"Bearer {key.key}", "Idempotency-Key": "ticket-1"}
+
+    known, mistyped = [
+        await api.post(f"/v1/accounts/{id}/{route}", json={"resource": "requests", **body}, headers=headers)
+        for id in ("acme", "acne")
+    ]
+
+    assert (known.status_code, mistyped.json()["code"]) == (201, "unknown_account")
+    assert [each["account"] for each in (await api.get("/v1/accounts")).json()["items"]] == ["acme"]
+    assert (await api.get("/v1/accounts/acme/entries")).json()["items"][-1]["api_key"] == key.id
+    assert [each.scope for each in await list_keys(api.service.database)] == [Scope.SUPPORT]

@@ -72,6 +72,8 @@ def broken(promised, now):
         if found := requirement(line):
             call, names = found
             return call in required and required[call] <= names  # asking for less breaks nobody
+        if line.endswith('["admin"]}]') and line.replace('["admin"]', '["support"]') in now:
+            return True  # the same keys are let in, and more
         if line in without_defaults:
             return True  # an argument that has become optional
         if line.partition(": ")[0] in widened:  # any text needs a limit, where a choice had none

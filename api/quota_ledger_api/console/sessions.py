@@ -14,7 +14,7 @@ LASTS = timedelta(hours=12)
 async def start(service: Service, key: str) -> str:
     """Returns the token for the cookie."""
     if (await service.keyring.authorize(key, Scope.READ)).scope is Scope.SPEND:
-        raise Forbidden("That is an application's spend key. Sign in with a read or an admin key.")
+        raise Forbidden("That is an application's spend key. Sign in with a read, support or admin key.")
     token = secrets.token_urlsafe(32)
     await service.database.rows(
         """

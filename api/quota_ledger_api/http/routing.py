@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from quota_ledger import errors
 from quota_ledger.commands import acting_api_key
-from quota_ledger_api.api_keys import Scope
+from quota_ledger_api.api_keys import Caller, Scope
 from quota_ledger_api.http.problems import documented
 from quota_ledger_api.http.reading import bearer_key, check_path, check_query, read_body
 from quota_ledger_api.service import Service
@@ -65,9 +65,12 @@ class ApiRoute(APIRoute):
 
     async def let_in(self, service: Service, request: Request, needed: Scope) -> None:
         """Checks the API key, and that the address says one thing and nothing that would be ignored."""
-        await authorize(service, bearer_key(request), needed)
+        caller = await authorize(service, bearer_key(request), needed)
         check_path(request, self.path)
         check_query(request, self._query_may_repeat)
+        if needed is caller.scope is Scope.SUPPORT:
+            # Only an admin's grant opens an account: a mistyped id must not swallow a customer's credits.
+            await service.ledger.get_account(request.path_params["account"])
 
 
 def _is_list(annotation: object) -> bool:
@@ -100,9 +103,11 @@ class _JsonRequest(_ReadRequest):
         return self._fields
 
 
-async def authorize(service: Service, key: str | None, needed: Scope) -> None:
+async def authorize(service: Service, key: str | None, needed: Scope) -> Caller:
     """Checks the key, and signs this request's journal entries with its id."""
-    acting_api_key.set((await service.keyring.authorize(key, needed)).id)
+    caller = await service.keyring.authorize(key, needed)
+    acting_api_key.set(caller.id)
+    return caller
 
 
 async def _the_service(request: Request) -> Service:

@@ -20,3 +20,16 @@ CREATE TABLE quota.last_runs (
     findings bigint NOT NULL,
     summary text NOT NULL
 );
+
+-- What was done in the console, with which key and why. The id is the form's, so each is done once.
+CREATE TABLE quota.console_actions (
+    id text PRIMARY KEY,
+    at timestamptz NOT NULL,
+    action text NOT NULL,
+    account text,
+    summary text NOT NULL,
+    reason text NOT NULL,
+    api_key text NOT NULL
+);
+CREATE INDEX console_actions_by_account ON quota.console_actions (account, at);
+CREATE INDEX console_actions_by_time ON quota.console_actions (at);

@@ -103,3 +103,9 @@ CREATE TABLE quota.api_keys (
     created_at timestamptz NOT NULL DEFAULT now(),
     revoked_at timestamptz
 );
+
+-- These keys have the scope `support`. Their rows say `spend`, since 0.1 reads no key at all if one has a scope
+-- that it does not know.
+CREATE TABLE quota.support_keys (
+    id text PRIMARY KEY REFERENCES quota.api_keys ON DELETE CASCADE
+);

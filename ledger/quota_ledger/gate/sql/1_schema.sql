@@ -28,6 +28,21 @@ CREATE INDEX refusals_by_plan ON quota.refusals (plan, at);
 CREATE INDEX refusals_by_rule ON quota.refusals (rule, at);
 CREATE INDEX refusals_of_dry_runs ON quota.refusals (at) WHERE dry_run;
 
+-- What a row's refusals asked for, and what stopped them. It is apart because 0.1 reads the log with SELECT *.
+CREATE TABLE quota.refusal_grounds (
+    at timestamptz,
+    id uuid,
+    lifts_at timestamptz,
+    amount bigint,
+    "limit" bigint,
+    available bigint,
+    command text,
+    resource text,
+    terms text,
+    PRIMARY KEY (at, id),
+    FOREIGN KEY (at, id) REFERENCES quota.refusals ON DELETE CASCADE
+);
+
 -- The same counts by cause, every 5 minutes and again every 60, so that a chart never reads the log itself.
 CREATE TABLE quota.refusal_totals (
     at timestamptz NOT NULL,
