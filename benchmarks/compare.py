@@ -9,11 +9,20 @@ from contextlib import contextmanager
 from functools import partial
 
 from releases import CURRENT, PREVIOUS_COMMIT, previous_release
-from rig import ratio_cell, take_turns
+from rig import print_heading, ratio_cell, take_turns
 from workloads import ACCOUNTS
 
-WORKLOADS = ["rest", "hot_charge", "commits", "members", "rules", "rules_and_budget", "local_limiter"]
-ON_MANY_ACCOUNTS = {"rest", "commits", "priced"}
+WORKLOADS = [
+    "cycle",
+    "rest",
+    "hot_charge",
+    "commits",
+    "members",
+    "rules",
+    "rules_and_budget",
+    "local_limiter",
+]
+ON_MANY_ACCOUNTS = {"cycle", "rest", "commits", "priced"}
 # The title, and the larger size. The other is a tenth of it.
 STRAINS = {
     "refused_debit": ("A refused debit, by live grants", 1000),
@@ -44,10 +53,6 @@ def stopping(*sides):
 def starter(side, workload, options):
     size = {"accounts": ACCOUNTS // options.shrink} if workload in ON_MANY_ACCOUNTS else {}
     return partial(side, "sides:start", workload, **size)
-
-
-def print_heading(*cells):
-    print("\n|", " | ".join(cells), "|\n|---|" + "--:|" * (len(cells) - 1))
 
 
 def race(baseline, ours, titles, options):

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
@@ -103,11 +104,14 @@ async def in_tasks(count, work, tasks=256):
     await asyncio.gather(*(take_turns() for _ in range(tasks)))
 
 
-def open_accounts(url, count):
+def open_accounts(url, count, members=0):
     """The accounts of requests.lua, each with its counters open, as in the middle of a day."""
-    on_ledger(
-        url, lambda ledger: in_tasks(count, lambda n: ledger.reserve(f"acct-{n}", "tokens", 1, key="first"))
-    )
+
+    async def open_account(ledger, number):
+        for member in [f"member-{each}" for each in range(members)] or [None]:
+            await ledger.reserve(f"acct-{number}", "tokens", 1, key=member or "first", member=member)
+
+    on_ledger(url, lambda ledger: in_tasks(count, partial(open_account, ledger)))
 
 
 def copy_rows(connection, table, copies, *, interleaved=False, **changed):
@@ -169,8 +173,8 @@ def uvicorn_app(factory, workers=1, **environment):
     return listening([*arguments, "--no-server-header"], **environment)
 
 
-def wrk_report(address, work, *, accounts, connections, seconds):
-    """`work` is "reserve", "priced" or "lookup": see requests.lua."""
+def wrk_report(address, work, *, accounts, connections, seconds, members=0):
+    """requests.lua says what `work` can be."""
     command = [
         "wrk",
         "-t1",
@@ -181,7 +185,7 @@ def wrk_report(address, work, *, accounts, connections, seconds):
         "-s",
         HERE / "requests.lua",
     ]
-    arguments = [work, str(accounts), KEY, str(secrets.randbits(31))]
+    arguments = [work, str(accounts), str(members), KEY, str(secrets.randbits(31))]
     output = subprocess.run([*command, address, "--", *arguments], capture_output=True, text=True, check=True)
     return json.loads(output.stdout.splitlines()[-1])
 
@@ -203,6 +207,15 @@ def take_turns(baseline, ours, rounds, seconds):
     del pairs[0]
     medians = [Measure(*map(median, zip(*side, strict=True))) for side in zip(*pairs, strict=True)]
     return *medians, [our.per_second / their.per_second for their, our in pairs]
+
+
+def print_heading(*cells, words=1):
+    """The first `words` columns hold text, and the others figures."""
+    print("\n|", " | ".join(cells), "|\n|" + "---|" * words + "--:|" * (len(cells) - words))
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def ratio_cell(ratios):

@@ -1,134 +1,106 @@
 """Measures quota-ledger beside each baseline, taking turns in one run, and prints medians and ratios.
 
-Needs wrk. A run counts only if every answer was a success and the audit is clean.
+Needs wrk, and Node.js with npm. A run counts only if every answer was a success and the audit is clean.
 """
 
 import argparse
 import subprocess
-from collections.abc import Callable
-from contextlib import contextmanager
+import sys
+import time
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
-import limits
-import psycopg
-import sqlalchemy
+import contests
+import remote_clients
 import workloads
-from apps import limited, textbook
-from chart import draw
-from rig import Measure, ratio_cell, take_turns, uvicorn_app, wrk
+from contests import MANY_ACCOUNTS, ONE_ACCOUNT, ONE_CONNECTION, RESERVES, rest
+from cpu import PARTS, Metered
+from rig import Measure, print_heading, print_row, ratio_cell, take_turns
 
-from quota_ledger_api import embedded
-
-
-class Row(NamedTuple):
-    """Each contest yields some. The sides are functions of the seconds to run for."""
-
-    title: str
-    baseline: str
-    theirs: Callable[..., Measure]
-    ours: Callable[..., Measure]
-
-
-@contextmanager
-def rest_reserve():
-    with workloads.rest() as ours:
-        engine = sqlalchemy.create_engine(textbook.driver_url(ours.url), poolclass=sqlalchemy.NullPool)
-        with engine.begin() as connection:
-            textbook.tables.create_all(connection)
-            rows = [(f"acct-{number}", "tokens", 10**12, 10**12) for number in range(workloads.ACCOUNTS)]
-            connection.execute(textbook.budgets.insert().values(rows))
-        with uvicorn_app("apps.textbook:create_app", DATABASE_URL=ours.url) as (address, _):
-            theirs = workloads.reserving(address, workloads.ACCOUNTS)
-            yield [Row(title, "FastAPI and SQLAlchemy", theirs[title], ours.rows[title]) for title in theirs]
-
-
-@contextmanager
-def hot_charge():
-    def pgbench(seconds):
-        command = [
-            embedded.postgres_bin_dir(ours.folder) / "pgbench",
-            "-n",
-            "-c16",
-            "-j2",
-            "-Mprepared",
-            f"-T{seconds}",
-        ]
-        update = b"UPDATE bare SET used = used + 1 WHERE id = 1 AND used + 1 <= size;"
-        subprocess.run(
-            [*command, "-l", "-f-", ours.url], input=update, cwd=ours.folder, capture_output=True, check=True
-        )
-        latencies = []
-        for log in ours.folder.glob("pgbench_log.*"):
-            latencies += [int(line.split()[2]) / 1e6 for line in log.read_text().splitlines()]
-            log.unlink()
-        return Measure.of(latencies, seconds)
-
-    with workloads.hot_charge() as ours:
-        with psycopg.connect(ours.url) as connection:
-            connection.execute(
-                "CREATE TABLE bare (id integer PRIMARY KEY, used bigint, size bigint) WITH (fillfactor = 50)"
-            )
-            connection.execute("INSERT INTO bare VALUES (1, 0, 1e12)")
-        yield [Row(title, "pgbench, one bare UPDATE", pgbench, side) for title, side in ours.rows.items()]
-
-
-@contextmanager
-def middleware(workload):
-    with workload() as ours:
-        stores = {"DATABASE_URL": ours.url, "REDIS_URL": ours.redis_url}
-        with (
-            uvicorn_app("apps.limited:with_slowapi_middleware", **stores) as (wrapped, _),
-            uvicorn_app("apps.limited:with_slowapi_decorator", **stores) as (decorated, _),
-        ):
-            ((title, side),) = ours.rows.items()
-            yield [
-                Row(title, "slowapi's middleware", partial(wrk, wrapped, **side.keywords), side),
-                Row(title, "slowapi's decorator", partial(wrk, decorated, **side.keywords), side),
-            ]
-
-
-@contextmanager
-def in_process():
-    limiter = limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage())
-    theirs = partial(workloads.in_threads, partial(limiter.hit, limits.parse(f"{limited.LIMIT}/minute")))
-    with workloads.local_limiter() as ours:
-        yield [Row(title, "limits, in memory", theirs, side) for title, side in ours.rows.items()]
-
-
-CONTESTS = {
-    "rest": rest_reserve,
-    "charge": hot_charge,
-    "rules": partial(middleware, workloads.rules),
-    "budget": partial(middleware, workloads.rules_and_budget),
-    "local": in_process,
+USUAL = {
+    "cycle": partial(rest, MANY_ACCOUNTS),
+    "hot": partial(rest, ONE_ACCOUNT),
+    "reserve": partial(rest, RESERVES),
+    "remote": partial(rest, ONE_ACCOUNT, client=remote_clients.in_python, note=", by `AsyncRemoteLedger`"),
+    "typescript": partial(rest, ONE_ACCOUNT, client=remote_clients.in_typescript, note=", from TypeScript"),
+    "rules": partial(contests.middleware, workloads.rules),
+    "budget": partial(contests.middleware, workloads.rules_and_budget),
+    "distant": partial(rest, MANY_ACCOUNTS, distant=True, note=", database 1 ms away"),
+    "driver": partial(rest, MANY_ACCOUNTS, baseline="on_psycopg"),
 }
+ON_REQUEST = {
+    "lone": partial(rest, ONE_CONNECTION),
+    "charge": contests.hot_charge,
+    "local": contests.in_process,
+}
+
+
+def print_throughput(rows, options):
+    """Returns each row with its ratios."""
+    results = []
+    sides = ("Theirs a second", "p50, p99 ms", "Ours a second", "p50, p99 ms")
+    print_heading("Work", "Baseline", *sides, "Ratio (range)", words=2)
+    for contest in rows:
+        with contest() as row:
+            *measures, ratios = take_turns(row.theirs, row.ours, options.rounds, options.seconds)
+        figures = (f"{m.per_second:,.0f} | {m.p50_ms:.3g}, {m.p99_ms:.4g}" for m in measures)
+        print_row(row.title, row.baseline, *figures, ratio_cell(ratios))
+        results.append((row, ratios))
+    return results
+
+
+def print_cpu(rows):
+    print_heading("CPU for each call, in µs", "Side", *PARTS, words=2)
+    for row in rows:
+        for name, side in ((row.baseline, row.theirs), ("Ours", row.ours)):
+            used = side.microseconds_a_call()
+            print_row(row.title, name, *(f"{used[part]:,.0f}" if part in used else "" for part in PARTS))
+
+
+def print_start_up(rounds):
+    def timed(*command, seconds):
+        latencies, start = [], time.perf_counter()
+        while (before := time.perf_counter()) < start + seconds or len(latencies) < 2:
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            latencies.append(time.perf_counter() - before)
+        return Measure.of(latencies, sum(latencies))
+
+    theirs = partial(timed, sys.executable, "-c", "import fastapi, sqlalchemy")
+    ours = partial(timed, Path(sys.executable).with_name("quota-ledger"), "--help")
+    *measures, speeds = take_turns(theirs, ours, rounds, seconds=1)
+    print_heading("Command", "Baseline", "Theirs, ms", "Ours, ms", "Share of its time (range)", words=2)
+    print_row(
+        "`quota-ledger --help`",
+        '`python -c "import fastapi, sqlalchemy"`',
+        *(f"{1000 / each.per_second:.0f}" for each in measures),
+        ratio_cell([1 / speed for speed in speeds]),
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=CONTESTS, default=list(CONTESTS))
+    parser.add_argument("--only", nargs="+", choices=[*USUAL, "help", *ON_REQUEST, "citus"])
+    parser.add_argument("--citus-url", metavar="URL", help="an empty database on a coordinator; adds a row")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=4, help="for each side in each round")
+    parser.add_argument("--seconds", type=int, default=3, help="for each side in each round")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the ratios")
     options = parser.parse_args()
+    names = options.only or [*USUAL, "help", *(["citus"] if options.citus_url else [])]
+    if "citus" in names and not options.citus_url:
+        parser.error("the row `citus` needs --citus-url")
 
-    print("| Work | Baseline | Theirs a second | p50, p99 ms | Ours a second | p50, p99 ms | Ratio (range) |")
-    print("|---|---|--:|--:|--:|--:|--:|")
-    bars = []
-    for contest in map(CONTESTS.get, options.only):
-        with contest() as rows:
-            results = [take_turns(row.theirs, row.ours, options.rounds, options.seconds) for row in rows]
-        for (title, baseline, *_), (theirs, ours, ratios) in zip(rows, results, strict=True):
-            figures = " | ".join(
-                f"{m.per_second:,.0f} | {m.p50_ms:.3g}, {m.p99_ms:.4g}" for m in (theirs, ours)
-            )
-            print(f"| {title} | {baseline} | {figures} | {ratio_cell(ratios)} |", flush=True)
-            bars.append((f"{title}\nagainst {baseline}", median(ratios)))
-    if options.chart:
-        draw(bars, options.chart)
+    known = USUAL | ON_REQUEST | {"citus": partial(contests.citus, options.citus_url)}
+    rows = [known[name] for name in names if name in known]
+    results = print_throughput(rows, options) if rows else []
+    if metered := [row for row, _ in results if isinstance(row.ours, Metered)]:
+        print_cpu(metered)
+    if "help" in names:
+        print_start_up(options.rounds)
+    if options.chart and results:
+        from chart import draw  # matplotlib would weigh on the collector of the remote client's process
+
+        draw([(f"{row.title}\n{row.baseline}", median(ratios)) for row, ratios in results], options.chart)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ try:
 except ModuleNotFoundError:  # the previous release
     from quota_ledger.rate_limits import LocalLimiter, Outcome, Rule
 
-ACCOUNTS, MEMBERS, TASKS, THREADS = 10_000, 50, 256, 50
+ACCOUNTS, MEMBERS, CONNECTIONS, TASKS, THREADS = 10_000, 50, 64, 256, 50
 
 
 def with_daily_caps(*tags):
@@ -59,6 +59,7 @@ class Workload(NamedTuple):
     url: str | None = None
     folder: Path | None = None
     redis_url: str | None = None
+    worker_pid: int | None = None
 
 
 def reserving(address, accounts, work="reserve"):
@@ -78,6 +79,16 @@ def rest(accounts=ACCOUNTS):
         open_accounts(url, accounts)
         with our_service(url) as (address, _):
             yield Workload(reserving(address, accounts), url, folder)
+        require_clean_audit(url)
+
+
+@contextmanager
+def cycle(accounts=ACCOUNTS):
+    with fresh_ledger(with_daily_caps("member")) as (url, folder):
+        open_accounts(url, accounts, members=1)
+        with our_service(url) as (address, _):
+            load = partial(wrk, address, "cycle", accounts=accounts, members=1, connections=CONNECTIONS)
+            yield Workload({f"REST reserve then commit, {accounts:,} accounts": load}, url, folder)
         require_clean_audit(url)
 
 
@@ -155,9 +166,9 @@ def _behind_the_middleware(title, rules):
     with fresh_ledger(POLICY + rules) as (url, folder), embedded.private_redis(folder) as redis_url:
         open_accounts(url, 1000)
         app = uvicorn_app("apps.limited:with_our_middleware", DATABASE_URL=url, REDIS_URL=redis_url)
-        with app as (address, _):
-            load = partial(wrk, address, work="lookup", accounts=1000, connections=64)
-            yield Workload({title: load}, url, folder, redis_url)
+        with app as (address, worker):
+            load = partial(wrk, address, work="lookup", accounts=1000, connections=CONNECTIONS)
+            yield Workload({title: load}, url, folder, redis_url, worker.pid)
         require_clean_audit(url)
 
 

@@ -4,7 +4,6 @@ import os
 
 from fastapi import FastAPI, Request, Response
 from slowapi import Limiter
-from slowapi.middleware import SlowAPIMiddleware
 
 from quota_ledger import AsyncLedger, Gate, Identity, QuotaMiddleware
 
@@ -25,33 +24,13 @@ routes = ["GET /lookup"]
 RULES_AND_BUDGET = RULES + 'resource = "tokens"\n'
 
 
-def _slowapi(**options):
-    """It sends limit headers, as ours does."""
+def with_slowapi_decorator():
+    """Its fastest form. It sends limit headers, as ours does."""
     storage = os.environ["REDIS_URL"].replace("unix://", "redis+unix://")
     app = FastAPI()
     app.state.limiter = Limiter(
-        lambda request: request.headers["x-account"], storage_uri=storage, headers_enabled=True, **options
+        lambda request: request.headers["x-account"], storage_uri=storage, headers_enabled=True
     )
-    return app
-
-
-def _with_route(app):
-    @app.get("/lookup")
-    async def lookup(request: Request):
-        return {"ok": True}
-
-    return app
-
-
-def with_slowapi_middleware():
-    app = _slowapi(default_limits=[SLOWAPI_LIMITS])
-    app.add_middleware(SlowAPIMiddleware)
-    return _with_route(app)
-
-
-def with_slowapi_decorator():
-    """Its fastest form."""
-    app = _slowapi()
 
     @app.get("/lookup")
     @app.state.limiter.limit(SLOWAPI_LIMITS)
@@ -70,4 +49,9 @@ def with_our_middleware():
         gate=gate,
         identify=lambda request: Identity(account=request.headers.get("x-account")),
     )
-    return _with_route(app)
+
+    @app.get("/lookup")
+    async def lookup(request: Request):
+        return {"ok": True}
+
+    return app
