@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from quota_ledger.billing.comparison.cells import as_text, from_text, read_quantity
 from quota_ledger.errors import InvalidRequest
-from quota_ledger_api.cli.exports import MAX_LINE_CHARACTERS, Layout, parse_export, read_export
+from quota_ledger_api.cli.exports import Layout, parse_export, read_export
+from quota_ledger_api.cli.sheets import MAX_LINE_CHARACTERS
 
 CLEAN = "account,resource,quantity\nacme,tokens,1200\nJosé,exports,3\n"
 BILLED = {("acme", "tokens"): 1200, ("José", "exports"): 3}
