@@ -3,6 +3,7 @@
 console   `$ ` lines are run; the others must appear in the output, where … stands for anything
 python    is run, with DATABASE_URL and REDIS_URL set; it may await at the top level
 toml      must be a valid policy
+text, pyi are diagrams and signatures, not examples
 
 A block with title="NAME" is written to that file instead. One that another test runs says which, in a
 comment on the line before it, or on the page's first line for them all. `serve` runs for the pages that name
@@ -14,6 +15,7 @@ import asyncio
 import inspect
 import os
 import re
+import runpy
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -22,6 +24,7 @@ from pathlib import Path
 import pytest
 import redis
 
+import quota_ledger
 from quota_ledger import parse_policy
 from quota_ledger.errors import BY_CODE
 from quota_ledger_api.cli.serve import STARTER_POLICY
@@ -39,7 +42,7 @@ BLOCK = re.compile(
 
 
 def examples(page):
-    return [block for block in BLOCK.finditer(page.read_text()) if block["language"] != "text"]
+    return [block for block in BLOCK.finditer(page.read_text()) if block["language"] not in ("text", "pyi")]
 
 
 def name_of(page):
@@ -130,6 +133,14 @@ def test_the_readmes_python_needs_only_an_empty_database(blank_url, monkeypatch)
     exec(example["text"], names)
 
     assert names["hold"].reservation.state == "committed"
+
+
+def test_the_python_reference_is_what_the_script_would_write():
+    """After a change to a public signature or docstring, run scripts/generate_reference.py."""
+    generated = runpy.run_path(ROOT / "scripts/generate_reference.py")["generated"]()
+
+    assert generated == (ROOT / "docs/python-api.md").read_text()
+    assert [name for name in quota_ledger.__all__ if f"`{name}`" not in generated] == []
 
 
 def anchors(page):

@@ -1,10 +1,11 @@
-"""Follows docs/tutorial.md in an empty folder. Only the port differs, and the package is already installed."""
+"""Follows docs/tutorial.md in an empty folder, on a free port and with the package already installed."""
 
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -48,4 +49,5 @@ def test_the_tutorial_works_as_written(monkeypatch):
             if step["title"]:
                 Path(step["title"]).write_text(step["text"].replace(ADDRESS, server.url))
             else:
+                time.sleep(1)  # as a reader would: Stripe's times are whole seconds
                 run_console(step["text"], server.url, shell | {"KEY": key})

@@ -33,6 +33,8 @@ class AccountChanges(Input):
 
 
 class Account(Output):
+    """A customer, with its plan and settings."""
+
     account: str = Field(description="Your own id for the customer.")
     plan: str | None = Field(description="The plan in force, from whichever source.")
     plan_expires_at: UtcTime | None = Field(description="When that plan ends; null if it does not.")
@@ -50,6 +52,8 @@ class Account(Output):
 
 
 class PlanChange(Output):
+    """One step in an account's history of plans."""
+
     at: UtcTime = Field(description="When the change took effect.")
     previous_plan: str | None = Field(description="The plan before; null if it had none.")
     plan: str | None = Field(description="The plan after; null if it has none.")

@@ -21,6 +21,8 @@ SELECT account, NULL AS resource, 'account' AS subject, '{table}' AS field, NULL
 
 
 class Difference(Output):
+    """A stored figure that is not what the journal adds up to."""
+
     account: str
     resource: str | None
     subject: str
@@ -30,6 +32,8 @@ class Difference(Output):
 
 
 class AuditReport(Output):
+    """It is `ok` if every account was checked, and none had a difference."""
+
     ok: bool
     accounts: int
     differences: list[Difference]

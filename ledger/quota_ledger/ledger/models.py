@@ -53,7 +53,7 @@ class Reservation(Repeatable):
     state: State = Field(
         description="`held` until it is committed or released, or expires.", examples=["committed"]
     )
-    reserved: int = Field(description="What was set aside, with any extensions.", examples=[4000])
+    reserved: int = Field(description="What was set aside.", examples=[4000])
     committed: int = Field(description="The cost that was reported.", examples=[1200])
     refunded: int = Field(description="What has been given back since the commit.")
     uncovered: int = Field(description="The part of the cost that no budget had room for.")
@@ -71,7 +71,7 @@ class Reservation(Repeatable):
 
 
 class PeriodUsage(Output):
-    """Null is unlimited in the figures, and never in the times."""
+    """How much of an allowance, a bonus or overage is used in the current period."""
 
     per: Per = Field(description="A named period such as `day` or `billing_month`, or a window such as `5h`.")
     limit: int | None = Field(description="The most in this period; null if unlimited.", examples=[100000])
@@ -89,12 +89,16 @@ class PeriodUsage(Output):
 
 
 class CapUsage(PeriodUsage):
+    """How much of a cap is used in its current period."""
+
     by: str = Field(description="`account`, `member`, `rate` or a tag.", examples=["account"])
     value: str | None = optional("The value of `by` that these figures are for.")
     id: str | None = optional("Of one of the account's own caps.")
 
 
 class GrantUsage(Output):
+    """A grant, as a balance shows it."""
+
     id: str = Field(description="Unique within the account: the key that made it.", examples=["welcome"])
     amount: int = Field(description="What was given.", examples=[50000])
     used: int = Field(description="Charged to it, less refunds.")
@@ -107,6 +111,8 @@ class GrantUsage(Output):
 
 
 class Grant(GrantUsage, Repeatable):
+    """Credits that belong to an account, whatever its plan."""
+
     account: str = Field(description="Who was given it.", examples=["acme"])
     resource: str = Field(description="What it pays for.", examples=["tokens"])
     reason: str | None = Field(description="Why it was given.")
@@ -114,6 +120,8 @@ class Grant(GrantUsage, Repeatable):
 
 
 class Balance(Repeatable):
+    """What an account has of one resource now."""
+
     account: str = Field(description="Whose budget it is.", examples=["acme"])
     resource: str = Field(description="What the budget is of.", examples=["tokens"])
     plan: str | None = Field(description="The plan in force; null if there is none.", examples=["pro"])
@@ -158,6 +166,8 @@ class Item(Repeatable):
 
 
 class Move(Output):
+    """What a journal entry added to one counter."""
+
     counter: int = Field(
         description="The number, within the account, of an allowance, grant, cap or other counter."
     )

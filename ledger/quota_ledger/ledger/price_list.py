@@ -13,7 +13,7 @@ class Features(Output):
 
 
 class PriceList(Output):
-    """By name, in the policy's order and with its keys."""
+    """The plans, add-ons and packs, by name, in the policy's order and with its keys."""
 
     default_plan: str | None = Field(description="The plan of an account that has no other.")
     plans: dict[str, Plan] = Field(description="A budget of stock has the `per` of `lifetime`.")

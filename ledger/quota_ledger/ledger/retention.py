@@ -47,6 +47,8 @@ _GATE_RECORDS = "SELECT quota.prune_gate_records(:keep)"
 
 
 class PruneReport(Output):
+    """How many rows of each kind were pruned."""
+
     before: UtcTime
     """Of the ledger. Refusals and webhook events have ages of their own."""
     entries: int = 0

@@ -48,6 +48,8 @@ def _absent(value: object) -> bool:
 
 
 class Line(Output):
+    """What one resource was charged in a statement's range."""
+
     resource: str = Field(description="What the figures are of.")
     day: date | None = Field(None, exclude_if=_absent, description="Only by day.")
     member: str | None = Field(None, exclude_if=_absent, description="Only by member, and if one was named.")
@@ -74,10 +76,14 @@ class Line(Output):
 
 
 class AccountLine(Line):
+    """A statement's line, with the account that it belongs to."""
+
     account: str
 
 
 class Statement(Output):
+    """What an account was charged over a range of time."""
+
     account: str = Field(description="Who was charged.")
     from_: UtcTime = Field(
         description="The start of the range, included.",

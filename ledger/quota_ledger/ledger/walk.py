@@ -35,7 +35,7 @@ class Runner(Protocol):
 
 
 class SkippedAccount(Output):
-    """One that a job could not handle. The log has the whole error."""
+    """An account that a job could not handle. The log has the whole error."""
 
     account: str
     reason: str

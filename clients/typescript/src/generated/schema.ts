@@ -981,7 +981,10 @@ export interface webhooks {
 }
 export interface components {
     schemas: {
-        /** Account */
+        /**
+         * Account
+         * @description A customer, with its plan and settings.
+         */
         Account: {
             /**
              * Account
@@ -1394,7 +1397,10 @@ export interface components {
              */
             exhausted: number;
         };
-        /** Balance */
+        /**
+         * Balance
+         * @description What an account has of one resource now.
+         */
         Balance: {
             /**
              * Account
@@ -1650,7 +1656,10 @@ export interface components {
              */
             resource: string;
         };
-        /** CapUsage */
+        /**
+         * CapUsage
+         * @description How much of a cap is used in its current period.
+         */
         CapUsage: {
             /**
              * Per
@@ -2100,7 +2109,10 @@ export interface components {
              */
             features: string[];
         };
-        /** Grant */
+        /**
+         * Grant
+         * @description Credits that belong to an account, whatever its plan.
+         */
         Grant: {
             /**
              * Id
@@ -2209,7 +2221,10 @@ export interface components {
              */
             priority?: number | null;
         };
-        /** GrantUsage */
+        /**
+         * GrantUsage
+         * @description A grant, as a balance shows it.
+         */
         GrantUsage: {
             /**
              * Id
@@ -2342,7 +2357,10 @@ export interface components {
             force?: boolean;
         };
         JsonValue: unknown;
-        /** Line */
+        /**
+         * Line
+         * @description What one resource was charged in a statement's range.
+         */
         Line: {
             /**
              * Resource
@@ -2414,7 +2432,10 @@ export interface components {
              */
             uncovered: number;
         };
-        /** Move */
+        /**
+         * Move
+         * @description What a journal entry added to one counter.
+         */
         Move: {
             /**
              * Counter
@@ -2587,7 +2608,7 @@ export interface components {
         };
         /**
          * PeriodUsage
-         * @description Null is unlimited in the figures, and never in the times.
+         * @description How much of an allowance, a bonus or overage is used in the current period.
          */
         PeriodUsage: {
             /**
@@ -2654,7 +2675,10 @@ export interface components {
              */
             features?: string[];
         };
-        /** PlanChange */
+        /**
+         * PlanChange
+         * @description One step in an account's history of plans.
+         */
         PlanChange: {
             /**
              * At
@@ -2716,7 +2740,7 @@ export interface components {
         };
         /**
          * PriceList
-         * @description By name, in the policy's order and with its keys.
+         * @description The plans, add-ons and packs, by name, in the policy's order and with its keys.
          */
         PriceList: {
             /**
@@ -3018,7 +3042,7 @@ export interface components {
             state: "held" | "committed" | "released" | "expired";
             /**
              * Reserved
-             * @description What was set aside, with any extensions.
+             * @description What was set aside.
              * @example 4000
              */
             reserved: number;
@@ -3249,7 +3273,10 @@ export interface components {
              */
             max?: number | null;
         };
-        /** Statement */
+        /**
+         * Statement
+         * @description What an account was charged over a range of time.
+         */
         Statement: {
             /**
              * Account

@@ -40,9 +40,17 @@ class AsyncAccountMethods(AsyncClient[TransactionT]):
     ) -> Account:
         """Open or change an account. An argument that is left out stays as it is; None clears it.
 
-        A new plan applies to the next call and keeps the usage. If a subscription or bought time gives
-        the account a plan that the policy lists later, that one stays in force. `addons` are quantities
-        by name, and end at `plan_expires_at`. With `overrides_plan`, `overrides` apply only on that plan.
+        Args:
+            plan: It applies to the next call. If the account has also paid for a plan that the policy
+                lists later, that one stays in force.
+            plan_expires_at: When `plan` and `addons` end.
+            timezone: Where its days and months start, such as `"Europe/Lisbon"`.
+            billing_anchor: The moment from which its billing months are counted.
+            suspended: It can then start no new work, but can finish what it has reserved.
+            overrides: By resource, budget keys to use in place of the plan's, such as
+                `{"credits": {"allowance": 5000}}`. It replaces all earlier ones.
+            overrides_plan: The overrides then apply only while the account is on this plan.
+            addons: Quantities such as `{"seat": 5}`. They add to those of its subscriptions.
         """
         given = {
             "plan": plan,
@@ -90,7 +98,7 @@ class AsyncAccountMethods(AsyncClient[TransactionT]):
         return await self.execute(commands.LIST_PLAN_CHANGES.bind(paging, account=account))
 
     async def features(self, account: str, *, connection: TransactionT | None = None) -> list[str]:
-        """Those of the account's plan and add-ons, sorted. One not yet opened has the default plan's."""
+        """The features of the account's plan and add-ons, sorted. A new account has the default plan's."""
         found = await self.execute(commands.GET_FEATURES.bind(EMPTY, account=account), connection=connection)
         return found.features
 

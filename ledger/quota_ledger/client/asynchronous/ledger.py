@@ -60,14 +60,14 @@ class AsyncLedger(AsyncMethods[AsyncTransaction]):
         force: bool = False,
         connection: AsyncTransaction | None = None,
     ) -> int:
-        """Put a policy, or the file at a path, in force on every instance, and return its version.
+        """Put a `Policy`, or the file at a path, in force on every instance, and return its version.
 
         The text that is already in force makes no new version. A plan that the policy drops keeps its
         last terms for the accounts that are on it. Gates follow within a second, and this ledger's at once.
 
         Raises:
-            PolicyError: with the place and cause of each fault. Retiring every resource and plan is
-                one, unless `force` is set.
+            PolicyError: it has faults, each of which is named. Or it keeps none of the resources and
+                plans in force, and `force` is not set.
         """
         version = await self._postgres.run(versions.apply_policy(policy, force=force, connection=connection))
         self._postgres.forget_policy()

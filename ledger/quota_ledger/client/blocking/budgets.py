@@ -61,7 +61,8 @@ class BudgetMethods(Client[TransactionT]):
     ) -> Grant:
         """Give credits that outlive any plan. `key` becomes the grant's id.
 
-        The lower `priority`, from 0 to 100, pays first. The allowance, then grants with none, are at 50.
+        A `priority` under 50 is spent before the plan's allowance, and the lowest first. It runs from 0 to
+        100, and is 50 by default, which is spent after the allowance.
         """
         request = validated(
             GrantRequest,
@@ -92,7 +93,10 @@ class BudgetMethods(Client[TransactionT]):
         reason: str,
         connection: TransactionT | None = None,
     ) -> Balance:
-        """Add to, or take from, the running allowance's usage, as far as its limit or zero. Never billed."""
+        """Correct how much of this period's allowance is used: `used=-100` gives 100 back.
+
+        It stops at zero and at the limit, and is never billed.
+        """
         request = validated(AdjustRequest, resource=resource, used=used, reason=reason)
         return self.execute(commands.ADJUST.bind(request, key=key, account=account), connection=connection)
 
@@ -110,7 +114,7 @@ class BudgetMethods(Client[TransactionT]):
         cursor: str | None = None,
         limit: int = 100,
     ) -> Page[Entry]:
-        """A page of the account's journal."""
+        """A page of the account's journal, which has an entry for each reserve, commit, refund or grant."""
         wanted = validated(
             EntryFilter,
             kind=kind,
@@ -141,7 +145,7 @@ class BudgetMethods(Client[TransactionT]):
         start at midnight in `timezone`, which is the policy's by default.
 
         Raises:
-            InvalidRequest: pruning has summed what the range or `by` would tell apart.
+            InvalidRequest: the range reaches history that is kept only as sums, and asks for more detail.
         """
         wanted = validated(StatementQuery, **{"from": from_}, to=to, by=by, timezone=timezone)
         return self.execute(commands.GET_STATEMENT.bind(wanted, account=account))

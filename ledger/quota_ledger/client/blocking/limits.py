@@ -59,9 +59,10 @@ class LimitMethods(Client[TransactionT]):
         force: bool = False,
         connection: TransactionT | None = None,
     ) -> Item:
-        """Set the size of something that the account keeps of a stock resource. Safe to repeat.
+        """Record something that the account keeps, such as a project or a file, and its size.
 
-        Shrinking always passes. `force` records growth even if it does not fit.
+        The resource must be `stock`. Safe to repeat. Shrinking always passes.
+        `force` records growth even if it does not fit.
 
         Raises:
             BudgetExhausted: the growth does not fit.

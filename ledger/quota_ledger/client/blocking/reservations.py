@@ -31,14 +31,20 @@ class ReservationMethods(Client[TransactionT]):
         metadata: Mapping[str, Any] | None = None,
         connection: TransactionT | None = None,
     ) -> Reservation:
-        """Hold `amount` of a resource, all or none, until it is committed, released or expires.
+        """Set `amount` of a resource aside, all or none, until it is committed, released or expires.
 
-        In place of `amount`, `rate` prices the quantities in `usage`. `also` holds amounts of further
-        resources with it, and `member` and `tags` say whose caps it counts against.
-
-        `key` becomes the reservation's id. After `Unavailable`, call again with the same key: the
-        amount is held once. With `connection`, the hold commits or rolls back with your transaction,
-        and other writers of this account wait until then.
+        Args:
+            key: Your name for this piece of work, which becomes the reservation's id. After `Unavailable`,
+                call again with the same key: the amount is held once.
+            rate: One of the resource's rates, such as a model. It prices `usage`, or only labels `amount`.
+            usage: In place of `amount`, quantities such as `{"input": 1200, "output": 4000}`.
+            also: Amounts of other resources that must fit too, such as `{"requests": 1}`.
+            member: Who in the account is spending, for caps and statements.
+            tags: Labels such as `{"team": "search"}`, for caps and statements.
+            hold_seconds: How long until it expires. By default the resource's `hold_for`.
+            metadata: Your own notes, which are kept with it.
+            connection: The hold then commits or rolls back with your transaction, and other writers of
+                this account wait until then.
 
         Raises:
             BudgetExhausted, ConcurrencyExceeded: it does not fit now; the key stays free.
@@ -74,7 +80,10 @@ class ReservationMethods(Client[TransactionT]):
         metadata: Mapping[str, Any] | None = None,
         connection: TransactionT | None = None,
     ) -> Reservation:
-        """Reserve and commit in one step, taking no concurrency slot. Otherwise as `reserve`."""
+        """Reserve and commit in one step, for work whose cost is known. The arguments are `reserve`'s.
+
+        Nothing is held, so it does not count towards the budget's `concurrency`.
+        """
         request = validated(
             ReserveRequest,
             resource=resource,
@@ -102,9 +111,14 @@ class ReservationMethods(Client[TransactionT]):
     ) -> Reservation:
         """Report the real cost (default: all that was reserved), and give back the rest. Safe to repeat.
 
-        `usage`, in place of `amount`, is priced as at the reserve, by `rate` if another did the work.
         A cost over the hold, or after its expiry, is charged as far as it fits now, and the rest is
         reported as `uncovered`.
+
+        Args:
+            id: The `key` that made the reservation.
+            usage: In place of `amount`, the real quantities. They cost what they did at the reserve.
+            rate: The rate that prices them, if another model than the reserved one did the work.
+            also: The real amounts of the other resources, if they are not as reserved.
 
         Raises:
             ReservationClosed: it was released, or committed at another amount.
