@@ -1,1 +1,7 @@
-"""How commands reach the REST service: wire.py makes one attempt, and retrying.py sees a call through."""
+"""How commands reach the REST service.
+
+ledgers.py    The two ledgers, and their arguments.
+retrying.py   Sees a call through, or takes it back.
+batches.py    Joins concurrent attempts into one request.
+wire.py       One request, and what its answer means.
+"""

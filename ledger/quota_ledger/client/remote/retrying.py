@@ -3,112 +3,121 @@
 import asyncio
 import logging
 import random
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 from quota_ledger import commands
-from quota_ledger.client.remote.wire import NoAnswer, Wire
-from quota_ledger.commands import BoundCommand
+from quota_ledger.client.remote.batches import Batches
+from quota_ledger.client.remote.wire import NoAnswer, Wire, as_call
+from quota_ledger.commands import IN_BATCHES, BoundCommand
 from quota_ledger.errors import IdempotencyConflict, QuotaError, ReservationClosed, Unavailable
 from quota_ledger.ledger.requests import RefundRequest
 from quota_ledger.values import EMPTY
 
-ATTEMPTS_PER_TIMEOUT = 3  # so that an answer that never comes leaves time to ask again
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 1.0
 
 log = logging.getLogger("quota_ledger.remote")
 
 _DEBITS = (commands.RESERVE, commands.CHARGE)
 _SETTLEMENTS = (commands.COMMIT, commands.RELEASE, commands.REFUND)
+_KEY_IS_TAKEN = (IdempotencyConflict, ReservationClosed)  # so no attempt of ours can land
 
 
 @dataclass(slots=True)
 class _Call:
     bound: BoundCommand[Any]
+    deadline: float
     in_doubt: bool = False
     """An attempt got no answer, and may have taken effect or be about to."""
 
 
 class Retrying:
-    """Belongs to one event loop."""
+    """Belongs to the running event loop. A call runs in its caller's task, unless it must outlive that."""
 
     def __init__(self, wire: Wire, timeout: float, give_up: bool) -> None:
         self._wire, self._timeout, self._gives_up = wire, timeout, give_up
-        self._under_way: set[asyncio.Task[Any]] = set()
+        self._batches, self._now = Batches(wire), asyncio.get_running_loop().time
+        self._under_way, self._one_ended = 0, asyncio.Event()
+        self._unattended: set[asyncio.Task[Any]] = set()
 
     async def execute(self, bound: BoundCommand[Any]) -> Any:
-        is_settlement = bound.command in _SETTLEMENTS
-        task = asyncio.create_task(self._settle(bound) if is_settlement else self._ask(bound))
-        self._under_way.add(task)
-        task.add_done_callback(self._under_way.discard)
-        return await (asyncio.shield(task) if is_settlement else task)
+        call = _Call(bound, self._now() + self._timeout)
+        self._under_way += 1
+        try:
+            return await self._until_answered(call)
+        except asyncio.CancelledError:
+            if bound.command in _SETTLEMENTS:  # each is safe to repeat, wherever it had got to
+                again = _Call(bound, self._now() + self._timeout)
+                self._carry_on(self._until_answered(again), partial(_log_a_lost_settlement, bound))
+            raise
+        except QuotaError as error:
+            if bound.command in _SETTLEMENTS and isinstance(error, Unavailable):
+                _log_a_lost_settlement(bound, error.detail)
+            may_have_landed = call.in_doubt and not isinstance(error, _KEY_IS_TAKEN)
+            if bound.command in _DEBITS and may_have_landed and self._gives_up:
+                await asyncio.wait(
+                    [self._carry_on(self._take_back(bound), partial(_log_a_left_debit, bound))]
+                )
+            raise
+        finally:
+            self._end_one()
 
     async def close(self) -> None:
         while self._under_way:
-            await asyncio.wait(self._under_way)
+            self._one_ended.clear()
+            await self._one_ended.wait()
+        await self._batches.finish()
         await self._wire.close()
 
-    async def _settle(self, bound: BoundCommand[Any]) -> Any:
-        """A loss is logged as well as raised, since its caller may have gone."""
-        try:
-            return await self._until_answered(_Call(bound))
-        except (Unavailable, asyncio.CancelledError):
-            figures = bound.request.model_dump(exclude_none=True, exclude={"metadata", "reason"})
-            log.error(
-                "no answer to the %s of %s with %s: send it again", bound.command.name, bound.ids, figures
-            )
-            raise
+    def _end_one(self) -> None:
+        self._under_way -= 1
+        self._one_ended.set()
 
-    async def _ask(self, bound: BoundCommand[Any]) -> Any:
-        call = _Call(bound)
-        try:
-            return await self._until_answered(call)
-        except (IdempotencyConflict, ReservationClosed):
-            raise  # the key is taken, so no attempt of ours can land
-        except QuotaError:
-            if call.in_doubt and self._gives_up and bound.command in _DEBITS:
-                await self._give_up(bound)
-            raise
+    def _carry_on(self, work: Coroutine[Any, Any, Any], report: Callable[[str], None]) -> asyncio.Task[Any]:
+        """Nobody will hear of its failure, so `report` is given the cause."""
 
-    async def _give_up(self, debit: BoundCommand[Any]) -> None:
-        account, key = debit.ids["account"], debit.key or ""
-        try:
-            async with asyncio.timeout(self._timeout):
-                await self._take_back(debit, account, key)
-        except (QuotaError, TimeoutError):
-            log.error(
-                "the %s %r of %r may have landed, and was not taken back", debit.command.name, key, account
-            )
+        def end(task: asyncio.Task[Any]) -> None:
+            self._unattended.remove(task)
+            self._end_one()
+            if failure := "The event loop ended." if task.cancelled() else task.exception():
+                report(str(failure))
 
-    async def _take_back(self, debit: BoundCommand[Any], account: str, key: str) -> None:
+        self._under_way += 1
+        self._unattended.add(task := asyncio.create_task(work))
+        task.add_done_callback(end)
+        return task
+
+    async def _take_back(self, debit: BoundCommand[Any]) -> None:
+        """A release ends a hold, or shuts out a debit that has yet to land. Only a charge refuses it."""
+        account, key, deadline = debit.ids["account"], debit.key or "", self._now() + self._timeout
         with suppress(ReservationClosed):
-            await self._until_answered(_Call(commands.RELEASE.bind(EMPTY, account=account, id=key)))
+            await self._until_answered(_Call(commands.RELEASE.bind(EMPTY, account=account, id=key), deadline))
             return
         if debit.command is commands.CHARGE:
             refund_key = f"give-up:{sha256(key.encode()).hexdigest()}"
             refund = commands.REFUND.bind(RefundRequest(), key=refund_key, account=account, id=key)
-            with suppress(IdempotencyConflict, ReservationClosed):
-                await self._until_answered(_Call(debit))  # is replayed only if what landed is this charge
-                await self._until_answered(_Call(refund))
+            with suppress(*_KEY_IS_TAKEN):
+                await self._until_answered(_Call(debit, deadline))  # refused if the key is other work's
+                await self._until_answered(_Call(refund, deadline))
 
     async def _until_answered(self, call: _Call) -> Any:
-        clock = asyncio.get_running_loop().time
-        deadline, pause = clock() + self._timeout, FIRST_PAUSE_SECONDS
+        bound, pause = call.bound, FIRST_PAUSE_SECONDS
         while True:
             try:
-                async with asyncio.timeout_at(min(deadline, clock() + self._timeout / ATTEMPTS_PER_TIMEOUT)):
-                    result = await self._wire.attempt(call.bound)
-                return _as_first_answer(call.bound, result) if call.in_doubt else result
-            except TimeoutError:
-                failure = NoAnswer("timed out")
-            except NoAnswer as error:
-                failure = error
-            call.in_doubt |= failure.connected
-            wait = max(random.uniform(pause / 2, pause), failure.retry_after)
-            if clock() + wait >= deadline:
-                raise Unavailable(f"The ledger gave no answer ({failure}).")
+                if bound.command in IN_BATCHES:
+                    result = await self._batches.send(as_call(bound), call.deadline)
+                else:
+                    result = await self._wire.send(bound, call.deadline)
+                return _as_first_answer(bound, result) if call.in_doubt else result
+            except NoAnswer as failure:
+                call.in_doubt |= failure.was_sent
+                wait = max(random.uniform(pause / 2, pause), failure.retry_after)
+                if self._now() + wait >= call.deadline:
+                    raise Unavailable(f"The ledger gave no answer ({failure}).") from None
             await asyncio.sleep(wait)
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
@@ -119,3 +128,17 @@ def _as_first_answer(bound: BoundCommand[Any], result: Any) -> Any:
     if vars(result).get("replayed") and not was_settled_by_another:
         return result.model_copy(update={"replayed": False})
     return result
+
+
+def _log_a_lost_settlement(bound: BoundCommand[Any], cause: str) -> None:
+    """With what it takes to make it by hand."""
+    figures = bound.request.model_dump(exclude_none=True, exclude={"metadata", "reason"})
+    ids = bound.ids | ({"key": bound.key} if bound.key else {})
+    log.error("the %s of %s with %s may not have been made: %s", bound.command.name, ids, figures, cause)
+
+
+def _log_a_left_debit(debit: BoundCommand[Any], cause: str) -> None:
+    log.error(
+        "the %s %r of %r may have landed, and was not taken back: %s",
+        *(debit.command.name, debit.key, debit.ids["account"], cause),
+    )

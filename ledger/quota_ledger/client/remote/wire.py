@@ -1,57 +1,44 @@
-"""One attempt at a command over HTTP. Concurrent calls share a batch, and none waits for more to come."""
+"""One HTTP request to the service. It gives a result, raises the ledger's refusal, or raises `NoAnswer`."""
 
 import asyncio
-from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 import httpx
 from pydantic_core import from_json, to_json
 
-from quota_ledger.commands import IN_BATCHES, BoundCommand
-from quota_ledger.errors import QuotaError
+from quota_ledger.commands import BoundCommand
+from quota_ledger.errors import QuotaError, Unavailable
+from quota_ledger.ledger.models import Reservation
 
-MAX_BATCH_CALLS = 256
-FULL_BATCH_BYTES = 512 * 1024  # well under the 1 MiB that proxies often allow
+_NOT_THE_LEDGERS = (ValueError, LookupError, TypeError, AttributeError)  # what reading another's JSON raises
 
 
 class NoAnswer(Exception):
-    """The attempt decided nothing. Unless it never connected, it may yet take effect."""
+    """The attempt decided nothing, and is worth making again. If it was sent, it may yet take effect."""
 
-    def __init__(self, cause: str, *, connected: bool = True, retry_after: float = 0) -> None:
+    def __init__(self, cause: str, *, was_sent: bool = True, retry_after: float = 0) -> None:
         super().__init__(cause)
-        self.connected = connected
+        self.was_sent = was_sent
         self.retry_after = retry_after
 
 
-class _Waiter(NamedTuple):
-    call: bytes
-    result: asyncio.Future[Any]
+def as_call(bound: BoundCommand[Any]) -> bytes:
+    """The command as one of a batch's `calls`."""
+    fields = {name: value for name, value in vars(bound.request).items() if value is not None}
+    return to_json({"op": bound.command.name, "key": bound.key, **bound.ids, **fields})
 
 
 class Wire:
-    """Belongs to one event loop."""
+    """Belongs to one event loop. No request takes more than `seconds`. Deadlines are by its clock."""
 
-    def __init__(self, http: httpx.AsyncClient) -> None:
-        self._http = http
-        self._queue: deque[_Waiter] = deque()
-        self._batches: set[asyncio.Task[None]] = set()
+    def __init__(self, http: httpx.AsyncClient, seconds: float) -> None:
+        self._http, self._seconds = http, seconds
 
-    async def attempt(self, bound: BoundCommand[Any]) -> Any:
-        """The command's result, its refusal, or `NoAnswer`."""
-        try:
-            body, replayed = await (self._joined if bound.command in IN_BATCHES else self._alone)(bound)
-            result = bound.command.result.model_validate(body)
-        except (ValueError, LookupError, TypeError):
-            raise NoAnswer("the answer is not a ledger's") from None
-        return result.model_copy(update={"replayed": True}) if replayed else result
-
-    async def close(self) -> None:
-        await asyncio.gather(*self._batches, return_exceptions=True)
-        await self._http.aclose()
-
-    async def _alone(self, bound: BoundCommand[Any]) -> tuple[Any, bool]:
+    async def send(self, bound: BoundCommand[Any], deadline: float) -> Any:
+        """By the command's own route."""
         command = bound.command
         # A bare `.` or `..` would drop out of the path, and a bare key would lose its spaces and quotes.
         steps = {name: quote(id, safe="").replace(".", "%2E") for name, id in bound.ids.items()}
@@ -61,66 +48,62 @@ class Wire:
             sent = {"json": fields}
         else:
             sent = {"params": {name: value for name, value in fields.items() if value is not None}}
-        response = await self._request(command.method, command.path.format(**steps), headers=headers, **sent)
-        return from_json(response.content), "Idempotent-Replayed" in response.headers
+        path = command.path.format(**steps)
+        response = await self._request(deadline, command.method, path, headers=headers, **sent)
+        with suppress(*_NOT_THE_LEDGERS):
+            replayed = {"replayed": True} if "Idempotent-Replayed" in response.headers else {}
+            return command.result.model_validate(from_json(response.content) | replayed)
+        raise NoAnswer("the answer is not a ledger's")
 
-    async def _joined(self, bound: BoundCommand[Any]) -> tuple[Any, bool]:
-        fields = {"op": bound.command.name, "key": bound.key, **bound.ids, **vars(bound.request)}
-        call = to_json({name: value for name, value in fields.items() if value is not None})
-        loop = asyncio.get_running_loop()
-        if not self._queue:
-            loop.call_soon(self._send_what_is_queued)
-        self._queue.append(waiter := _Waiter(call, loop.create_future()))
-        result = await waiter.result
-        if result["status"] >= 400:
-            raise _failure(result["status"], result["body"])
-        return result["body"], result["replayed"]
+    async def send_batch(self, calls: list[bytes], deadline: float) -> list[Reservation | Exception]:
+        """Each call's outcome, in order."""
+        body = b'{"calls":[%b]}' % b",".join(calls)
+        response = await self._request(deadline, "POST", "/v1/batch", content=body)
+        with suppress(*_NOT_THE_LEDGERS):
+            if len(results := from_json(response.content)["results"]) == len(calls):
+                return list(_outcomes(results))
+        raise NoAnswer("the answer is not a ledger's")
 
-    def _send_what_is_queued(self) -> None:
-        while self._queue:
-            batch: list[_Waiter] = []
-            size = 0
-            while self._queue and len(batch) < MAX_BATCH_CALLS and size < FULL_BATCH_BYTES:
-                if not (waiter := self._queue.popleft()).result.done():
-                    batch.append(waiter)
-                    size += len(waiter.call)
-            if batch:
-                self._batches.add(task := asyncio.create_task(self._send(batch)))
-                task.add_done_callback(self._batches.discard)
+    async def close(self) -> None:
+        await self._http.aclose()
 
-    async def _send(self, batch: list[_Waiter]) -> None:
-        body = b'{"calls":[%b]}' % b",".join(waiter.call for waiter in batch)
+    async def _request(self, deadline: float, method: str, path: str, **options: Any) -> httpx.Response:
         try:
-            response = await self._request("POST", "/v1/batch", content=body)
-            for waiter, result in list(zip(batch, from_json(response.content)["results"], strict=True)):
-                if not waiter.result.done():
-                    waiter.result.set_result(result)
-        except Exception as error:
-            for waiter in batch:
-                if not waiter.result.done():
-                    waiter.result.set_exception(error)
-
-    async def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        try:
-            response = await self._http.request(method, path, **options)
+            async with asyncio.timeout_at(min(deadline, asyncio.get_running_loop().time() + self._seconds)):
+                response = await self._http.request(method, path, **options)
+        except TimeoutError:
+            raise NoAnswer("timed out") from None
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:
-            raise NoAnswer(f"could not connect: {error!r}", connected=False) from None
+            raise NoAnswer(f"could not connect: {error!r}", was_sent=False) from None
         except httpx.HTTPError as error:
             raise NoAnswer(type(error).__name__) from None  # its text may quote a header
         if response.is_success:
             return response
-        is_problem = response.headers.get("Content-Type") == "application/problem+json"
-        wait = response.headers.get("Retry-After", "")
-        problem = from_json(response.content) if is_problem else None
+        problem, wait = None, response.headers.get("Retry-After", "")
+        with suppress(ValueError):
+            problem = from_json(response.content)
         raise _failure(response.status_code, problem, int(wait) if wait.isdecimal() else 0)
 
 
+def _outcomes(results: list[Any]) -> Iterable[Reservation | Exception]:
+    for result in results:
+        if result["status"] >= 400:
+            yield _failure(result["status"], result["body"])
+        else:
+            result["body"]["replayed"] = result["replayed"]
+            yield Reservation.model_validate(result["body"])
+
+
 def _failure(status: int, problem: Any, retry_after: int = 0) -> Exception:
-    refusal = None
-    with suppress(LookupError, TypeError, AttributeError):  # a proxy's answer
+    decides_nothing = status >= 500 or status == 408
+    try:
         refusal = QuotaError.from_problem(problem)
-    if refusal is None:
-        return NoAnswer(f"the answer was HTTP {status}", retry_after=retry_after)
-    if status >= 500 or status == 408:
+    except _NOT_THE_LEDGERS:
+        if decides_nothing or status == 429:
+            return NoAnswer(f"the answer was HTTP {status}", retry_after=retry_after)
+        return Unavailable(
+            f"The answer, HTTP {status}, is not one that this client knows of the ledger. Check the `url`."
+        )
+    if decides_nothing:
         return NoAnswer(refusal.detail, retry_after=refusal.retry_after or retry_after)
     return refusal

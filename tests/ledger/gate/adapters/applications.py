@@ -12,15 +12,12 @@ The header X-Account names the caller. Paths under /slashed/ are routed only wit
 
 import asyncio
 import json
-import socket
 import sys
-import threading
 import time
 from contextlib import closing, contextmanager
 
 import django
 import flask
-import uvicorn
 from django import http
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
@@ -43,6 +40,7 @@ from quota_ledger import (
 )
 from quota_ledger.django import quota_middleware
 from quota_ledger.middleware import RouteLimit, api_key, chain, internal_secret, jwt_token
+from tests.support.threaded import running, serving_asgi
 
 SECRET = "a-secret-that-is-long-enough-for-hs256"
 METHODS = ["GET", "HEAD", "POST", "OPTIONS"]
@@ -176,26 +174,6 @@ def django_site(middleware, view):
     stack = ["django.middleware.common.CommonMiddleware", f"{__name__}.middleware"]
     with override_settings(ROOT_URLCONF=urls, MIDDLEWARE=stack, ALLOWED_HOSTS=["*"]):
         yield
-
-
-@contextmanager
-def running(serve, stop):
-    (thread := threading.Thread(target=serve, daemon=True)).start()
-    try:
-        yield
-    finally:
-        stop()
-        thread.join()
-
-
-@contextmanager
-def serving_asgi(app, lifespan="on"):
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, proxy_headers=False, lifespan=lifespan))
-    with (
-        socket.create_server(("127.0.0.1", 0)) as listener,
-        running(lambda: server.run([listener]), lambda: setattr(server, "should_exit", True)),
-    ):
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
 
 
 @contextmanager
