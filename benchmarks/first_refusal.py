@@ -15,11 +15,11 @@ import json
 import os
 import re
 import resource
-import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from releases import PREVIOUS_COMMIT, ROOT
@@ -104,10 +104,8 @@ def main():
 
     for figure, title in (("wall", "Wall"), ("cpu", "CPU")):
         old, new = ([getattr(costs[side], figure) for costs in rounds] for side in sides)
-        ratio = statistics.median(ours / theirs for ours, theirs in zip(new, old, strict=True))
-        print(
-            f"{title}: {statistics.median(new):.1f} s against {statistics.median(old):.1f} s: {ratio:.2f} of it"
-        )
+        ratio = median(ours / theirs for ours, theirs in zip(new, old, strict=True))
+        print(f"{title}: {median(new):.1f} s against {median(old):.1f} s, which is {ratio:.2f} of it")
 
 
 if __name__ == "__main__":

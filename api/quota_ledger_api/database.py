@@ -10,19 +10,26 @@ from quota_ledger.db.cached import Cached
 from quota_ledger.db.calls import Query, Row, only_value
 from quota_ledger.db.citus import distribute_tables
 from quota_ledger.db.database import Database
+from quota_ledger.db.failures import explained
+from quota_ledger.db.hosts import Hosts
 from quota_ledger.db.revision import REVISION
+from quota_ledger.db.urls import libpq_options, sqlalchemy_url
 
 __all__ = [
     "REVISION",
     "Cached",
     "Database",
+    "Hosts",
     "Query",
     "Row",
     "clock",
     "database_of",
     "distribute_tables",
+    "explained",
     "internals",
+    "libpq_options",
     "only_value",
+    "sqlalchemy_url",
 ]
 
 

@@ -8,6 +8,7 @@ from quota_ledger_api.embedded.errors import EmbeddedError
 from quota_ledger_api.embedded.machine import default_data_dir
 from quota_ledger_api.embedded.postgres import PostgresServer
 from quota_ledger_api.embedded.redis import RedisServer
+from quota_ledger_api.embedded.server import Server
 
 __all__ = [
     "EmbeddedError",
@@ -15,6 +16,7 @@ __all__ = [
     "postgres_bin_dir",
     "private_postgres",
     "private_redis",
+    "running_postgres",
     "running_redis",
 ]
 
@@ -33,9 +35,16 @@ def private_redis(data_dir: Path) -> Iterator[str]:
         yield url
 
 
+def running_postgres(data_dir: Path) -> str | None:
+    return _url_if_running(PostgresServer(data_dir))
+
+
 def running_redis(data_dir: Path) -> str | None:
-    """The URL of the folder's Redis if it is up. Starts nothing, and does not keep it running."""
-    server = RedisServer(data_dir)
+    return _url_if_running(RedisServer(data_dir))
+
+
+def _url_if_running(server: Server) -> str | None:
+    """Starts nothing, and does not keep the server running."""
     with server.explaining_os_errors():
         return server.url if server.is_listening() else None
 

@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from quota_ledger import AsyncLedger, Ledger, Unavailable
 from tests.support.ledgers import differences, prepare
 from tests.support.servers import free_port, is_listening, program, wait_until
-from tests.support.services import in_process
+from tests.support.services import in_process, run_command
 
 pytestmark = pytest.mark.slow
 
@@ -81,3 +81,9 @@ async def test_it_works_with_no_setting_changed(bounced_url):
 def test_a_server_without_the_tls_that_the_url_requires_is_named(bounced_url):
     with pytest.raises(Unavailable, match=r"does not support SSL.*`sslmode`"):
         Ledger(f"{bounced_url}?sslmode=require").migrate()
+
+
+def test_a_backup_is_refused_before_its_settings_can_reach_other_clients(bounced_url, tmp_path):
+    result = run_command("backup", tmp_path / "ledger.dump", database_url=bounced_url)
+
+    assert (result.returncode, "the URL of PostgreSQL itself" in result.stderr) == (2, True)
