@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, ClassVar
 
+from quota_ledger.grounds import Grounds
+
 _OPTIONAL_FIELDS = ("blocked_by", "retry_after", "resource", "cap")
 
 
@@ -12,6 +14,7 @@ class QuotaError(Exception):
 
     code: ClassVar[str]
     status: ClassVar[int]
+    _grounds = Grounds()
 
     def __init__(
         self,

@@ -35,6 +35,10 @@ class BackgroundLoop:
         self._thread = PerProcess(_LoopThread)
         weakref.finalize(self, _stop, self._thread).atexit = False  # too late to close anything gently
 
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return self._thread.get().loop
+
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         thread = self._thread.get()
         if current_thread() is thread:

@@ -7,9 +7,11 @@ from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
+from quota_ledger.client import direct_refusals
 from quota_ledger.client.background import BackgroundLoop
 from quota_ledger.client.batcher import Batcher
 from quota_ledger.client.handlers import CALLS, REPORTS
+from quota_ledger.client.refusal_log import RefusalLog
 from quota_ledger.client.transactions import run_in_async_transaction, run_in_transaction
 from quota_ledger.commands import BoundCommand, Result
 from quota_ledger.db import clock, plan_cache
@@ -36,6 +38,7 @@ class AsyncPostgres:
             RedisUrl.parse(redis_url)  # refuses a bad URL now, rather than at the first upgrade
         self.redis_url = redis_url
         self.database = Database(pool)
+        self.refusal_log = PerProcess(partial(RefusalLog, self.database))
         self._batcher = PerLoop(partial(Batcher, self.database), Batcher.finish)
         self._redis = PerLoop(
             lambda: RedisUrl.parse(redis_url or "").client(asynchronous=True), lambda client: client.aclose()
@@ -52,7 +55,12 @@ class AsyncPostgres:
     async def execute(self, bound: BoundCommand[Result], connection: CallersConnection) -> Result:
         result: Result
         if build := CALLS.get(bound.command):
-            result = await self.run(build(bound, connection))
+            try:
+                result = await self.run(build(bound, connection))
+            except direct_refusals.TURNED_DOWN as error:
+                if direct_refusals.record(refusals := self.refusal_log.get(), bound, error):
+                    refusals.write_soon()
+                raise
         elif connection is None:
             result = await REPORTS[bound.command](self, bound.request, **bound.ids)
         else:
@@ -107,6 +115,7 @@ class AsyncPostgres:
 
     async def close(self) -> None:
         await self._batcher.close()
+        await self.refusal_log.get().close()
         await self.database.close()
         await self._redis.close()
 
@@ -122,7 +131,12 @@ class Postgres:
 
     def execute(self, bound: BoundCommand[Result], connection: CallersConnection) -> Result:
         if build := CALLS.get(bound.command):
-            result: Result = self.run(build(bound, connection))
+            try:
+                result: Result = self.run(build(bound, connection))
+            except direct_refusals.TURNED_DOWN as error:
+                if direct_refusals.record(refusals := self._awaited.refusal_log.get(), bound, error):
+                    refusals.write_soon_on(self._background.loop)
+                raise
             return result
         return self._background.run(self._awaited.execute(bound, connection))
 

@@ -77,8 +77,7 @@ class Gate:
         self._limiter = Limiter(postgres.redis_url if postgres else redis_url)
         self._tiers = Tiers(postgres, self._limiter) if postgres else None
         self._budgets = Budgets(postgres, self._tiers) if postgres and self._tiers else None
-        database = postgres.database if postgres else None
-        self._records = PerProcess(lambda: Records(database, lambda: self._book.policy.retention.refusals))
+        self._records = PerProcess(lambda: Records(postgres, lambda: self._book.policy))
 
     async def admit(
         self,
@@ -142,7 +141,7 @@ class Gate:
         except QuotaError as refusal:
             decision.refusal = refusal.with_traceback(None)
         decision.seconds = time.perf_counter() - started
-        self._records.get().add(decision, method, path, now)
+        self._records.get().add(decision, method, path, given, now)
         if self.observer:
             try:
                 self.observer(decision)

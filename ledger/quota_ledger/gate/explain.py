@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from quota_ledger.errors import Banned, CapacityExceeded, NotInPlan, QuotaError, RateLimited
 from quota_ledger.gate.rate_limits import NEVER, Outcome, Verdict
+from quota_ledger.grounds import Grounds
 from quota_ledger.policy.fields import format_duration
 
 _SCOPES = {
@@ -30,13 +31,18 @@ def blocking(verdicts: Sequence[Verdict]) -> Verdict | None:
     )
 
 
+def longest_wait(verdicts: Sequence[Verdict]) -> int:
+    """In milliseconds, or `NEVER`."""
+    return max((verdict.wait for verdict in verdicts if not verdict.rule.dry_run), default=0)
+
+
 def sure_wait(verdicts: Sequence[Verdict], at_least: int = 1) -> int | None:
     """Seconds until every rule would pass the same request, including those that it has just filled."""
-    wait = max((verdict.wait for verdict in verdicts if not verdict.rule.dry_run), default=0)
+    wait = longest_wait(verdicts)
     return None if wait >= NEVER else max(at_least, whole_seconds(wait))
 
 
-def error_type(verdict: Verdict) -> type[QuotaError]:
+def _error_type(verdict: Verdict) -> type[QuotaError]:
     if verdict.outcome is Outcome.BANNED:
         return Banned
     return CapacityExceeded if verdict.rule.by == "global" else RateLimited
@@ -51,13 +57,17 @@ def refusal(verdict: Verdict, retry_after: int | None) -> QuotaError:
 
 def refusal_by_both(verdict: Verdict, shortfall: QuotaError) -> QuotaError:
     """A rule's refusal of a request that the budget has no room for either."""
-    return _refusal(verdict, f"The budget has no room either. {shortfall.detail}", shortfall.retry_after)
+    error = _refusal(verdict, f"The budget has no room either. {shortfall.detail}", shortfall.retry_after)
+    error._grounds = error._grounds._replace(lifts_at=shortfall._grounds.lifts_at)
+    return error
 
 
 def with_the_rules_wait(shortfall: QuotaError, verdicts: Sequence[Verdict]) -> QuotaError:
     """The budget's refusal, with a wait that is also enough for the rules that the request has filled."""
     wait = shortfall.retry_after and sure_wait(verdicts, at_least=shortfall.retry_after)
-    return QuotaError.from_problem(shortfall.problem() | {"retry_after": wait})
+    error = QuotaError.from_problem(shortfall.problem() | {"retry_after": wait})
+    error._grounds = shortfall._grounds
+    return error
 
 
 def missing_feature(operation: str | None, feature: str, account: str | None) -> QuotaError:
@@ -70,6 +80,12 @@ def _refusal(verdict: Verdict, remedy: str, retry_after: int | None) -> QuotaErr
     unit = "units" if rule.counts == "cost" else rule.counts
     per = format_duration(window) if isinstance(window, timedelta) else window
     cause = f"The rate limit {rule.name!r} allows {rule.limit} {unit} per {per} {_SCOPES[rule.by]}"
-    if verdict.outcome >= Outcome.LIMITED_AND_BANNED:
+    terms = (
+        f"{rule.limit:,} {unit.removesuffix('s') if rule.limit == 1 else unit} per {per} {_SCOPES[rule.by]}"
+    )
+    if verdict.outcome >= Outcome.LIMITED_AND_BANNED and (ban := rule.terms.ban):
         cause += ", and too many refusals have led to a ban"
-    return error_type(verdict)(f"{cause}. {remedy}", blocked_by=rule.name, retry_after=retry_after)
+        terms += f", and a ban of {format_duration(ban.lasts)} after {ban.after:,} refusals"
+    error = _error_type(verdict)(f"{cause}. {remedy}", blocked_by=rule.name, retry_after=retry_after)
+    error._grounds = Grounds(limit=rule.limit, available=verdict.remaining, terms=terms)
+    return error

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from quota_ledger.db.calls import accepted
 from quota_ledger.errors import QuotaError
+from quota_ledger.grounds import Grounds
 from quota_ledger.ledger import shortfall
 from quota_ledger.ledger.models import AccountCap, Balance, Grant, Item, Reservation
 from quota_ledger.ledger.slots import Slot
@@ -75,6 +76,11 @@ def parse_nothing(answer: Any) -> None:
 
 
 def _fitted(account: str, answer: Any) -> Any:
+    if "refused" not in answer:
+        return answer
     if "shortfalls" in answer:
         raise shortfall.explain(answer, account).error
-    return accepted(answer)
+    error = QuotaError.from_problem({**answer, "code": answer["refused"]})
+    at = datetime.fromisoformat(answer["now"]) if "now" in answer else None
+    error._grounds = Grounds(at, answer.get("plan"), error.resource)
+    raise error

@@ -6,11 +6,13 @@ from math import ceil, inf
 from typing import Any, NamedTuple
 
 from quota_ledger.errors import BudgetExhausted, ConcurrencyExceeded, QuotaError
+from quota_ledger.grounds import Grounds
 from quota_ledger.ledger.slots import Slot
 from quota_ledger.policy import window_length
 from quota_ledger.values import MAX_AMOUNT
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
+_OTHER_PAYERS = (("bonus", "a bonus"), ("grant", "grants"), ("overage", "overage"))
 
 
 class Shortfall(NamedTuple):
@@ -62,7 +64,15 @@ def explain(answer: dict[str, Any], account: str) -> Shortfall:
         resource=asked["resource"] if "resource" in answer else None,
         cap=cap.cap if cap else None,
     )
-    return Shortfall(error, _size(blocker.slots), asked["available"], _resets_at(blocker.slots))
+    error._grounds = _grounds(
+        answer,
+        asked,
+        limit=_size(blocker.slots),
+        available=asked["available"],
+        terms=_cap_terms(cap) if cap else _payers_terms(blocker.slots),
+        lifts_at=fits_at if retry_after else None,
+    )
+    return Shortfall(error, error._grounds.limit, asked["available"], _resets_at(blocker.slots))
 
 
 def _too_many_holds(answer: dict[str, Any], account: str) -> Shortfall:
@@ -73,7 +83,13 @@ def _too_many_holds(answer: dict[str, Any], account: str) -> Shortfall:
         f"{slot.size} at once. Commit or release one first."
     )
     error = ConcurrencyExceeded(detail, blocked_by="concurrency", resource=answer.get("resource"))
+    error._grounds = _grounds(answer, asked, limit=slot.size, terms=f"{slot.size:,} held at once")
     return Shortfall(error, slot.size, remaining=0, resets_at=None)
+
+
+def _grounds(answer: dict[str, Any], asked: dict[str, Any], **more: Any) -> Grounds:
+    at = datetime.fromisoformat(answer["now"])
+    return Grounds(at=at, plan=answer["plan"], resource=asked["resource"], amount=asked["amount"], **more)
 
 
 def _limits(asked: dict[str, Any]) -> list[_Limit]:
@@ -123,8 +139,25 @@ def _name_cap(cap: Slot) -> str:
     which = f"own cap {cap.cap!r}" if cap.cap else "cap"
     if cap.tag == "account":
         return f"Its {which} is {cap.size} {_period(cap)}."
-    whose = f"{cap.tag} {cap.value!r}" if cap.value else f"calls with no {cap.tag}"
-    return f"{'Its' if cap.cap else 'The'} {which} for {whose} is {cap.size} {_period(cap)}."
+    return f"{'Its' if cap.cap else 'The'} {which} for {_whose(cap)} is {cap.size} {_period(cap)}."
+
+
+def _whose(cap: Slot) -> str:
+    return f"{cap.tag} {cap.value!r}" if cap.value else f"calls with no {cap.tag}"
+
+
+def _payers_terms(payers: Sequence[Slot]) -> str:
+    others = " and ".join(name for kind, name in _OTHER_PAYERS if any(slot.kind == kind for slot in payers))
+    allowance = next((slot for slot in payers if slot.kind == "allowance" and slot.size is not None), None)
+    if allowance is None:
+        return f"Only {others}"
+    return f"An allowance of {allowance.size:,} {_period(allowance)}" + (f", with {others}" if others else "")
+
+
+def _cap_terms(cap: Slot) -> str:
+    which = f"Its own cap {cap.cap!r}" if cap.cap else "A cap"
+    whose = "" if cap.tag == "account" else f" for {_whose(cap)}"
+    return f"{which} of {cap.size:,} {_period(cap)}{whose}"
 
 
 def _remedy(cap: Slot | None, is_stock: bool, fits_at: datetime | None) -> str:

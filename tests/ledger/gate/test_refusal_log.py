@@ -8,8 +8,8 @@ import pytest
 
 from quota_ledger import Identity, Unavailable
 from quota_ledger.client import internals
+from quota_ledger.client import refusal_log as log
 from quota_ledger.db.database import execute
-from quota_ledger.gate.records import refusal_log as log
 from quota_ledger.gate.records import refusals as queries
 from quota_ledger.gate.records.refusals import RefusalFilter
 from quota_ledger_api.reports.noise import noisiest
@@ -39,7 +39,7 @@ async def total(gate, clock):
 
 def save_one_row(clock, count):
     row = {"id": "0" * 32, "at": clock.now, "last_at": clock.now, "dry_run": False, "code": "banned"}
-    return queries.save(UUID(int=1), [{**row, "count": count}])
+    return log.save(UUID(int=1), [{**row, "count": count}])
 
 
 async def test_a_refusal_becomes_a_row_and_a_log_line(make_gate, clock, caplog):
@@ -64,6 +64,13 @@ async def test_a_refusal_becomes_a_row_and_a_log_line(make_gate, clock, caplog):
         "path": "/lookup/\n??",
         "address": IP,
         "metadata": {"visitor": "v"},
+        "command": None,
+        "resource": "requests",
+        "amount": 2,
+        "limit": 1,
+        "available": 1,
+        "terms": "1 unit per 1d across all callers",
+        "lifts_at": None,
     }
     assert row.model_dump() == {"at": clock.now, "last_at": clock.now, **expected}
     (line,) = caplog.messages
@@ -208,7 +215,7 @@ async def test_the_writer_prunes_what_is_too_old_or_too_many(make_gate, clock, m
 
     assert [row.path for row in (await logged(gate)).items] == ["/lookup/4", "/lookup/3", "/lookup/2"]
     assert sql("SELECT count(*) FROM quota.refusal_totals WHERE minutes = 5") == [{"count": 3}]
-    assert await internals(gate.ledger).run(queries.prune(timedelta(days=9), max_rows=2)) == 1
+    assert await internals(gate.ledger).run(log.prune(timedelta(days=9), max_rows=2)) == 1
 
 
 async def test_when_two_writes_overlap_and_the_later_fails_the_newest_count_is_written_again(
@@ -224,7 +231,7 @@ async def test_when_two_writes_overlap_and_the_later_fails_the_newest_count_is_w
             has_written.set()
             await may_answer.wait()
 
-    refusals = log.RefusalLog(SlowThenFailing(), lambda: timedelta(days=1))
+    refusals = log.RefusalLog(SlowThenFailing())
     refused = log.Refused(dry_run=False, code="banned", rule=None, plan=None, operation=None)
     now = int(clock.now.timestamp() * 1000)
     refusals.record(refused, now)

@@ -2895,7 +2895,7 @@ export interface components {
         };
         /**
          * Refusal
-         * @description Refusals that were alike within a minute. Under a flood, the path and then the caller are null.
+         * @description Refusals that were alike within a minute. Under a flood, the details and then the caller are null.
          */
         Refusal: {
             /**
@@ -2977,11 +2977,52 @@ export interface components {
             address: string | null;
             /**
              * Metadata
-             * @description Your own notes on the caller.
+             * @description Your own notes on the caller, or on a direct call.
              */
             metadata: {
                 [key: string]: unknown;
             };
+            /**
+             * Command
+             * @description `reserve` or `charge` for a direct call. Null if the gate refused.
+             * @example null
+             */
+            command: string | null;
+            /**
+             * Resource
+             * @description What was asked for, or what did not fit.
+             * @example tokens
+             */
+            resource: string | null;
+            /**
+             * Amount
+             * @description How much of it was asked for.
+             * @example 5000
+             */
+            amount: number | null;
+            /**
+             * Limit
+             * @description The size then of the rule, the cap, or the payers together.
+             * @example 1000
+             */
+            limit: number | null;
+            /**
+             * Available
+             * @description What the rule or the budget had left.
+             * @example 400
+             */
+            available: number | null;
+            /**
+             * Terms
+             * @description The limit in words.
+             * @example An allowance of 1,000 per day
+             */
+            terms: string | null;
+            /**
+             * Lifts At
+             * @description When the last of them would pass. Null where no wait was sure to be enough.
+             */
+            lifts_at: string | null;
         };
         /**
          * ReleaseCall

@@ -1,46 +1,63 @@
 """What is kept of decisions: the refusal log and the traffic tally. Neither makes a request wait."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import UTC, datetime
 
-from quota_ledger.db.database import Database
+from quota_ledger.client.postgres import AsyncPostgres
+from quota_ledger.client.refusal_log import RefusalLog, Refused
+from quota_ledger.errors import QuotaError
+from quota_ledger.gate import explain
 from quota_ledger.gate.decision import Decision
-from quota_ledger.gate.explain import error_type
 from quota_ledger.gate.identity import Identity
-from quota_ledger.gate.records.refusal_log import RefusalLog, Refused
+from quota_ledger.gate.orders import Particulars, weight
+from quota_ledger.gate.rate_limits import NEVER
 from quota_ledger.gate.records.tally import Tally
+from quota_ledger.grounds import Grounds
+from quota_ledger.policy import Policy
+
+_NOBODY = Identity()
 
 
 class Records:
-    def __init__(self, database: Database | None, retention: Callable[[], timedelta]) -> None:
-        self._log = RefusalLog(database, retention)
-        self._tally = Tally(database, retention) if database else None
+    def __init__(self, postgres: AsyncPostgres | None, policy: Callable[[], Policy]) -> None:
+        self._policy = policy
+        self._log = postgres.refusal_log.get() if postgres else RefusalLog(None)
+        self._tally = Tally(postgres.database, lambda: policy().retention.refusals) if postgres else None
 
-    def add(self, decision: Decision, method: str | None, path: str | None, now: int | None) -> None:
+    def add(
+        self, decision: Decision, method: str | None, path: str | None, given: Particulars, now: int | None
+    ) -> None:
         """`now` is a test's time, in Unix milliseconds."""
         if self._tally and not decision.exempt:
             self._tally.count(decision.plan, decision.address, not decision.allowed, now)
 
-        causes = [(False, decision.outcome, decision.blocked_by)] if decision.refusal else []
+        causes = [(False, decision.refusal, _lifts_at(decision))] if decision.refusal else []
         for verdict in decision._verdicts:
             if verdict.outcome and verdict.rule.dry_run:
-                causes.append((True, error_type(verdict).code, verdict.rule.name))
-        for dry_run, code, rule in causes:
-            who = decision.identity or Identity()
+                causes.append((True, explain.refusal(verdict, None), _after(decision._now, verdict.wait)))
+        for dry_run, error, lifts_at in causes:
+            who = decision.identity or _NOBODY
+            grounds = self._with_what_was_asked(error, decision.operation, given)
             refused = Refused.of(
                 dry_run=dry_run,
-                code=code,
-                rule=rule,
+                code=error.code,
+                rule=error.blocked_by,
                 plan=decision.plan,
                 operation=decision.operation,
                 account=who.account,
                 address=decision.address,
+                resource=grounds.resource,
+                limit=grounds.limit,
+                amount=grounds.amount,
+                available=grounds.available,
+                terms=grounds.terms,
                 member=who.member,
                 method=method,
                 path=path,
                 metadata=who.metadata,
             )
-            self._log.record(refused, now)
+            self._log.record(refused, now, lifts_at)
+            self._log.write_soon()
 
     async def flush(self) -> None:
         await self._log.flush()
@@ -51,3 +68,23 @@ class Records:
         await self._log.close()
         if self._tally:
             await self._tally.close()
+
+    def _with_what_was_asked(self, error: QuotaError, name: str | None, given: Particulars) -> Grounds:
+        """The ledger says so when it refuses. A rule knows of no resource."""
+        grounds, policy = error._grounds, self._policy()
+        operation = policy.operations.get(name or "")
+        if grounds.resource or operation is None or operation.resource is None:
+            return grounds if grounds.resource else grounds._replace(amount=given.amount)
+        return grounds._replace(resource=operation.resource, amount=weight(policy, operation, given))
+
+
+def _lifts_at(decision: Decision) -> datetime | None:
+    """What `Retry-After` says, before it is rounded up: when the budget and every rule have room."""
+    if decision.refusal is None or decision.refusal.retry_after is None:
+        return None
+    by_the_rules = _after(decision._now, explain.longest_wait(decision._verdicts))
+    return max(filter(None, (by_the_rules, decision.refusal._grounds.lifts_at)), default=None)
+
+
+def _after(now: int, wait: int) -> datetime | None:
+    return datetime.fromtimestamp((now + wait) / 1000, UTC) if 0 < wait < NEVER else None

@@ -1,15 +1,15 @@
-"""The statements of the refusal log. Every figure counts refusals, not rows."""
+"""Reads the refusal log. Every figure counts refusals, not rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
 from pydantic import AfterValidator, Field, TypeAdapter
-from pydantic_core import to_json
-from sqlalchemy import ColumnElement, Select, column, select, table, tuple_
+from sqlalchemy import ColumnElement, Select, select, tuple_
 
-from quota_ledger.db.calls import Query, only_value
+from quota_ledger.db.calls import Query
+from quota_ledger.db.listing import quota_table
 from quota_ledger.db.pages import Page, Paging
 from quota_ledger.policy.addresses import address_key
 from quota_ledger.values import Output, Time, UtcTime, check_text
@@ -21,7 +21,7 @@ Text = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(check_
 
 
 class Refusal(Output):
-    """Refusals that were alike within a minute. Under a flood, the path and then the caller are null."""
+    """Refusals that were alike within a minute. Under a flood, the details and then the caller are null."""
 
     at: UtcTime = Field(description="When the first of them came.")
     last_at: UtcTime = Field(description="When the last of them came.")
@@ -38,10 +38,25 @@ class Refusal(Output):
     method: str | None = Field(description="The request's HTTP method.", examples=["GET"])
     path: str | None = Field(description="The request's path, without its query.", examples=["/api/search"])
     address: str | None = Field(description="The client's address, or its /64.", examples=["203.0.113.7"])
-    metadata: dict[str, Any] = Field(description="Your own notes on the caller.")
+    metadata: dict[str, Any] = Field(description="Your own notes on the caller, or on a direct call.")
+    command: str | None = Field(
+        description="`reserve` or `charge` for a direct call. Null if the gate refused.", examples=[None]
+    )
+    resource: str | None = Field(description="What was asked for, or what did not fit.", examples=["tokens"])
+    amount: int | None = Field(description="How much of it was asked for.", examples=[5000])
+    limit: int | None = Field(
+        description="The size then of the rule, the cap, or the payers together.", examples=[1000]
+    )
+    available: int | None = Field(description="What the rule or the budget had left.", examples=[400])
+    terms: str | None = Field(description="The limit in words.", examples=["An allowance of 1,000 per day"])
+    lifts_at: UtcTime | None = Field(
+        description="When the last of them would pass. Null where no wait was sure to be enough."
+    )
 
 
-_LOG = table("refusals", column("id"), *map(column, Refusal.model_fields), schema="quota")
+_GROUNDS_COLUMNS = ("command", "resource", "amount", "limit", "available", "terms", "lifts_at")
+_GROUNDS = quota_table("refusal_grounds", "at", "id", *_GROUNDS_COLUMNS)
+_LOG = quota_table("refusals", "id", *(name for name in Refusal.model_fields if name not in _GROUNDS_COLUMNS))
 
 
 class RefusalFilter(Paging):
@@ -97,7 +112,13 @@ def list_refusals(wanted: RefusalFilter) -> Query[Page[Refusal]]:
     def parse(row: Mapping[str, Any]) -> Refusal:
         return Refusal.model_validate({**row, "metadata": row["metadata"] or {}})
 
-    return Query(wanted.newest(wanted.limit + 1), {}, lambda rows: wanted.page(rows, ["at", "id"], parse))
+    newest = wanted.newest(wanted.limit + 1).subquery()
+    statement = (
+        select(newest, *(_GROUNDS.c[name] for name in _GROUNDS_COLUMNS))
+        .outerjoin_from(newest, _GROUNDS, (_GROUNDS.c.at == newest.c.at) & (_GROUNDS.c.id == newest.c.id))
+        .order_by(newest.c.at.desc(), newest.c.id.desc())
+    )
+    return Query(statement, {}, lambda rows: wanted.page(rows, ["at", "id"], parse))
 
 
 def totals(start: datetime, end: datetime, step: timedelta) -> Query[list[Total]]:
@@ -116,20 +137,4 @@ def totals(start: datetime, end: datetime, step: timedelta) -> Query[list[Total]
         """,
         {"start": start, "hours_end": hours_end, "end": end, "step": step},
         lambda rows: [Total(**row) for row in rows],
-    )
-
-
-def save(writer: UUID, rows: Sequence[Mapping[str, Any]]) -> Query[None]:
-    return Query(
-        "SELECT quota.save_refusals(:writer, CAST(:rows AS jsonb))",
-        {"writer": writer, "rows": to_json(rows).decode()},
-        lambda _: None,
-    )
-
-
-def prune(retention: timedelta, max_rows: int | None = None) -> Query[int]:
-    return Query(
-        "SELECT quota.prune_refusals(:retention, CAST(:max_rows AS integer))",
-        {"retention": retention, "max_rows": max_rows},
-        only_value,
     )

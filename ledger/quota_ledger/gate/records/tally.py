@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
+from quota_ledger.db.buffer import Buffer
 from quota_ledger.db.calls import Query
 from quota_ledger.db.database import Database
 from quota_ledger.gate.records import traffic as queries
-from quota_ledger.gate.records.buffer import Buffer
 
 FLUSH_SECONDS = 1.0
 PRUNE_SECONDS = 60
@@ -28,9 +28,8 @@ _Counts = dict[tuple[int, str], list[int]]
 
 class Tally(Buffer):
     def __init__(self, database: Database, retention: Callable[[], timedelta]) -> None:
-        super().__init__(
-            database, retention, logger, flush_seconds=FLUSH_SECONDS, prune_seconds=PRUNE_SECONDS
-        )
+        super().__init__(database, logger, flush_seconds=FLUSH_SECONDS, prune_seconds=PRUNE_SECONDS)
+        self._retention = retention
         self._plans: _Counts = {}
         self._addresses: _Counts = {}
         self._batches = 0
@@ -46,7 +45,7 @@ class Tally(Buffer):
                 if len(self._addresses) >= MAX_ADDRESSES:
                     self._addresses = _busiest(self._addresses, MAX_ADDRESSES // 4)
                 _add(self._addresses, (second - second % 3600, address), refused)
-        self._write_soon()
+        self.write_soon()
 
     def _has_unsaved(self) -> bool:
         return bool(self._plans or self._addresses)
@@ -59,8 +58,8 @@ class Tally(Buffer):
             del self._addresses[key]
         return queries.add(self._id, self._batches, plans, addresses)
 
-    def _pruning(self, retention: timedelta) -> Query[int]:
-        return queries.prune(retention)
+    async def _prune(self, database: Database) -> None:
+        await database.run(queries.prune(self._retention()))
 
 
 def _add(counts: _Counts, key: tuple[int, str], refused: bool) -> None:

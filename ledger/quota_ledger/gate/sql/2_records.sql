@@ -1,4 +1,5 @@
--- Stores one process's rows of quota.refusals, each with its whole count so far, and adds their growth to the totals.
+-- Stores one process's rows of quota.refusals, each with its grounds and its whole count so far, and adds their
+-- growth to the totals.
 -- Retry: safe; a row that has not grown changes nothing.
 -- Locks: the writer's own, so that a repeat measures growth from the write that it overlaps.
 CREATE FUNCTION quota.save_refusals(p_writer uuid, p_rows jsonb) RETURNS void
@@ -10,6 +11,11 @@ BEGIN
             ON CONFLICT (at, id) DO UPDATE SET count = excluded.count, last_at = excluded.last_at
          WHERE stored.count < excluded.count
         RETURNING at, id, count, dry_run, code, rule, plan
+    ), grounds AS (
+        INSERT INTO quota.refusal_grounds
+        SELECT given.* FROM jsonb_populate_recordset(NULL::quota.refusal_grounds, p_rows) AS given
+         WHERE (at, id) IN (SELECT at, id FROM saved)
+            ON CONFLICT (at, id) DO UPDATE SET lifts_at = excluded.lifts_at
     )
     INSERT INTO quota.refusal_totals AS total (minutes, at, dry_run, code, rule, plan, count)
     SELECT minutes, date_bin(minutes * interval '1 minute', at, 'epoch'), dry_run, code, rule, plan,

@@ -1,11 +1,9 @@
-"""How the gate's records reach PostgreSQL: kept in memory, written in batches, and pruned by their writer."""
+"""How refusals and tallies reach PostgreSQL: kept in memory, written in batches, pruned by their writer."""
 
 import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable
-from datetime import timedelta
 from uuid import uuid4
 
 from quota_ledger.db.calls import Query
@@ -16,20 +14,19 @@ from quota_ledger.errors import QuotaError
 class Buffer:
     """One process's unwritten records, of one kind, for any of its threads.
 
-    A subclass changes them under `_lock` and then calls `_write_soon`. A batch is sent again and again
+    They change under `_lock`, and then `write_soon` is called. A batch is sent again and again
     until PostgreSQL confirms it, so it must be safe to repeat. What changes meanwhile goes in the next.
     """
 
     def __init__(
         self,
         database: Database | None,
-        retention: Callable[[], timedelta],
         logger: logging.Logger,
         *,
         flush_seconds: float,
         prune_seconds: float,
     ) -> None:
-        self._database, self._retention, self._logger = database, retention, logger
+        self._database, self._logger = database, logger
         self._flush_seconds, self._prune_seconds = flush_seconds, prune_seconds
         self._prune_at = time.monotonic() + prune_seconds
         self._id = uuid4()
@@ -56,10 +53,15 @@ class Buffer:
         """Called under `_lock`, when there is something unsaved."""
         raise NotImplementedError
 
-    def _pruning(self, retention: timedelta) -> Query[int]:
+    async def _prune(self, database: Database) -> None:
         raise NotImplementedError
 
-    def _write_soon(self) -> None:
+    def write_soon_on(self, loop: asyncio.AbstractEventLoop) -> None:
+        """From another thread than the loop's."""
+        if loop not in self._writers:
+            loop.call_soon_threadsafe(self.write_soon)
+
+    def write_soon(self) -> None:
         if (loop := asyncio.get_running_loop()) not in self._writers:
             self._writers[loop] = loop.create_task(self._keep_writing(loop))
 
@@ -78,6 +80,8 @@ class Buffer:
         finally:
             if self._writers.get(loop) is asyncio.current_task(loop):
                 del self._writers[loop]
+        if self._has_work():  # another thread added some, and saw this writer just before it ended
+            self.write_soon()
 
     async def _write(self) -> bool:
         """Sends one batch, and says whether it is worth going on."""
@@ -94,15 +98,15 @@ class Buffer:
             # Whoever writes also prunes, so that the tables are bounded where no service runs.
             if time.monotonic() >= self._prune_at:
                 self._prune_at = time.monotonic() + self._prune_seconds
-                await self._database.run(self._pruning(self._retention()))
+                await self._prune(self._database)
         except QuotaError as error:
             if not self._failing:
-                self._logger.warning("The gate's records wait for PostgreSQL: %s", error)
+                self._logger.warning("Records wait for PostgreSQL: %s", error)
             self._failing = True
             return False
         except Exception:
             # The same batch would fail again, and hold up all that follow.
-            self._logger.exception("A batch of the gate's records could not be written")
+            self._logger.exception("A batch of records could not be written")
             self._forget(batch)
         self._failing = False
         return True
