@@ -1,7 +1,7 @@
 """Runs every example in the manual, a page at a time, on a fresh ledger with the starter policy.
 
 console   `$ ` lines are run; the others must appear in the output, where … stands for anything
-python    is run, with DATABASE_URL and REDIS_URL set; it may await at the top level
+python    is run, after the page's earlier blocks, with DATABASE_URL and REDIS_URL set
 toml      must be a valid policy
 text, pyi are diagrams and signatures, not examples
 
@@ -10,9 +10,6 @@ comment on the line before it, or on the page's first line for them all. `serve`
 its address, and with the file in examples/ that a page gives to `serve --policy`.
 """
 
-import ast
-import asyncio
-import inspect
 import os
 import re
 import runpy
@@ -30,6 +27,7 @@ from quota_ledger.errors import BY_CODE
 from quota_ledger_api.cli.serve import STARTER_POLICY
 from quota_ledger_api.settings import Settings
 from tests.support.services import ADMIN_KEY, environment, serving
+from tests.support.webhooks import STANDARD_SECRET
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")])
@@ -83,12 +81,6 @@ def run_console(text, address, shell_environment):
             )
 
 
-def run_python(text, names, runner):
-    result = eval(compile(text, "example", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
-    if inspect.iscoroutine(result):
-        runner.run(result)
-
-
 @pytest.mark.parametrize("page", [as_case(page) for page in PAGES if runnable(page)])
 def test_the_examples_work(page, ledger, database_url, redis_url, tmp_path, monkeypatch):
     with redis.from_url(redis_url) as client:
@@ -96,14 +88,15 @@ def test_the_examples_work(page, ledger, database_url, redis_url, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DATABASE_URL", database_url)
     monkeypatch.setenv("REDIS_URL", redis_url)
+    monkeypatch.setenv("QUOTA_LEDGER_STANDARD_WEBHOOK_SECRET", STANDARD_SECRET)
     stores = {"database_url": database_url, "redis_url": redis_url}
+    served = stores | {"standard_webhook_secret": STANDARD_SECRET}
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     names = {"__name__": "example"}
 
     with ExitStack() as stack:
         ledger.apply_policy(first_policy(page))
-        address = stack.enter_context(serving("--test-clock", **stores)).url if needs_serve(page) else ADDRESS
-        runner = stack.enter_context(asyncio.Runner())
+        address = stack.enter_context(serving("--test-clock", **served)).url if needs_serve(page) else ADDRESS
         for block in runnable(page):
             if block["language"] == "toml":
                 parse_policy(block["text"])
@@ -113,7 +106,7 @@ def test_the_examples_work(page, ledger, database_url, redis_url, tmp_path, monk
             elif block["language"] == "console":
                 run_console(block["text"], address, environment(**stores) | {"PATH": path, "KEY": ADMIN_KEY})
             elif block["language"] == "python":
-                run_python(block["text"].replace(ADDRESS, address), names, runner)
+                exec(block["text"].replace(ADDRESS, address), names)
             else:
                 assert block["language"] == "toml", f"nothing runs this block: {block['text']}"
 

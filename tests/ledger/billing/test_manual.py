@@ -1,14 +1,10 @@
-import ast
 import json
-import re
-from pathlib import Path
 
 import httpx
 import stripe
 
 from tests.support.billing import example_in
 from tests.support.webhooks import (
-    STANDARD_SECRET,
     deliver,
     item,
     mercado_pago_notification,
@@ -17,17 +13,6 @@ from tests.support.webhooks import (
     subscription,
     subscription_event,
 )
-
-PAGE = Path(__file__).parents[3] / "docs" / "billing.md"
-
-
-async def test_the_manuals_signed_event_changes_the_plan(shop, ledger):
-    (example,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    code = compile(example, PAGE, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-
-    await eval(code, {"secret": STANDARD_SECRET, "client": shop})
-
-    assert ledger.get_account("acme").plan == "pro"
 
 
 async def test_a_first_upgrade_at_stripe(fetching_shop, stripe_stand_in, use_policy, ledger):
