@@ -20,8 +20,8 @@ from quota_ledger_api.settings import Settings
 LIMIT_SECONDS, RUNS = 0.5, 9
 POLICY = '\n[rate_limits.daily]\nplans = ["anonymous"]\nlimit = 50\nwindow = "day"\n'
 
-# 100,000 accounts, each active today and yesterday; one with 100,000 entries; a million refusals in a week;
-# and a month of traffic.
+# 100,000 accounts, each active today and yesterday, and each with a grant; a million reservations and their
+# entries in 23 days, a tenth of them one account's; a million refusals in a week; and a month of traffic.
 ROWS = """
 INSERT INTO quota.accounts (account, plan, billing_anchor, suspended, overrides, created_at, policy_version)
 SELECT 'account-' || n, CASE WHEN n % 10 = 0 THEN 'pro' ELSE 'free' END, now(), false, '{}', now(), 1
@@ -35,10 +35,24 @@ SELECT 'account-' || n, extract(doy FROM day), 'requests', 'allowance', 'day', '
   FROM generate_series(date_trunc('day', now()) - interval '1 day', now(), '1 day') day,
        generate_series(1, 100000) n;
 
-INSERT INTO quota.entries
-       (id, at, amount, from_allowance, kind, account, resource, member, reservation)
-SELECT n, now() - n * interval '20 s', 1, 1, 'charge', 'account-1', 'requests', 'member-' || n % 50, n
-  FROM generate_series(100000, 1, -1) n;
+INSERT INTO quota.counters
+       (account, id, resource, kind, grant_id, member, starts_at, ends_at,
+        size, used, held, revoked, alerted_percent)
+SELECT 'account-' || n, 1000, 'tokens', 'grant', 'pack-' || n, '', now(), 'infinity', 500, n % 501, 0, 0, 0
+  FROM generate_series(1, 100000) n;
+
+INSERT INTO quota.grants (account, id, counter, fingerprint, created_at)
+SELECT account, grant_id, id, 0, starts_at FROM quota.counters WHERE kind = 'grant';
+
+INSERT INTO quota.reservations
+       (created_at, state, reserved, committed, refunded, uncovered, account, id, resource, member)
+SELECT now() - n * interval '2 s', 'committed', 1, 1, 0, 0,
+       'account-' || CASE WHEN n % 10 = 0 THEN 1 ELSE n % 99991 + 1 END, 'job-' || n, 'requests',
+       'member-' || n % 47
+  FROM generate_series(1000000, 1, -1) n;
+
+INSERT INTO quota.entries (at, amount, from_allowance, kind, account, resource, member, reservation)
+SELECT created_at, 1, 1, 'charge', account, resource, member, id FROM quota.reservations;
 
 INSERT INTO quota.refusals
        (at, id, last_at, count, dry_run, code, rule, plan, operation, account, address, path)
@@ -71,6 +85,11 @@ PAGES = [
     "/accounts?search=NT-99999",
     "/accounts?band=under_10",
     "/account?id=account-1",
+    "/reservation?account=account-1&id=job-500000",
+    "/search?q=job-777777",
+    "/search?q=pack-99999",
+    "/search?q=account-1/job-500000",
+    "/search?q=10.0.7.7",
     "/health",
     "/policy",
 ]

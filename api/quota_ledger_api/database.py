@@ -12,6 +12,8 @@ from quota_ledger.db.citus import distribute_tables
 from quota_ledger.db.database import Database
 from quota_ledger.db.failures import explained
 from quota_ledger.db.hosts import Hosts
+from quota_ledger.db.listing import paged, quota_table
+from quota_ledger.db.pages import Paging
 from quota_ledger.db.revision import REVISION
 from quota_ledger.db.urls import libpq_options, sqlalchemy_url
 
@@ -20,6 +22,7 @@ __all__ = [
     "Cached",
     "Database",
     "Hosts",
+    "Paging",
     "Query",
     "Row",
     "clock",
@@ -29,6 +32,8 @@ __all__ = [
     "internals",
     "libpq_options",
     "only_value",
+    "paged",
+    "quota_table",
     "sqlalchemy_url",
 ]
 

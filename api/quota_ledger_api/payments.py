@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
     from quota_ledger.ledger.events import EventSender
 
+BILLER_NAMES = list(BILLERS)
+
 
 class Payments:
     """Raises `InvalidRequest` for a setting that could never work."""

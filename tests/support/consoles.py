@@ -79,9 +79,26 @@ async def sign_in(client, key=ADMIN_KEY, **options):
 
 async def read_page(client, page, section=None, /, **query):
     """The words on a page, or in its card with the id `section`."""
-    response = await client.get(f"/console{page}", params=query)
+    return _words(await _markup(client, f"/console{page}", section, query))
+
+
+async def follow(client, page, section, words, to="", /, **query):
+    """Follows the card's first link that starts with these words, and reads the same card, or card `to`."""
+    card = await _markup(client, f"/console{page}", section, query)
+    address = html.unescape(re.search(rf'href="([^"]*)">{words}', card)[1])
+    return _words(await _markup(client, address, to or section, None))
+
+
+def missing(page, *phrases):
+    return [phrase for phrase in phrases if phrase not in page]
+
+
+async def _markup(client, address, section, query):
+    response = await client.get(address, params=query)
     assert response.status_code == 200, response.text
-    markup = (
-        re.search(rf'id="{section}">(.*?)</section>', response.text, re.S)[1] if section else response.text
-    )
+    return re.search(rf'id="{section}">(.*?)</section>', response.text, re.S)[1] if section else response.text
+
+
+def _words(markup):
+    markup = re.sub(r"</(a|b|bdi)>", "", markup)
     return " ".join(html.unescape(re.sub(r"<svg.*?</svg>|<[^>]*>", " ", markup, flags=re.S)).split())

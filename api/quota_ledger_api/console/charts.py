@@ -27,6 +27,7 @@ class Piece(NamedTuple):
 
 class Column(NamedTuple):
     x: float
+    label: str
     hint: str
     pieces: list[Piece]
 
@@ -80,7 +81,8 @@ def _stacked(series: Sequence[Series], labels: Sequence[str], ticks: list[tuple[
     for index, (label, stack) in enumerate(zip(labels, stacks, strict=True)):
         figures = [f"{each.name}: {each.counts[index]:,}" for each in series if each.counts[index]]
         pieces = segments([(each.colour, size) for each, size in zip(series, stack, strict=True)], top)
-        columns.append(Column(round(100 * index / len(labels), 3), "\n".join([label, *figures]), pieces))
+        x = round(100 * index / len(labels), 3)
+        columns.append(Column(x, label, "\n".join([label, *figures]), pieces))
     levels = [(round(100 - 100 * level / top, 3), level) for level in range(0, top + 1, gap)]
     return Chart(series, columns, 100 / len(labels), levels, ticks)
 

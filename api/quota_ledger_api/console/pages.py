@@ -1,7 +1,7 @@
 """What every page shares: the check of the session, the templates and the headers."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
@@ -15,10 +15,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from quota_ledger import Policy, QuotaError
-from quota_ledger.values import validated
+from quota_ledger.errors import InvalidRequest
+from quota_ledger.values import checked_id, validated
 from quota_ledger_api.console import charts, sessions
 from quota_ledger_api.console.wording import FILTERS, link
-from quota_ledger_api.database import Query
+from quota_ledger_api.database import Paging, Query
 from quota_ledger_api.service import Service
 
 T = TypeVar("T")
@@ -85,20 +86,21 @@ class Visit:
     service: Service
     policy: Policy
     now: datetime
+    asked: dict[str, str]
+    """The query, trimmed, and without the fields that a form left empty."""
 
     @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.policy.timezone)
 
-    @property
-    def asked(self) -> dict[str, str]:
-        """The query, without the fields that a form left empty."""
-        return {name: value for name, value in self.request.query_params.items() if value.strip()}
-
     def read(self, model: type[Model], **more: object) -> Model:
         """The part of the query that `model` has fields for."""
         names = {field.alias or name for name, field in model.model_fields.items()}
         return validated(model, **{name: value for name, value in self.asked.items() if name in names} | more)
+
+    def paging(self, name: str, limit: int) -> Paging:
+        """For one of several lists on a page, whose cursor is `name` in the query."""
+        return validated(Paging, cursor=self.asked.get(name), limit=limit)
 
     async def run(self, query: Query[T]) -> T:
         return await self.service.database.run(query)
@@ -107,24 +109,35 @@ class Visit:
 View = Callable[[Visit], Awaitable[dict[str, Any]]]
 
 
-def page(path: str, template: str, *, section: str) -> Callable[[View], View]:
-    """Serves `template`, filled in by the decorated function, to those who are signed in."""
+def page(path: str, template: str, *, section: str, about: Sequence[str] = ()) -> Callable[[View], View]:
+    """Serves `template`, filled in by the decorated function, to those who are signed in.
+
+    `about` names the ids in the query that say what the page is of. They are not in its path because a
+    browser would rewrite one that ends in the id "..".
+    """
 
     def register(view: View) -> View:
         @router.get(path, name=f"console_{view.__name__}")
         async def serve(request: Request) -> Response:
             service: Service = request.app.state.service
+            query = request.query_params
             try:
                 if not await sessions.find(service, request.cookies.get(sessions.COOKIE)):
-                    return redirect(link("/sign-in", next=link(path, **request.query_params)))
+                    return redirect(link("/sign-in", next=link(path, **query)))
+                subject = {name: checked_id(name, query.get(name, "")) for name in about}
+                typed = {name: value.strip() for name, value in query.items() if value.strip()} | subject
                 async with request.app.state.console_turns:
-                    now = await service.now()
-                    visit = Visit(request, service, await service.policy(), now)
-                    values = await view(visit)
+                    visit = Visit(request, service, await service.policy(), await service.now(), typed)
+                    try:
+                        values, mistake = await view(visit), None
+                    except InvalidRequest as error:  # shown with the form that can put it right
+                        visit = replace(visit, asked=subject)
+                        values, mistake = await view(visit), error
             except QuotaError as error:
                 return render(request, "error.html", error.status, section=section, error=error)
-            shared = {"policy": visit.policy, "now": now, "zone": visit.zone, "asked": visit.asked}
-            return render(request, template, section=section, **shared, **values)
+            values |= {"policy": visit.policy, "now": visit.now, "zone": visit.zone, "section": section}
+            values |= {"asked": visit.asked, "typed": typed, "mistake": mistake}
+            return render(request, template, mistake.status if mistake else 200, **values)
 
         return view
 

@@ -5,15 +5,18 @@ from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
 
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
-from quota_ledger import AccountCap, Policy
+from quota_ledger import AccountCap, GrantUsage, Policy
 from quota_ledger.gate.records.refusals import Refusal
 from quota_ledger.policy import Budget, Cap, format_duration
+from quota_ledger.policy.plans import Bonus, Rollover
 from quota_ledger_api.reports.usage import Cause
 
+_ALLOWANCE_PRIORITY = 50
 _BRAKES = {
     "allowance": "The budget is used up",
     "cap": "The account's cap was reached",
@@ -54,10 +57,13 @@ def length_of_time(span: timedelta) -> str:
 
 
 @pass_context
-def local(context: Context, moment: datetime, seconds: bool = False) -> str:
-    at = moment.astimezone(context["zone"])
-    year = "" if at.year == context["now"].astimezone(context["zone"]).year else f" {at.year}"
-    return f"{at.day} {at:%b}{year}, {at:%H:%M}" + (f":{at:%S}" if seconds else "")
+def local(context: Context, moment: datetime, seconds: bool = False, timezone: str | None = None) -> str:
+    """In the policy's time zone, or in another, which is then named."""
+    zone = ZoneInfo(timezone) if timezone else context["zone"]
+    at = moment.astimezone(zone)
+    year = "" if at.year == context["now"].astimezone(zone).year else f" {at.year}"
+    shown = f"{at.day} {at:%b}{year}, {at:%H:%M}" + (f":{at:%S}" if seconds else "")
+    return shown if zone.key == context["zone"].key else f"{shown} in {zone.key}"
 
 
 @pass_context
@@ -95,6 +101,15 @@ def quantities(by_name: Mapping[str, int]) -> str:
     return ", ".join(f"{quantity:,} {name}" for name, quantity in by_name.items())
 
 
+def priority(grant: GrantUsage) -> int:
+    return _ALLOWANCE_PRIORITY if grant.priority is None else grant.priority
+
+
+def pays_early(grant: GrantUsage) -> bool:
+    """Before the allowance."""
+    return priority(grant) < _ALLOWANCE_PRIORITY
+
+
 def whom(cap: Cap | AccountCap) -> str:
     """Whose usage a cap counts."""
     if cap.by == "account":
@@ -108,22 +123,57 @@ def budget_terms(budget: Budget, is_stock: bool) -> list[str]:
         terms = ["unlimited"]
     else:
         terms = [f"{budget.allowance:,} {'at a time' if is_stock else every(budget.per)}"]
-    if bonus := budget.bonus:
-        terms.append(f"a bonus of {bonus.amount:,} {every(bonus.per)}")
-    if rollover := budget.rollover:
-        periods = "one period" if rollover.periods == 1 else f"{rollover.periods:,} periods"
-        terms.append(f"rolls over for {periods}" + (f", up to {rollover.max:,}" if rollover.max else ""))
+    if budget.bonus:
+        terms.append(_bonus_terms(budget.bonus))
+    if budget.rollover:
+        terms.append(_rollover_terms(budget.rollover))
     if budget.overage:
         terms.append(f"overage of up to {budget.overage:,}")
-    terms += [f"at most {cap.limit:,} {every(cap.per)} {whom(cap)}" for cap in budget.caps]
+    terms += map(_cap_terms, budget.caps)
     if budget.concurrency is not None:
         terms.append(f"{budget.concurrency:,} holds at once")
     return terms
 
 
+def override_terms(override: Mapping[str, Any]) -> list[str]:
+    """A phrase for each thing that an account's override changes in its plan's budget."""
+    return [phrase for key, value in override.items() for phrase in _overridden(key, value)]
+
+
+def _overridden(key: str, value: Any) -> list[str]:
+    match key, value:
+        case "allowance" | "concurrency", None | "unlimited":
+            return [f"unlimited {key}"]
+        case _, None | []:
+            return [f"no {key}"]
+        case "per", _:
+            return [f"counted {every(value)}"]
+        case "caps", _:
+            return [_cap_terms(Cap(**cap)) for cap in value]
+        case "bonus", _:
+            return [_bonus_terms(Bonus(**value))]
+        case "rollover", _:
+            return [_rollover_terms(Rollover(**value))]
+    return [f"{key} of {value:,}"]
+
+
+def _bonus_terms(bonus: Bonus) -> str:
+    return f"a bonus of {bonus.amount:,} {every(bonus.per)}"
+
+
+def _rollover_terms(rollover: Rollover) -> str:
+    periods = "one period" if rollover.periods == 1 else f"{rollover.periods:,} periods"
+    return f"rolls over for {periods}" + (f", up to {rollover.max:,}" if rollover.max else "")
+
+
+def _cap_terms(cap: Cap) -> str:
+    return f"at most {cap.limit:,} {every(cap.per)} {whom(cap)}"
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     **{each.__name__: each for each in (number, compact, percent, length_of_time, local, relative)},
     **{each.__name__: each for each in (cause_name, cause_terms, every, quantities, whom, budget_terms)},
+    **{each.__name__: each for each in (override_terms, priority, pays_early)},
     "format_duration": format_duration,
     "as_json": lambda value: json.dumps(value, ensure_ascii=False),
     "spaced": lambda name: name.replace("_", " "),

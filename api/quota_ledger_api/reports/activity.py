@@ -7,12 +7,17 @@ from datetime import date, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from quota_ledger import PlanChange
-from quota_ledger_api.database import Query, Row
+from pydantic import TypeAdapter
+
+from quota_ledger import Page, PlanChange
+from quota_ledger_api.database import Paging, Query, Row, paged, quota_table
 from quota_ledger_api.reports.spans import midnight
 
 DAYS = 30
 MOST_ENTRIES = 100_000  # a statement is the way to add up more
+
+_PLAN_CHANGES = quota_table("plan_changes", "account", "id")
+_BY_ID = TypeAdapter(tuple[int])
 
 
 @dataclass
@@ -31,7 +36,10 @@ class Activity(NamedTuple):
     """Set if the account has more than `MOST_ENTRIES` in these days: earlier ones were not read."""
 
 
-def recent_activity(account: str, now: datetime, zone: ZoneInfo) -> Query[Activity]:
+def recent_activity(
+    account: str, now: datetime, zone: ZoneInfo, *, by: str | None = None, value: str | None = None
+) -> Query[Activity]:
+    """Of the whole account, or of the calls whose member, rate or tag `by` had this `value`."""
     today = now.astimezone(zone).date()
     days = [today - timedelta(days=back) for back in reversed(range(DAYS))]
 
@@ -52,7 +60,10 @@ def recent_activity(account: str, now: datetime, zone: ZoneInfo) -> Query[Activi
     return Query(
         """
         WITH newest AS MATERIALIZED (
-            SELECT at, resource, member, rate, tags, net,
+            SELECT at, resource, member, rate, tags,
+                   CASE WHEN CAST(:value AS text) IS NULL OR :value = CASE CAST(:by AS text)
+                       WHEN 'member' THEN member WHEN 'rate' THEN rate ELSE tags ->> CAST(:by AS text) END
+                       THEN net ELSE 0 END AS net,
                    width_bucket(at, CAST(:midnights AS timestamptz[])) AS day
               FROM quota.entry
              WHERE account = :account AND at >= :start AND at <= :now ORDER BY at DESC LIMIT :most
@@ -73,15 +84,21 @@ def recent_activity(account: str, now: datetime, zone: ZoneInfo) -> Query[Activi
             "midnights": [midnight(day, zone) for day in days],
             "start": midnight(days[0], zone),
             "now": now,
+            "by": by,
+            "value": value,
             "most": MOST_ENTRIES,
         },
         parse,
     )
 
 
-def latest_plan_changes(account: str, top: int) -> Query[list[PlanChange]]:
-    return Query(
-        "SELECT * FROM quota.plan_changes WHERE account = :account ORDER BY id DESC LIMIT :top",
-        {"account": account, "top": top},
-        lambda rows: [PlanChange.model_validate(dict(row)) for row in rows],
+def latest_plan_changes(account: str, paging: Paging) -> Query[Page[PlanChange]]:
+    return paged(
+        _PLAN_CHANGES,
+        _PLAN_CHANGES.c.account == account,
+        paging=paging,
+        key=("id",),
+        key_type=_BY_ID,
+        item=lambda row: PlanChange.model_validate(dict(row)),
+        descending=True,
     )

@@ -1,28 +1,29 @@
 """An account's caps, for the members, rates and tags that have used the most of them."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import zip_longest
+from typing import NamedTuple
 
 from quota_ledger import AsyncLedger, Balance, CapUsage, Policy
-from quota_ledger_api.database import Query, Row
-
-Values = Mapping[str, Sequence[str]]
-"""By `member`, `rate` or a tag's name."""
+from quota_ledger_api.database import Query
 
 
-def busiest_values(account: str, policy: Policy, now: datetime, top: int) -> Query[dict[str, Values]]:
-    """By resource, the `top` values of each tag that its running caps count by."""
-    rates = {rate for resource in policy.resources.values() for rate in resource.rates}
+class Counted(NamedTuple):
+    """A member, a rate or a value of a tag, whose use of a resource a running cap counts."""
 
-    def parse(rows: Sequence[Row]) -> dict[str, Values]:
-        found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for row in rows:
-            if row["tag"] != "rate" or row["value"] in rates:
-                found[row["resource"]][row["tag"]].append(row["value"])
-        return dict(found)
+    resource: str
+    tag: str
+    value: str
+    place: int = 1
+    """Among the tag's values, from the busiest."""
+    out_of: int = 1
 
+
+def busiest_values(
+    account: str, policy: Policy, now: datetime, *, top: int, after: int = 0, tag: str | None = None
+) -> Query[list[Counted]]:
+    """The `top` values, past the first `after`, of one tag or of each."""
     return Query(
         """
         WITH running AS (  -- reads what quota.scope writes
@@ -33,21 +34,36 @@ def busiest_values(account: str, policy: Policy, now: datetime, top: int) -> Que
              WHERE account = :account AND member <> '' AND starts_at <= :now AND ends_at > :now
         ), ranked AS (
             SELECT resource, tag, value,
-                   row_number() OVER (PARTITION BY resource, tag ORDER BY max(taken) DESC, value) AS place
-              FROM running WHERE value <> '' AND tag = ANY (CAST(:tags AS text[])) GROUP BY 1, 2, 3
+                   row_number() OVER (PARTITION BY resource, tag ORDER BY max(taken) DESC, value) AS place,
+                   count(*) OVER (PARTITION BY resource, tag) AS out_of
+              FROM running
+             WHERE value <> '' AND tag = ANY (CAST(:tags AS text[]))
+               AND (tag <> 'rate' OR value = ANY (CAST(:rates AS text[])))
+             GROUP BY 1, 2, 3
         )
-        SELECT resource, tag, value FROM ranked WHERE place <= :top ORDER BY place
+        SELECT * FROM ranked WHERE place - :after BETWEEN 1 AND :top ORDER BY place, tag
         """,
-        {"account": account, "now": now, "top": top, "tags": ["member", "rate", *policy.tags]},
-        parse,
+        {
+            "account": account,
+            "now": now,
+            "top": top,
+            "after": after,
+            "tags": [tag] if tag else ["member", "rate", *policy.tags],
+            "rates": [rate for resource in policy.resources.values() for rate in resource.rates],
+        },
+        lambda rows: [Counted(**row) for row in rows],
     )
 
 
-async def caps_for(ledger: AsyncLedger, balance: Balance, values: Values) -> list[CapUsage]:
-    """The balance's caps, with those that count by a tag shown for these values of it.
+async def caps_for(ledger: AsyncLedger, balance: Balance, counted: Iterable[Counted]) -> list[CapUsage]:
+    """The balance's caps, with those that count by a tag shown for the values in `counted`.
 
     The ledger is asked, since a value may have a limit of its own.
     """
+    values: dict[str, list[str]] = {}
+    for each in counted:
+        if each.resource == balance.resource:
+            values.setdefault(each.tag, []).append(each.value)
     valued: list[CapUsage] = []
     for one_of_each in zip_longest(*values.values()):
         tags = {name: value for name, value in zip(values, one_of_each, strict=True) if value}

@@ -42,7 +42,8 @@ async def test_pages_load_nothing_from_elsewhere_and_are_not_stored(console):
     )
     assert response.headers["cache-control"] == "no-store"
     assert all(
-        link.startswith("/console") for link in re.findall(r'(?:href|src|action)="(.*?)"', response.text)
+        link.startswith(("/console", "#"))
+        for link in re.findall(r'(?:href|src|action)="(.*?)"', response.text)
     )
 
 
@@ -116,7 +117,7 @@ async def test_an_account_shows_all_that_support_needs(console, ledger, clock):
         "By member chat 200 search 100",
         "running chat 40 tokens 7 min in 53 min",
         "free → pro direct",
-        "refund tokens 50 -50 today chat poor answer",
+        "refund 50 tokens -50 today chat poor answer",
     ):
         assert shown in page
     chart = (await console.get("/console/account?id=acme")).text
@@ -133,7 +134,7 @@ async def test_a_long_journal_pages_and_its_usage_says_where_it_was_cut(console,
     first = (await console.get("/console/account", params={"id": "a&b"})).text
     second = (await console.get(html.unescape(re.search(r'href="([^"]*)">Older', first)[1]))).text
 
-    assert re.findall(r"job-(\d+)", first + second) == [str(number) for number in reversed(range(22))]
+    assert re.findall(r">job-(\d+)<", first + second) == [str(number) for number in reversed(range(22))]
     assert "only since 15 Jun, 09:18" in first
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.consoles import read_page, sign_in
+from tests.support.consoles import missing, read_page, sign_in
 from tests.support.price_lists import PRICE_LIST, use_everything
 
 
@@ -11,10 +11,6 @@ async def _signed_in(api, use_policy, ledger, clock):
     use_policy(PRICE_LIST)
     use_everything(ledger, clock)
     await sign_in(api)
-
-
-def missing(page, *phrases):
-    return [phrase for phrase in phrases if phrase not in page]
 
 
 async def test_an_account_shows_what_it_has_bought_and_how_it_was_used(api):

@@ -23,7 +23,7 @@ async def test_every_page_needs_a_session(api):
     for page in pages:
         response = await api.get(page)
         assert (response.status_code, response.next_request.url.path) == (303, "/console/sign-in")
-    assert len(pages) == 6
+    assert {"/console", "/console/account", "/console/reservation"} <= pages
 
 
 @pytest.mark.parametrize(("scope", "status"), [(Scope.READ, 303), (Scope.SPEND, 403), (Scope.ADMIN, 303)])
