@@ -211,22 +211,29 @@ CREATE TYPE quota.slot AS (
     stored_used bigint,
     stored_held bigint,
     is_debited boolean,
-    alerted_percent integer
+    alerted_percent integer,
+    alerted_size bigint
 );
 
-CREATE TYPE quota.running AS (resource text, at timestamptz, counters quota.counters[], has_grants boolean);
+CREATE TYPE quota.limit AS (
+    key text,
+    kind quota.counter_kind,
+    per text,
+    size bigint,
+    tag text,
+    sizes jsonb
+);
 
 CREATE TYPE quota.budget AS (
     resource quota.resource_terms,
     terms quota.terms,
-    caps quota.cap[],
-    first_payer integer,
-    last_payer integer,
-    concurrency integer,
+    limits quota.limit[],
     has_folded_grants boolean
 );
 
-CREATE TYPE quota.writes AS (slots quota.slot[], made quota.reservations[], changed quota.reservations[], entries quota.entry[]);
+CREATE TYPE quota.writes AS (
+    slots quota.slot[], made quota.reservations[], changed quota.reservations[], entries quota.entry[]
+);
 
 CREATE TYPE quota.work AS (
     budgets quota.budget[],
@@ -238,4 +245,12 @@ CREATE TYPE quota.work AS (
     labels jsonb,
     budget quota.budget,
     slots quota.slot[]
+);
+
+CREATE TYPE quota.start AS (
+    now timestamptz,
+    account quota.account,
+    is_open boolean,
+    reservations quota.reservations[],
+    work quota.work
 );

@@ -146,34 +146,25 @@ LANGUAGE sql IMMUTABLE AS $$
         p_counter.starts_at, p_counter.ends_at, p_size, p_counter.used, p_counter.held, p_counter.revoked,
         /* tag */ NULL, /* value */ NULL, /* cap */ NULL, /* is_folded */ NULL,
         /* stored_used */ p_counter.used, /* stored_held */ p_counter.held, /* is_debited */ NULL,
-        -- A new limit has thresholds of its own.
-        CASE WHEN coalesce(p_counter.alerted_size, p_counter.size) = p_size
-            THEN nullif(p_counter.alerted_percent, 0) END
+        p_counter.alerted_percent,
+        CASE WHEN p_counter.alerted_percent > 0 THEN coalesce(p_counter.alerted_size, p_counter.size) END
     )::quota.slot
 $$;
 
-CREATE OR REPLACE FUNCTION quota.running(p_account text, p_resource text, p_scopes text[], p_now timestamptz) RETURNS quota.running
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v_running quota.running;
-    v_scope text;
-    v_counters quota.counters[] := '{}';
-BEGIN
-    FOREACH v_scope IN ARRAY p_scopes LOOP
-        SELECT v_counters || array_agg(c) FILTER (WHERE kind <> 'grant'),
-               v_running.has_grants OR bool_or(kind = 'grant')
-          INTO v_counters, v_running.has_grants FROM quota.counters c
-         WHERE account = p_account AND resource = p_resource AND member = v_scope AND ends_at > p_now
-           AND starts_at <= p_now;
-    END LOOP;
-    v_running.counters := v_counters;
-    v_running.resource := p_resource;
-    v_running.at := p_now;
-    RETURN v_running;
-END $$;
+CREATE OR REPLACE FUNCTION quota.key(p_resource text, p_kind quota.counter_kind, p_per text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT concat(p_resource, '/', p_kind, '/', p_per, '/')
+$$;
 
-CREATE OR REPLACE FUNCTION quota.running_slot(
-    p_account quota.account, p_running quota.running, p_kind quota.counter_kind, p_per text, p_size bigint,
+CREATE OR REPLACE FUNCTION quota.limit(
+    resource text, kind quota.counter_kind, per text, size bigint, tag text DEFAULT NULL, sizes jsonb DEFAULT NULL
+) RETURNS quota.limit
+LANGUAGE sql STABLE AS $$
+    SELECT ROW(quota.key(resource, kind, per), kind, per, size, tag, sizes)::quota.limit
+$$;
+
+CREATE OR REPLACE FUNCTION quota.read_slot(
+    p_account quota.account, p_resource text, p_kind quota.counter_kind, p_per text, p_size bigint, p_now timestamptz,
     p_scope text DEFAULT ''
 ) RETURNS quota.slot
 LANGUAGE plpgsql STABLE AS $$
@@ -181,63 +172,26 @@ DECLARE
     v_counter quota.counters;
     v_period record;
 BEGIN
-    FOREACH v_counter IN ARRAY p_running.counters LOOP
-        IF v_counter.kind = p_kind AND v_counter.per = p_per AND v_counter.member = p_scope THEN
-            RETURN quota.as_slot(v_counter, p_size);
+    SELECT * INTO v_counter FROM quota.counters
+     WHERE account = p_account.account AND resource = p_resource AND member = p_scope AND ends_at > p_now
+       AND kind = p_kind AND per = p_per AND starts_at <= p_now;
+    IF NOT FOUND THEN
+        v_counter := jsonb_populate_record(v_counter, '{"used": 0, "held": 0, "revoked": 0, "alerted_percent": 0}');
+        v_counter.account := p_account.account;
+        v_counter.resource := p_resource;
+        v_counter.kind := p_kind;
+        v_counter.per := p_per;
+        IF NOT quota.is_window(p_per) THEN
+            v_period := quota.period_of(p_account, p_per, p_now);
+            SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_now)),
+                   least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_now))
+              INTO v_counter.starts_at, v_counter.ends_at
+              FROM quota.counters
+             WHERE account = p_account.account AND resource = p_resource AND member = p_scope
+               AND ends_at > v_period.starts_at AND kind = p_kind AND per = p_per;
         END IF;
-    END LOOP;
-
-    v_counter := NULL;
-    v_counter.account := p_account.account;
-    v_counter.resource := p_running.resource;
-    v_counter.kind := p_kind;
-    v_counter.per := p_per;
-    v_counter.used := 0;
-    v_counter.held := 0;
-    v_counter.revoked := 0;
-    IF NOT quota.is_window(p_per) THEN
-        v_period := quota.period_of(p_account, p_per, p_running.at);
-        SELECT greatest(v_period.starts_at, max(ends_at) FILTER (WHERE ends_at <= p_running.at)),
-               least(v_period.ends_at, min(starts_at) FILTER (WHERE starts_at > p_running.at))
-          INTO v_counter.starts_at, v_counter.ends_at
-          FROM quota.counters
-         WHERE account = p_account.account AND resource = p_running.resource AND member = p_scope
-           AND ends_at > v_period.starts_at AND kind = p_kind AND per = p_per;
     END IF;
     RETURN quota.as_slot(v_counter, p_size);
-END $$;
-
-CREATE OR REPLACE FUNCTION quota.read_slot(
-    p_account quota.account, p_resource text, p_kind quota.counter_kind, p_per text, p_size bigint, p_now timestamptz,
-    p_scope text DEFAULT ''
-) RETURNS quota.slot
-LANGUAGE sql STABLE AS $$
-    SELECT quota.running_slot(
-        p_account, quota.running(p_account.account, p_resource, ARRAY[p_scope], p_now), p_kind, p_per, p_size, p_scope)
-$$;
-
-CREATE OR REPLACE FUNCTION quota.cap_slot(
-    p_account quota.account, p_running quota.running, p_cap quota.cap, p_value text
-) RETURNS quota.slot
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v_size bigint := coalesce((p_cap.sizes ->> p_value)::bigint, p_cap.size);
-    v_own quota.caps;
-    v_slot quota.slot;
-BEGIN
-    IF p_cap.kind = 'own_cap' THEN
-        v_own := quota.own_cap(p_account.account, p_running.resource, p_cap.tag, p_cap.per, p_value);
-        v_size := v_own.size;
-    END IF;
-    IF v_size IS NULL THEN
-        RETURN NULL;
-    END IF;
-    v_slot := quota.running_slot(
-        p_account, p_running, p_cap.kind, p_cap.per, v_size, quota.scope(p_cap.kind, p_cap.tag, p_value));
-    v_slot.tag := p_cap.tag;
-    v_slot.value := p_value;
-    v_slot.cap := v_own.id;
-    RETURN v_slot;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.grants_in_force(p_account text, p_resource text, p_rolls_over boolean, p_now timestamptz)
@@ -264,37 +218,37 @@ BEGIN
              GROUP BY width_bucket(ends_at - interval '1 microsecond', p_moments)) sums);
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.grant_slots(
-    p_account text, p_resource text, p_rolls_over boolean, p_units bigint, p_now timestamptz,
-    OUT before_allowance quota.slot[], OUT after_allowance quota.slot[], OUT are_folded boolean
-)
+CREATE OR REPLACE FUNCTION quota.limits(
+    p_resource text, p_terms quota.terms, p_own_caps jsonb,
+    p_before_allowance quota.limit[] DEFAULT NULL, p_after_allowance quota.limit[] DEFAULT NULL
+) RETURNS quota.limit[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    c_least_loaded CONSTANT integer := 16;
-    v_grant quota.counters;
-    v_slot quota.slot;
-    v_loaded bigint[] := '{}';
+    v_limits quota.limit[];
+    v_cap quota.cap;
 BEGIN
-    FOR v_grant IN
-        SELECT * FROM quota.grants_in_force(p_account, p_resource, p_rolls_over, p_now)
-         ORDER BY used + revoked >= size, quota.priority(priority), ends_at, id
-    LOOP
-        are_folded := v_grant.used + v_grant.revoked >= v_grant.size
-            OR p_units <= 0 AND cardinality(v_loaded) >= c_least_loaded;
-        EXIT WHEN are_folded;
-        v_slot := quota.as_slot(v_grant, v_grant.size);
-        v_loaded := v_loaded || v_grant.id;
-        p_units := p_units - quota.room(v_slot);
-        IF quota.priority(v_grant.priority) < quota.priority(NULL) THEN
-            before_allowance := before_allowance || v_slot;
-        ELSE
-            after_allowance := after_allowance || v_slot;
-        END IF;
-    END LOOP;
-    IF are_folded THEN
-        after_allowance := after_allowance
-            || quota.folded_grants(p_account, p_resource, p_rolls_over, v_loaded, '{}', p_now);
+    IF p_terms.bonus_amount IS NOT NULL THEN
+        v_limits := v_limits || quota.limit(p_resource, 'bonus', p_terms.bonus_per, p_terms.bonus_amount);
     END IF;
+    v_limits := v_limits || p_before_allowance;
+    IF p_terms.per IS NOT NULL THEN
+        v_limits := v_limits || quota.limit(p_resource, 'allowance', p_terms.per, p_terms.allowance);
+    END IF;
+    v_limits := v_limits || p_after_allowance;
+    IF p_terms.overage > 0 THEN
+        v_limits := v_limits || quota.limit(p_resource, 'overage', p_terms.per, p_terms.overage);
+    END IF;
+
+    FOREACH v_cap IN ARRAY coalesce(p_terms.caps, '{}') LOOP
+        v_limits := v_limits || quota.limit(p_resource, v_cap.kind, v_cap.per, v_cap.size, v_cap.tag, v_cap.sizes);
+    END LOOP;
+    IF p_own_caps IS NOT NULL THEN
+        v_limits := v_limits || ARRAY(
+            SELECT quota.limit(p_resource, 'own_cap', cap ->> 'per', size => NULL, tag => cap ->> 'tag')
+              FROM jsonb_array_elements(p_own_caps) cap WHERE cap ->> 'resource' = p_resource);
+    END IF;
+    -- Holds are counted even when unlimited, so that a limit set later knows about them.
+    RETURN v_limits || quota.limit(p_resource, 'concurrency', 'lifetime', p_terms.concurrency);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.read_budget(p_account quota.account, p_resource text) RETURNS quota.budget
@@ -306,56 +260,66 @@ BEGIN
     SELECT * INTO v_resource FROM quota.resource_terms WHERE version = p_account.policy_version AND name = p_resource;
     v_budget.resource := v_resource;
     v_budget.terms := quota.terms_of(p_account, p_resource);
-    v_budget.caps := coalesce((v_budget.terms).caps, '{}');
-    IF p_account.own_caps IS NOT NULL THEN
-        v_budget.caps := v_budget.caps || ARRAY(
-            SELECT jsonb_populate_record(NULL::quota.cap, cap || '{"kind": "own_cap"}')
-              FROM jsonb_array_elements(p_account.own_caps) cap WHERE cap ->> 'resource' = p_resource);
-    END IF;
+    v_budget.limits := quota.limits(p_resource, v_budget.terms, p_account.own_caps);
     RETURN v_budget;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.load_shared_slots(
-    INOUT budget quota.budget, INOUT loaded quota.slot[], p_account quota.account, p_running quota.running,
-    p_units bigint
-)
+CREATE OR REPLACE FUNCTION quota.budget_key(p_account quota.account, p_resource text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT concat_ws(
+        ' ', p_resource, p_account.policy_version, quote_nullable(p_account.plan), p_account.overrides,
+        quote_nullable(p_account.overrides_plan), p_account.total_addons, p_account.own_caps)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.load_budget(
+    p_work quota.work, p_account quota.account, p_resource text, p_units bigint, p_now timestamptz
+) RETURNS quota.work
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_terms quota.terms := budget.terms;
-    v_grants record;
-    v_slots quota.slot[];
-    v_after_allowance quota.slot[];
+    c_least_loaded CONSTANT integer := 16;
+    v_budget quota.budget := quota.read_budget(p_account, p_resource);
+    v_grant quota.counters;
+    v_ids bigint[] := '{}';
+    v_slots quota.slot[] := '{}';
     v_slot quota.slot;
+    v_limit quota.limit;
+    v_limits quota.limit[];
+    v_before_allowance integer := 0;
 BEGIN
-    IF v_terms.bonus_amount IS NOT NULL THEN
-        v_slots := v_slots
-            || quota.running_slot(p_account, p_running, 'bonus', v_terms.bonus_per, v_terms.bonus_amount);
-    END IF;
-    IF p_running.has_grants THEN
-        v_grants := quota.grant_slots(
-            p_account.account, p_running.resource, quota.rolls_over(budget), p_units, p_running.at);
-        v_slots := v_slots || v_grants.before_allowance;
-        v_after_allowance := v_grants.after_allowance;
-        budget.has_folded_grants := v_grants.are_folded;
-    END IF;
-    IF v_terms.per IS NOT NULL THEN
-        v_slots := v_slots || quota.running_slot(p_account, p_running, 'allowance', v_terms.per, v_terms.allowance);
-    END IF;
-    v_slots := v_slots || v_after_allowance;
-    IF v_terms.overage > 0 THEN
-        v_slots := v_slots || quota.running_slot(p_account, p_running, 'overage', v_terms.per, v_terms.overage);
-    END IF;
-    budget.first_payer := cardinality(loaded) + 1;
-    budget.last_payer := cardinality(loaded) + coalesce(cardinality(v_slots), 0);
-    budget.concurrency := budget.last_payer + 1;
+    IF EXISTS (SELECT FROM quota.grants_in_force(p_account.account, p_resource, true, p_now)) THEN
+        FOR v_grant IN
+            SELECT * FROM quota.grants_in_force(p_account.account, p_resource, quota.rolls_over(v_budget), p_now)
+             ORDER BY used + revoked >= size, quota.priority(priority), ends_at, id
+        LOOP
+            v_budget.has_folded_grants := v_grant.used + v_grant.revoked >= v_grant.size
+                OR p_units <= 0 AND cardinality(v_ids) >= c_least_loaded;
+            EXIT WHEN v_budget.has_folded_grants;
+            v_slot := quota.as_slot(v_grant, v_grant.size);
+            v_slots := v_slots || v_slot;
+            v_ids := v_ids || v_grant.id;
+            p_units := p_units - quota.room(v_slot);
+            IF quota.priority(v_grant.priority) < quota.priority(NULL) THEN
+                v_before_allowance := v_before_allowance + 1;
+            END IF;
+        END LOOP;
+        IF v_budget.has_folded_grants THEN
+            v_slots := v_slots
+                || quota.folded_grants(p_account.account, p_resource, quota.rolls_over(v_budget), v_ids, '{}', p_now);
+        END IF;
 
-    -- Holds are counted even when unlimited, so that a limit set later knows about them.
-    FOREACH v_slot IN ARRAY
-        v_slots || quota.running_slot(p_account, p_running, 'concurrency', 'lifetime', v_terms.concurrency)
-    LOOP
-        v_slot.place := cardinality(loaded) + 1;
-        loaded := loaded || v_slot;
-    END LOOP;
+        FOREACH v_slot IN ARRAY v_slots LOOP
+            v_limit.key := concat(quota.key(p_resource, 'grant', NULL), v_slot.counter);
+            v_limits := v_limits || v_limit;
+            v_slot.place := coalesce(cardinality(p_work.keys), 0) + 1;
+            p_work.keys := p_work.keys || v_limit.key;
+            p_work.loaded := p_work.loaded || v_slot;
+        END LOOP;
+        v_budget.limits := quota.limits(
+            p_resource, v_budget.terms, p_account.own_caps,
+            v_limits[:v_before_allowance], v_limits[v_before_allowance + 1:]);
+    END IF;
+    p_work.budgets := p_work.budgets || v_budget;
+    RETURN p_work;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.rolls_over(p_budget quota.budget) RETURNS boolean
@@ -375,11 +339,6 @@ BEGIN
     RETURN v_slots;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.cap_key(p_resource text, p_cap quota.cap, p_labels jsonb) RETURNS text
-LANGUAGE sql STABLE AS $$
-    SELECT concat_ws('/', p_resource, p_cap.kind, p_cap.per, p_cap.tag, p_labels ->> p_cap.tag)
-$$;
-
 CREATE OR REPLACE FUNCTION quota.has_in_hand(p_work quota.work, p_resource text, p_labels jsonb) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
     SELECT (p_work.resource = p_resource AND p_work.labels = p_labels) IS TRUE
@@ -392,60 +351,57 @@ CREATE OR REPLACE FUNCTION quota.focus(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_budget quota.budget;
-    v_loaded quota.slot[] := '{}';
-    v_keys text[] := p_work.keys;
+    v_loaded quota.slot[];
+    v_keys text[];
+    v_limit quota.limit;
     v_scope text;
-    v_scopes text[];
-    v_running quota.running;
-    v_shared record;
-    v_slots quota.slot[];
-    v_slot quota.slot;
-    v_cap quota.cap;
-    v_key text;
     v_place integer;
+    v_own quota.caps;
+    v_slot quota.slot;
+    v_slots quota.slot[];
 BEGIN
     IF quota.has_in_hand(p_work, p_resource, p_labels) THEN
         RETURN p_work;
-    ELSIF p_work.budgets IS NOT NULL THEN
-        v_loaded := quota.all_slots(p_work);
-        FOREACH v_budget IN ARRAY p_work.budgets LOOP
-            EXIT WHEN (v_budget.resource).name = p_resource;
-        END LOOP;
     END IF;
-    IF (v_budget.resource).name IS DISTINCT FROM p_resource THEN
-        v_budget := quota.read_budget(p_account, p_resource);
-        v_scopes := ARRAY[''];
-    END IF;
-    FOREACH v_cap IN ARRAY v_budget.caps LOOP
-        CONTINUE WHEN array_position(v_keys, quota.cap_key(p_resource, v_cap, p_labels)) IS NOT NULL;
-        v_scope := quota.scope(v_cap.kind, v_cap.tag, p_labels ->> v_cap.tag);
-        IF array_position(v_scopes, v_scope) IS NULL THEN
-            v_scopes := v_scopes || v_scope;
-        END IF;
+    FOREACH v_budget IN ARRAY coalesce(p_work.budgets, '{}') LOOP
+        EXIT WHEN (v_budget.resource).name = p_resource;
     END LOOP;
-    IF v_scopes IS NOT NULL THEN
-        v_running := quota.running(p_account.account, p_resource, v_scopes, p_now);
+    IF (v_budget.resource).name IS DISTINCT FROM p_resource THEN
+        p_work := quota.load_budget(p_work, p_account, p_resource, p_units, p_now);
+        v_budget := p_work.budgets[cardinality(p_work.budgets)];
     END IF;
+    v_loaded := CASE WHEN p_work.slots IS NULL THEN p_work.loaded ELSE quota.all_slots(p_work) END;
+    v_keys := p_work.keys;
 
-    IF v_budget.concurrency IS NULL THEN
-        v_shared := quota.load_shared_slots(v_budget, v_loaded, p_account, v_running, p_units);
-        v_budget := v_shared.budget;
-        v_loaded := v_shared.loaded;
-        p_work.budgets := p_work.budgets || v_budget;
-    END IF;
-    v_slots := v_loaded[v_budget.first_payer : v_budget.last_payer];
-    FOREACH v_cap IN ARRAY v_budget.caps LOOP
-        v_key := quota.cap_key(p_resource, v_cap, p_labels);
-        v_place := array_position(v_keys, v_key);
-        IF v_place IS NULL THEN
-            v_slot := quota.cap_slot(p_account, v_running, v_cap, p_labels ->> v_cap.tag);
-            CONTINUE WHEN v_slot.kind IS NULL;
-            v_place := cardinality(v_loaded) + 1;
+    FOREACH v_limit IN ARRAY v_budget.limits LOOP
+        v_scope := quota.scope(v_limit.kind, v_limit.tag, p_labels ->> v_limit.tag);
+        v_place := array_position(v_keys, v_limit.key || v_scope);
+        v_slot := v_loaded[v_place];
+        IF v_slot.place IS NULL THEN  -- it is in hand for the first time, and gets its size
+            IF v_limit.sizes IS NOT NULL THEN
+                v_limit.size := coalesce((v_limit.sizes ->> (p_labels ->> v_limit.tag))::bigint, v_limit.size);
+            ELSIF v_limit.kind = 'own_cap' THEN
+                v_own := quota.own_cap(
+                    p_account.account, p_resource, v_limit.tag, v_limit.per, p_labels ->> v_limit.tag);
+                v_limit.size := v_own.size;
+            END IF;
+            CONTINUE WHEN v_limit.tag IS NOT NULL AND v_limit.size IS NULL;  -- the cap is for other values
+
+            IF v_place IS NULL THEN
+                v_slot := quota.read_slot(p_account, p_resource, v_limit.kind, v_limit.per, NULL, p_now, v_scope);
+                v_keys := v_keys || (v_limit.key || v_scope);
+                v_place := cardinality(v_keys);
+                v_loaded[v_place] := v_slot;
+            END IF;
             v_slot.place := v_place;
-            v_loaded[v_place] := v_slot;
-            v_keys[v_place] := v_key;
+            v_slot.size := v_limit.size;
+            IF v_limit.tag IS NOT NULL THEN
+                v_slot.tag := v_limit.tag;
+                v_slot.value := p_labels ->> v_limit.tag;
+                v_slot.cap := CASE v_limit.kind WHEN 'own_cap' THEN v_own.id END;
+            END IF;
         END IF;
-        v_slots := v_slots || v_loaded[v_place];
+        v_slots := v_slots || v_slot;
     END LOOP;
 
     p_work.loaded := v_loaded;
@@ -453,7 +409,7 @@ BEGIN
     p_work.resource := p_resource;
     p_work.labels := p_labels;
     p_work.budget := v_budget;
-    p_work.slots := v_slots || v_loaded[v_budget.concurrency];
+    p_work.slots := v_slots;
     RETURN p_work;
 END $$;
 
@@ -558,8 +514,7 @@ BEGIN
     IF p_writes.slots <> '{}' THEN
         UPDATE quota.counters c
            SET used = s.used, held = s.held, size = CASE WHEN s.is_debited THEN s.size ELSE c.size END,
-               alerted_percent = coalesce(s.alerted_percent, c.alerted_percent),
-               alerted_size = CASE WHEN s.alerted_percent > 0 THEN s.size ELSE c.alerted_size END
+               alerted_percent = s.alerted_percent, alerted_size = s.alerted_size
           FROM unnest(p_writes.slots) s
          WHERE c.account = ANY (ARRAY[s.account]) AND c.id = s.counter AND c.account = coalesce(p_account, c.account)
            AND c.used = s.stored_used AND c.held = s.stored_held;
@@ -778,8 +733,11 @@ BEGIN
         CONTINUE WHEN v_slot.kind <> 'allowance';
         EXIT WHEN coalesce(v_slot.size, 0) = 0 OR v_slot.used <= (quota.slot_of(p_before, 'allowance')).used;
         FOREACH v_percent IN ARRAY p_percents LOOP
-            CONTINUE WHEN v_percent <= v_slot.alerted_percent OR v_slot.used::numeric * 100 < v_slot.size * v_percent;
+            -- A new limit has thresholds of its own.
+            CONTINUE WHEN v_percent <= v_slot.alerted_percent AND v_slot.alerted_size = v_slot.size
+                OR v_slot.used::numeric * 100 < v_slot.size * v_percent;
             v_slot.alerted_percent := v_percent;
+            v_slot.alerted_size := v_slot.size;
             p_slots[i] := v_slot;
             PERFORM quota.emit(p_entry.account, 'budget.threshold', jsonb_build_object(
                 'resource', v_slot.resource, 'threshold', v_percent, 'used', v_slot.used, 'limit', v_slot.size,
@@ -2495,13 +2453,20 @@ SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
+    c_least_to_read_ahead CONSTANT integer := 4;
     v_settings quota.settings := quota.begin_writing();
     v_outcome record;
 BEGIN
     IF v_settings.distributed THEN
         PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
     END IF;
-    v_outcome := quota.dispatch(v_settings, p_account, p_calls, p_wait_ms);
+    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, v_settings.distributed) THEN
+        RETURN NULL;
+    ELSIF jsonb_array_length(p_calls) >= c_least_to_read_ahead AND NOT v_settings.distributed THEN
+        RETURN (quota.dispatch_all(
+            v_settings, jsonb_build_array(jsonb_build_object('account', p_account, 'calls', p_calls))))[1];
+    END IF;
+    v_outcome := quota.dispatch(v_settings, quota.start(v_settings, p_account), p_calls);
     PERFORM quota.store(v_outcome.writes, p_account);
     RETURN v_outcome.answers;
 END $$;
@@ -2513,7 +2478,29 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();
-    v_group jsonb;
+BEGIN
+    IF v_settings.distributed THEN
+        RETURN NULL;
+    END IF;
+    FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
+        IF NOT quota.lock(p_batch #>> ARRAY[i::text, 'account'], 'exclusive', 0, false) THEN
+            p_batch := jsonb_set(p_batch, ARRAY[i::text], '{}');
+        END IF;
+    END LOOP;
+    RETURN to_json(quota.dispatch_all(v_settings, p_batch));
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.dispatch_all(p_settings quota.settings, p_batch jsonb) RETURNS json[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := coalesce(p_settings.frozen_at, clock_timestamp());
+    v_read record;
+    v_start quota.start;
+    v_work quota.work;
+    v_resource text;
+    v_key text;
+    v_budget_keys text[];
+    v_budgets quota.budget[];
     v_outcome record;
     v_own quota.writes;
     v_slots quota.slot[];
@@ -2522,12 +2509,32 @@ DECLARE
     v_entries quota.entry[];
     v_answers json[] := '{}';
 BEGIN
-    IF v_settings.distributed THEN
-        RETURN NULL;
-    END IF;
-    FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
-        v_group := p_batch -> i;
-        v_outcome := quota.dispatch(v_settings, v_group ->> 'account', v_group -> 'calls', 0);
+    FOR v_read IN SELECT * FROM quota.read_ahead(p_batch, v_now) LOOP
+        IF v_read.name IS NULL THEN
+            v_answers := v_answers || NULL::json;
+            CONTINUE;
+        ELSIF v_read.is_current AND NOT quota.is_behind(v_read.account, p_settings.policy_version, v_now) THEN
+            v_work := NULL;
+            v_work.loaded := v_read.slots;
+            v_work.keys := v_read.keys;
+            FOREACH v_resource IN ARRAY v_read.resources_without_grants LOOP
+                v_key := quota.budget_key(v_read.account, v_resource);
+                IF array_position(v_budget_keys, v_key) IS NULL THEN
+                    v_budget_keys := v_budget_keys || v_key;
+                    v_budgets := v_budgets || quota.read_budget(v_read.account, v_resource);
+                END IF;
+                v_work.budgets := v_work.budgets || v_budgets[array_position(v_budget_keys, v_key)];
+            END LOOP;
+            v_start.now := v_now;
+            v_start.account := v_read.account;
+            v_start.is_open := true;
+            v_start.reservations := v_read.reservations;
+            v_start.work := v_work;
+        ELSE
+            v_start := quota.start(p_settings, v_read.name);
+        END IF;
+
+        v_outcome := quota.dispatch(p_settings, v_start, v_read.calls);
         v_answers := v_answers || v_outcome.answers;
         v_own := v_outcome.writes;
         v_slots := v_slots || v_own.slots;
@@ -2536,19 +2543,75 @@ BEGIN
         v_entries := v_entries || v_own.entries;
     END LOOP;
     PERFORM quota.store(quota.writes(v_slots, v_made, v_changed, v_entries), NULL);
-    RETURN to_json(v_answers);
+    RETURN v_answers;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.dispatch(
-    p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer,
-    OUT answers json, OUT writes quota.writes
+CREATE OR REPLACE FUNCTION quota.read_ahead(p_batch jsonb, p_now timestamptz) RETURNS TABLE (
+    name text, calls jsonb, account quota.account, is_current boolean, reservations quota.reservations[],
+    slots quota.slot[], keys text[], resources_without_grants text[]
 )
+LANGUAGE sql STABLE AS $$
+    SELECT given.name, given.calls, given.account,
+           coalesce((given.account).seen_at, (given.account).created_at) <= p_now,
+           given.reservations, running.slots, running.keys,
+           CASE WHEN running.has_grants THEN '{}' ELSE coalesce(running.resources, '{}') END
+      FROM (SELECT batch.account AS name, calls,
+                   (SELECT a FROM quota.account a WHERE a.account = batch.account) AS account,
+                   ARRAY(SELECT (SELECT r FROM quota.reservations r
+                                  WHERE r.account = batch.account AND r.id = call ->> 'id')
+                           FROM (SELECT jsonb_array_elements(calls) AS call) listed) AS reservations
+              FROM jsonb_to_recordset(p_batch) AS batch (account text, calls jsonb) OFFSET 0) given,
+           LATERAL (
+               SELECT array_agg(quota.as_slot(c, (c).size)) FILTER (WHERE kind <> 'grant') AS slots,
+                      array_agg(quota.key(resource, kind, per) || member) FILTER (WHERE kind <> 'grant') AS keys,
+                      array_agg(resource) FILTER (WHERE kind = 'concurrency') AS resources,
+                      bool_or(kind = 'grant') AS has_grants
+                 FROM (SELECT DISTINCT coalesce((made).resource, call ->> 'resource') AS wanted, unnest(
+                                  ARRAY['', coalesce((made).member, call ->> 'member'),
+                                        'rate/' || coalesce((made).rate, call ->> 'rate')]
+                                  || CASE WHEN coalesce((made).tags, call -> 'tags') IS NOT NULL THEN ARRAY(
+                                      SELECT key || '/' || value
+                                        FROM jsonb_each_text(coalesce((made).tags, call -> 'tags'))) END) AS scope
+                         FROM (SELECT jsonb_array_elements(given.calls) AS call, unnest(given.reservations) AS made) pairs
+                        LIMIT 64) scopes
+                 CROSS JOIN LATERAL (
+                     SELECT c, kind, resource, per, member FROM quota.counters c
+                      WHERE c.account = given.name AND resource = wanted AND member = scope
+                        AND ends_at > p_now AND starts_at <= p_now OFFSET 0) found) running
+$$;
+
+CREATE OR REPLACE FUNCTION quota.start(p_settings quota.settings, p_account text) RETURNS quota.start
 LANGUAGE plpgsql AS $$
 DECLARE
     v_account quota.account;
-    v_is_open boolean;
-    v_now timestamptz;
-    v_work quota.work;
+    v_start quota.start;
+BEGIN
+    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    v_start.is_open := FOUND;
+    v_start.now := quota.time_for(v_account, p_settings);
+    IF NOT v_start.is_open THEN
+        v_account := quota.new_account(p_account, p_settings, v_start.now);
+    ELSIF quota.is_behind(v_account, p_settings.policy_version, v_start.now) THEN
+        v_account := quota.catch_up(v_account, p_settings.policy_version, v_start.now);
+        IF quota.is_behind(v_account, p_settings.policy_version, v_start.now) THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+    v_start.account := v_account;
+    RETURN v_start;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.dispatch(
+    p_settings quota.settings, p_start quota.start, p_calls jsonb, OUT answers json, OUT writes quota.writes
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_account quota.account := p_start.account;
+    v_is_open boolean := p_start.is_open;
+    v_now timestamptz := p_start.now;
+    v_work quota.work := p_start.work;
+    v_read_ahead quota.reservations[] := p_start.reservations;
+    v_reservation quota.reservations;
     v_call jsonb;
     v_is_on_reservation boolean;
     v_made quota.reservations[];
@@ -2560,29 +2623,17 @@ DECLARE
     v_answer json;
     v_answers json[] := '{}';
 BEGIN
-    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
+    IF v_now IS NULL THEN
         RETURN;
     END IF;
-    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
-    v_is_open := FOUND;
-    v_now := quota.time_for(v_account, p_settings);
-    IF NOT v_is_open THEN
-        v_account := quota.new_account(p_account, p_settings, v_now);
-    ELSIF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
-        v_account := quota.catch_up(v_account, p_settings.policy_version, v_now);
-        IF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
-            RETURN;
-        END IF;
-    END IF;
-
     FOR i IN 0 .. jsonb_array_length(p_calls) - 1 LOOP
         v_call := p_calls -> i;
         v_is_on_reservation := v_call ->> 'op' IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund');
         -- A call that will read the tables needs them up to date.
-        IF NOT v_is_on_reservation AND i > 0 OR v_call ->> 'id' = ANY (v_unstored_ids) OR quota.is_large(v_work) THEN
+        IF NOT v_is_on_reservation OR v_call ->> 'id' = ANY (v_unstored_ids) OR quota.is_large(v_work) THEN
             IF v_is_on_reservation AND NOT quota.is_large(v_work) THEN  -- it reads only its reservation
                 PERFORM quota.store(
-                    quota.writes(made => v_made, changed => v_changed, entries => v_entries), p_account);
+                    quota.writes(made => v_made, changed => v_changed, entries => v_entries), v_account.account);
             ELSE
                 PERFORM quota.post(v_work, v_account, v_made, v_changed, v_entries);
                 v_work := NULL;
@@ -2591,14 +2642,21 @@ BEGIN
             v_changed := NULL;
             v_entries := NULL;
             v_unstored_ids := NULL;
+            v_read_ahead := NULL;
         END IF;
 
         IF NOT v_is_open
             AND (v_call ->> 'op' = 'catch_up' OR v_call ->> 'op' <> 'set_account' AND p_settings.default_plan IS NULL)
         THEN
-            v_answer := quota.unknown_account(p_account);
+            v_answer := quota.unknown_account(v_account.account);
         ELSIF v_is_on_reservation THEN
-            v_step := quota.on_reservation(v_work, v_account, v_call, v_now);
+            IF v_read_ahead IS NULL THEN
+                SELECT * INTO v_reservation FROM quota.reservations
+                 WHERE account = v_account.account AND id = v_call ->> 'id';
+            ELSE
+                v_reservation := v_read_ahead[i + 1];
+            END IF;
+            v_step := quota.on_reservation(v_work, v_reservation, v_account, v_call, v_now);
             v_work := v_step.work;
             v_answer := v_step.answer;
             IF v_step.is_changed THEN
@@ -2607,7 +2665,7 @@ BEGIN
                     v_entries := v_entries || v_entry;
                 END LOOP;
                 v_work.entries := NULL;
-                IF v_step.is_new THEN
+                IF v_reservation.id IS NULL THEN
                     v_made := v_made || v_step.reservation;
                 ELSE
                     v_changed := v_changed || v_step.reservation;
@@ -2616,7 +2674,7 @@ BEGIN
         ELSE
             v_answer := quota.on_account(v_account, v_call, v_now);
             IF v_call ->> 'op' IN ('set_account', 'set_cap', 'delete_cap') THEN
-                v_account := coalesce((SELECT a FROM quota.account a WHERE account = p_account), v_account);
+                v_account := coalesce((SELECT a FROM quota.account a WHERE account = v_account.account), v_account);
             END IF;
         END IF;
         v_answers := v_answers || v_answer;
@@ -2637,22 +2695,19 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.on_reservation(
-    INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz,
-    OUT answer json, OUT reservation quota.reservations, OUT is_new boolean, OUT is_changed boolean
+    INOUT work quota.work, INOUT reservation quota.reservations,
+    p_account quota.account, p_call jsonb, p_now timestamptz, OUT answer json, OUT is_changed boolean
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_id text := p_call ->> 'id';
     v_op text := p_call ->> 'op';
     v_step record;
 BEGIN
-    SELECT * INTO reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
-    is_new := NOT FOUND;
     CASE
         WHEN v_op IN ('reserve', 'charge') THEN v_step := quota.debit(work, reservation, p_account, p_call, p_now);
         WHEN v_op = 'release' THEN v_step := quota.release(work, reservation, p_account, p_call, p_now);
-        WHEN is_new THEN
-            answer := quota.unknown_reservation(v_id);
+        WHEN reservation.id IS NULL THEN
+            answer := quota.unknown_reservation(p_call ->> 'id');
             RETURN;
         WHEN v_op = 'commit' THEN v_step := quota.commit(work, reservation, p_account, p_call, p_now);
         WHEN v_op = 'extend' THEN v_step := quota.extend(work, reservation, p_account, p_call, p_now);
@@ -3165,8 +3220,8 @@ BEGIN
     IF v_refusal IS NOT NULL AND jsonb_path_exists(p_calls, '$[*] ? (@.op != "catch_up")') THEN
         RETURN (SELECT json_agg(v_refusal) FROM jsonb_array_elements(p_calls));
     END IF;
-    v_outcome := quota.dispatch(p_settings, p_account, to_jsonb(ARRAY(
-        SELECT call || '{"with_headline": true}' FROM jsonb_array_elements(p_calls) call)), 0);
+    v_outcome := quota.dispatch(p_settings, quota.start(p_settings, p_account), to_jsonb(ARRAY(
+        SELECT call || '{"with_headline": true}' FROM jsonb_array_elements(p_calls) call)));
     PERFORM quota.store(v_outcome.writes, p_account);
     RETURN CASE WHEN v_outcome.answers IS NOT NULL THEN to_json(ARRAY(
         SELECT quota.answer_for_0_1(p_account, answer::jsonb) FROM json_array_elements(v_outcome.answers) answer)) END;

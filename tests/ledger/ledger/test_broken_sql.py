@@ -38,7 +38,7 @@ FAULTS = {
     ),
     "a whole refund leaves also": Fault(PRICED, "WHERE quota.charged(line) > 0", "WHERE false"),
     "settlements lose their tags": Fault(PRICED, "p_entry.tags := reservation.tags;", ""),
-    "a cap for one value is passed over": Fault(PRICED, "(p_cap.sizes ->> p_value)::bigint, ", ""),
+    "a cap for one value is passed over": Fault(PRICED, "v_limit.sizes IS NOT NULL", "false"),
     "an account's cap starts empty": Fault(PRICED, "v_slot.used := v_usage.used;", ""),
     "a deleted cap keeps its counter": Fault(PRICED, "SET per = NULL, ends_at = p_now", "SET per = per"),
     "a window is twice as long": Fault(PRICED, "p_slot.per::interval", "2 * p_slot.per::interval"),

@@ -68,6 +68,7 @@ def test_the_few_constructors_put_each_figure_under_its_own_name(sql):
             "stored_used": 1,
             "stored_held": 2,
             "alerted_percent": 80,
+            "alerted_size": 9,
         },
         "lines": [line],
         "part": {"counter": 1, "first_unit": 2, "end_unit": 3},

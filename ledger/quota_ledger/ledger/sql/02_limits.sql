@@ -101,7 +101,7 @@ END $$;
 
 -- A counter as it applies to a call, with the size that the account's terms give it now.
 CREATE TYPE quota.slot AS (
-    place integer,  -- in the working set
+    place integer,  -- in the working set, once a call has had it in hand
     account text,
     counter bigint,  -- NULL until it is opened
     resource text,
@@ -120,7 +120,8 @@ CREATE TYPE quota.slot AS (
     stored_used bigint,  -- as its row has them, until quota.post
     stored_held bigint,
     is_debited boolean,
-    alerted_percent integer
+    alerted_percent integer,
+    alerted_size bigint
 );
 
 -- How much more fits in a slot. A downgrade can leave one over its size; an unlimited one ends with bigint.

@@ -106,8 +106,7 @@ BEGIN
     IF p_writes.slots <> '{}' THEN
         UPDATE quota.counters c
            SET used = s.used, held = s.held, size = CASE WHEN s.is_debited THEN s.size ELSE c.size END,
-               alerted_percent = coalesce(s.alerted_percent, c.alerted_percent),
-               alerted_size = CASE WHEN s.alerted_percent > 0 THEN s.size ELSE c.alerted_size END
+               alerted_percent = s.alerted_percent, alerted_size = s.alerted_size
           FROM unnest(p_writes.slots) s
          WHERE c.account = ANY (ARRAY[s.account]) AND c.id = s.counter AND c.account = coalesce(p_account, c.account)
            AND c.used = s.stored_used AND c.held = s.stored_held;

@@ -24,8 +24,11 @@ BEGIN
         CONTINUE WHEN v_slot.kind <> 'allowance';
         EXIT WHEN coalesce(v_slot.size, 0) = 0 OR v_slot.used <= (quota.slot_of(p_before, 'allowance')).used;
         FOREACH v_percent IN ARRAY p_percents LOOP
-            CONTINUE WHEN v_percent <= v_slot.alerted_percent OR v_slot.used::numeric * 100 < v_slot.size * v_percent;
+            -- A new limit has thresholds of its own.
+            CONTINUE WHEN v_percent <= v_slot.alerted_percent AND v_slot.alerted_size = v_slot.size
+                OR v_slot.used::numeric * 100 < v_slot.size * v_percent;
             v_slot.alerted_percent := v_percent;
+            v_slot.alerted_size := v_slot.size;
             p_slots[i] := v_slot;
             PERFORM quota.emit(p_entry.account, 'budget.threshold', jsonb_build_object(
                 'resource', v_slot.resource, 'threshold', v_percent, 'used', v_slot.used, 'limit', v_slot.size,

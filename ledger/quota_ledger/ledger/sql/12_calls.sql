@@ -1,20 +1,37 @@
 -- The ways in: `call` and `call_batch` to change an account, and `ask` to read one.
 -- Plans are made once per connection, perhaps while the tables are empty, so they are held to indexes.
 
--- One account's calls: see quota.dispatch.
+-- Where an account's calls start from: the account as it stands under its lock, and what has been read ahead.
+CREATE TYPE quota.start AS (
+    now timestamptz,
+    account quota.account,
+    is_open boolean,
+    reservations quota.reservations[],  -- one for each call
+    work quota.work
+);
+
+-- One account's calls, in order. The answer is NULL, with no call made, if the lock was not free within p_wait_ms or
+-- if the account is still behind after one step. Either way the client tries again.
 CREATE FUNCTION quota.call(p_account text, p_calls jsonb, p_wait_ms integer) RETURNS json
 LANGUAGE plpgsql
 SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
+    c_least_to_read_ahead CONSTANT integer := 4;
     v_settings quota.settings := quota.begin_writing();
     v_outcome record;
 BEGIN
     IF v_settings.distributed THEN
         PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
     END IF;
-    v_outcome := quota.dispatch(v_settings, p_account, p_calls, p_wait_ms);
+    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, v_settings.distributed) THEN
+        RETURN NULL;
+    ELSIF jsonb_array_length(p_calls) >= c_least_to_read_ahead AND NOT v_settings.distributed THEN
+        RETURN (quota.dispatch_all(
+            v_settings, jsonb_build_array(jsonb_build_object('account', p_account, 'calls', p_calls))))[1];
+    END IF;
+    v_outcome := quota.dispatch(v_settings, quota.start(v_settings, p_account), p_calls);
     PERFORM quota.store(v_outcome.writes, p_account);
     RETURN v_outcome.answers;
 END $$;
@@ -29,7 +46,31 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();
-    v_group jsonb;
+BEGIN
+    IF v_settings.distributed THEN
+        RETURN NULL;
+    END IF;
+    FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
+        IF NOT quota.lock(p_batch #>> ARRAY[i::text, 'account'], 'exclusive', 0, false) THEN
+            p_batch := jsonb_set(p_batch, ARRAY[i::text], '{}');
+        END IF;
+    END LOOP;
+    RETURN to_json(quota.dispatch_all(v_settings, p_batch));
+END $$;
+
+-- Reads for all the accounts of a batch with one statement, answers each, and writes with one for each table.
+-- An empty group stands for a busy account. Locks: the caller holds the others.
+CREATE FUNCTION quota.dispatch_all(p_settings quota.settings, p_batch jsonb) RETURNS json[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := coalesce(p_settings.frozen_at, clock_timestamp());
+    v_read record;
+    v_start quota.start;
+    v_work quota.work;
+    v_resource text;
+    v_key text;
+    v_budget_keys text[];
+    v_budgets quota.budget[];
     v_outcome record;
     v_own quota.writes;
     v_slots quota.slot[];
@@ -38,12 +79,32 @@ DECLARE
     v_entries quota.entry[];
     v_answers json[] := '{}';
 BEGIN
-    IF v_settings.distributed THEN
-        RETURN NULL;
-    END IF;
-    FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
-        v_group := p_batch -> i;
-        v_outcome := quota.dispatch(v_settings, v_group ->> 'account', v_group -> 'calls', 0);
+    FOR v_read IN SELECT * FROM quota.read_ahead(p_batch, v_now) LOOP
+        IF v_read.name IS NULL THEN
+            v_answers := v_answers || NULL::json;
+            CONTINUE;
+        ELSIF v_read.is_current AND NOT quota.is_behind(v_read.account, p_settings.policy_version, v_now) THEN
+            v_work := NULL;
+            v_work.loaded := v_read.slots;
+            v_work.keys := v_read.keys;
+            FOREACH v_resource IN ARRAY v_read.resources_without_grants LOOP
+                v_key := quota.budget_key(v_read.account, v_resource);
+                IF array_position(v_budget_keys, v_key) IS NULL THEN
+                    v_budget_keys := v_budget_keys || v_key;
+                    v_budgets := v_budgets || quota.read_budget(v_read.account, v_resource);
+                END IF;
+                v_work.budgets := v_work.budgets || v_budgets[array_position(v_budget_keys, v_key)];
+            END LOOP;
+            v_start.now := v_now;
+            v_start.account := v_read.account;
+            v_start.is_open := true;
+            v_start.reservations := v_read.reservations;
+            v_start.work := v_work;
+        ELSE
+            v_start := quota.start(p_settings, v_read.name);
+        END IF;
+
+        v_outcome := quota.dispatch(p_settings, v_start, v_read.calls);
         v_answers := v_answers || v_outcome.answers;
         v_own := v_outcome.writes;
         v_slots := v_slots || v_own.slots;
@@ -52,7 +113,65 @@ BEGIN
         v_entries := v_entries || v_own.entries;
     END LOOP;
     PERFORM quota.store(quota.writes(v_slots, v_made, v_changed, v_entries), NULL);
-    RETURN to_json(v_answers);
+    RETURN v_answers;
+END $$;
+
+-- For each {account, calls}: the account, the reservations that its calls name, and the counters that run in their
+-- scopes. It only saves statements. Whatever it misses is read when a call needs it.
+CREATE FUNCTION quota.read_ahead(p_batch jsonb, p_now timestamptz) RETURNS TABLE (
+    name text, calls jsonb, account quota.account, is_current boolean, reservations quota.reservations[],
+    slots quota.slot[], keys text[], resources_without_grants text[]
+)
+LANGUAGE sql STABLE AS $$
+    SELECT given.name, given.calls, given.account,
+           coalesce((given.account).seen_at, (given.account).created_at) <= p_now,
+           given.reservations, running.slots, running.keys,
+           CASE WHEN running.has_grants THEN '{}' ELSE coalesce(running.resources, '{}') END
+      FROM (SELECT batch.account AS name, calls,
+                   (SELECT a FROM quota.account a WHERE a.account = batch.account) AS account,
+                   ARRAY(SELECT (SELECT r FROM quota.reservations r
+                                  WHERE r.account = batch.account AND r.id = call ->> 'id')
+                           FROM (SELECT jsonb_array_elements(calls) AS call) listed) AS reservations
+              FROM jsonb_to_recordset(p_batch) AS batch (account text, calls jsonb) OFFSET 0) given,
+           LATERAL (
+               SELECT array_agg(quota.as_slot(c, (c).size)) FILTER (WHERE kind <> 'grant') AS slots,
+                      array_agg(quota.key(resource, kind, per) || member) FILTER (WHERE kind <> 'grant') AS keys,
+                      array_agg(resource) FILTER (WHERE kind = 'concurrency') AS resources,
+                      bool_or(kind = 'grant') AS has_grants
+                 FROM (SELECT DISTINCT coalesce((made).resource, call ->> 'resource') AS wanted, unnest(
+                                  ARRAY['', coalesce((made).member, call ->> 'member'),
+                                        'rate/' || coalesce((made).rate, call ->> 'rate')]
+                                  || CASE WHEN coalesce((made).tags, call -> 'tags') IS NOT NULL THEN ARRAY(
+                                      SELECT key || '/' || value
+                                        FROM jsonb_each_text(coalesce((made).tags, call -> 'tags'))) END) AS scope
+                         FROM (SELECT jsonb_array_elements(given.calls) AS call, unnest(given.reservations) AS made) pairs
+                        LIMIT 64) scopes
+                 CROSS JOIN LATERAL (
+                     SELECT c, kind, resource, per, member FROM quota.counters c
+                      WHERE c.account = given.name AND resource = wanted AND member = scope
+                        AND ends_at > p_now AND starts_at <= p_now OFFSET 0) found) running
+$$;
+
+-- Reads an account and catches it up. NULL if it is still behind after one step. Locks: the caller holds it.
+CREATE FUNCTION quota.start(p_settings quota.settings, p_account text) RETURNS quota.start
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_account quota.account;
+    v_start quota.start;
+BEGIN
+    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    v_start.is_open := FOUND;
+    v_start.now := quota.time_for(v_account, p_settings);
+    IF NOT v_start.is_open THEN
+        v_account := quota.new_account(p_account, p_settings, v_start.now);
+    ELSIF quota.is_behind(v_account, p_settings.policy_version, v_start.now) THEN
+        v_account := quota.catch_up(v_account, p_settings.policy_version, v_start.now);
+        IF quota.is_behind(v_account, p_settings.policy_version, v_start.now) THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+    v_start.account := v_account;
+    RETURN v_start;
 END $$;
 
 -- Makes the transaction fit to write the ledger, and gives the settings that its calls will follow.
@@ -68,20 +187,19 @@ BEGIN
     RETURN (SELECT s FROM quota.settings s);
 END $$;
 
--- Every change to an account comes through here: takes its lock, catches it up, then answers its calls in
--- order from one working set. The caller stores the writes.
--- `answers` is NULL, with no call made, if the lock was not free within p_wait_ms or if the account is still
--- behind after one step. Either way the client tries again.
+-- Every change to an account comes through here: answers its calls in order from one working set. The caller
+-- stores the writes. With no start, it makes no call, and `answers` is NULL.
 CREATE FUNCTION quota.dispatch(
-    p_settings quota.settings, p_account text, p_calls jsonb, p_wait_ms integer,
-    OUT answers json, OUT writes quota.writes
+    p_settings quota.settings, p_start quota.start, p_calls jsonb, OUT answers json, OUT writes quota.writes
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_account quota.account;
-    v_is_open boolean;
-    v_now timestamptz;
-    v_work quota.work;
+    v_account quota.account := p_start.account;
+    v_is_open boolean := p_start.is_open;
+    v_now timestamptz := p_start.now;
+    v_work quota.work := p_start.work;
+    v_read_ahead quota.reservations[] := p_start.reservations;
+    v_reservation quota.reservations;
     v_call jsonb;
     v_is_on_reservation boolean;
     v_made quota.reservations[];
@@ -93,29 +211,17 @@ DECLARE
     v_answer json;
     v_answers json[] := '{}';
 BEGIN
-    IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, p_settings.distributed) THEN
+    IF v_now IS NULL THEN
         RETURN;
     END IF;
-    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
-    v_is_open := FOUND;
-    v_now := quota.time_for(v_account, p_settings);
-    IF NOT v_is_open THEN
-        v_account := quota.new_account(p_account, p_settings, v_now);
-    ELSIF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
-        v_account := quota.catch_up(v_account, p_settings.policy_version, v_now);
-        IF quota.is_behind(v_account, p_settings.policy_version, v_now) THEN
-            RETURN;
-        END IF;
-    END IF;
-
     FOR i IN 0 .. jsonb_array_length(p_calls) - 1 LOOP
         v_call := p_calls -> i;
         v_is_on_reservation := v_call ->> 'op' IN ('reserve', 'charge', 'commit', 'release', 'extend', 'refund');
         -- A call that will read the tables needs them up to date.
-        IF NOT v_is_on_reservation AND i > 0 OR v_call ->> 'id' = ANY (v_unstored_ids) OR quota.is_large(v_work) THEN
+        IF NOT v_is_on_reservation OR v_call ->> 'id' = ANY (v_unstored_ids) OR quota.is_large(v_work) THEN
             IF v_is_on_reservation AND NOT quota.is_large(v_work) THEN  -- it reads only its reservation
                 PERFORM quota.store(
-                    quota.writes(made => v_made, changed => v_changed, entries => v_entries), p_account);
+                    quota.writes(made => v_made, changed => v_changed, entries => v_entries), v_account.account);
             ELSE
                 PERFORM quota.post(v_work, v_account, v_made, v_changed, v_entries);
                 v_work := NULL;
@@ -124,14 +230,21 @@ BEGIN
             v_changed := NULL;
             v_entries := NULL;
             v_unstored_ids := NULL;
+            v_read_ahead := NULL;
         END IF;
 
         IF NOT v_is_open
             AND (v_call ->> 'op' = 'catch_up' OR v_call ->> 'op' <> 'set_account' AND p_settings.default_plan IS NULL)
         THEN
-            v_answer := quota.unknown_account(p_account);
+            v_answer := quota.unknown_account(v_account.account);
         ELSIF v_is_on_reservation THEN
-            v_step := quota.on_reservation(v_work, v_account, v_call, v_now);
+            IF v_read_ahead IS NULL THEN
+                SELECT * INTO v_reservation FROM quota.reservations
+                 WHERE account = v_account.account AND id = v_call ->> 'id';
+            ELSE
+                v_reservation := v_read_ahead[i + 1];
+            END IF;
+            v_step := quota.on_reservation(v_work, v_reservation, v_account, v_call, v_now);
             v_work := v_step.work;
             v_answer := v_step.answer;
             IF v_step.is_changed THEN
@@ -140,7 +253,7 @@ BEGIN
                     v_entries := v_entries || v_entry;
                 END LOOP;
                 v_work.entries := NULL;
-                IF v_step.is_new THEN
+                IF v_reservation.id IS NULL THEN
                     v_made := v_made || v_step.reservation;
                 ELSE
                     v_changed := v_changed || v_step.reservation;
@@ -149,7 +262,7 @@ BEGIN
         ELSE
             v_answer := quota.on_account(v_account, v_call, v_now);
             IF v_call ->> 'op' IN ('set_account', 'set_cap', 'delete_cap') THEN
-                v_account := coalesce((SELECT a FROM quota.account a WHERE account = p_account), v_account);
+                v_account := coalesce((SELECT a FROM quota.account a WHERE account = v_account.account), v_account);
             END IF;
         END IF;
         v_answers := v_answers || v_answer;
@@ -170,22 +283,19 @@ BEGIN
 END $$;
 
 CREATE FUNCTION quota.on_reservation(
-    INOUT work quota.work, p_account quota.account, p_call jsonb, p_now timestamptz,
-    OUT answer json, OUT reservation quota.reservations, OUT is_new boolean, OUT is_changed boolean
+    INOUT work quota.work, INOUT reservation quota.reservations,
+    p_account quota.account, p_call jsonb, p_now timestamptz, OUT answer json, OUT is_changed boolean
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_id text := p_call ->> 'id';
     v_op text := p_call ->> 'op';
     v_step record;
 BEGIN
-    SELECT * INTO reservation FROM quota.reservations WHERE account = p_account.account AND id = v_id;
-    is_new := NOT FOUND;
     CASE
         WHEN v_op IN ('reserve', 'charge') THEN v_step := quota.debit(work, reservation, p_account, p_call, p_now);
         WHEN v_op = 'release' THEN v_step := quota.release(work, reservation, p_account, p_call, p_now);
-        WHEN is_new THEN
-            answer := quota.unknown_reservation(v_id);
+        WHEN reservation.id IS NULL THEN
+            answer := quota.unknown_reservation(p_call ->> 'id');
             RETURN;
         WHEN v_op = 'commit' THEN v_step := quota.commit(work, reservation, p_account, p_call, p_now);
         WHEN v_op = 'extend' THEN v_step := quota.extend(work, reservation, p_account, p_call, p_now);

@@ -100,8 +100,8 @@ BEGIN
     IF v_refusal IS NOT NULL AND jsonb_path_exists(p_calls, '$[*] ? (@.op != "catch_up")') THEN
         RETURN (SELECT json_agg(v_refusal) FROM jsonb_array_elements(p_calls));
     END IF;
-    v_outcome := quota.dispatch(p_settings, p_account, to_jsonb(ARRAY(
-        SELECT call || '{"with_headline": true}' FROM jsonb_array_elements(p_calls) call)), 0);
+    v_outcome := quota.dispatch(p_settings, quota.start(p_settings, p_account), to_jsonb(ARRAY(
+        SELECT call || '{"with_headline": true}' FROM jsonb_array_elements(p_calls) call)));
     PERFORM quota.store(v_outcome.writes, p_account);
     RETURN CASE WHEN v_outcome.answers IS NOT NULL THEN to_json(ARRAY(
         SELECT quota.answer_for_0_1(p_account, answer::jsonb) FROM json_array_elements(v_outcome.answers) answer)) END;
