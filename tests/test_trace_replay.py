@@ -1,4 +1,4 @@
-"""The replay that the manual's figures come from, on a small synthetic trace."""
+"""The replays that the manual's figures come from, on a small synthetic trace."""
 
 import random
 import subprocess
@@ -7,21 +7,43 @@ from pathlib import Path
 
 import pytest
 
+from tests.typescript.package import built
+
 pytestmark = pytest.mark.slow
 
-SCRIPT = Path(__file__).parents[1] / "benchmarks" / "replay_trace.py"
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+SEEDED = random.Random(1)
+CALLS = [(SEEDED.randint(2000, 4000), SEEDED.randint(900, 1000)) for _ in range(1000)]
+TOTAL = sum(map(sum, CALLS))
+
+
+@pytest.fixture
+def replay(tmp_path):
+    trace = tmp_path / "trace.csv"
+    trace.write_text("ContextTokens,GeneratedTokens\n" + "".join(f"{a},{b}\n" for a, b in CALLS))
+
+    def run(script, *flags):
+        result = subprocess.run(
+            [sys.executable, BENCHMARKS / script, trace, *flags], capture_output=True, text=True
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
 
 
 @pytest.mark.parametrize("flags", [[], ["--upgrade"]], ids=["alone", "upgrading"])
-def test_the_ledger_charges_exactly_what_the_trace_adds_up_to(tmp_path, flags):
-    seeded, trace = random.Random(1), tmp_path / "trace.csv"
-    calls = [(seeded.randint(2000, 4000), seeded.randint(900, 1000)) for _ in range(1000)]
-    trace.write_text("ContextTokens,GeneratedTokens\n" + "".join(f"{a},{b}\n" for a, b in calls))
+def test_the_ledger_charges_exactly_what_the_trace_adds_up_to(replay, flags):
+    output = replay("replay_trace.py", "--accounts", "2", *flags)
 
-    result = subprocess.run(
-        [sys.executable, SCRIPT, trace, "--accounts", "2", *flags], capture_output=True, text=True
-    )
+    assert f"ok     {TOTAL:,} tokens charged" in output
+    assert ("ok     the previous release served" in output) == bool(flags)
 
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert f"ok     {sum(map(sum, calls)):,} tokens charged" in result.stdout
-    assert ("ok     the previous release served" in result.stdout) == bool(flags)
+
+def test_each_remote_client_charges_exactly_that_behind_a_proxy_that_drops_replies(replay):
+    built()
+
+    output = replay("replay_remote.py")
+
+    for client in ("AsyncRemoteLedger", "RemoteLedger", "TypeScript"):
+        assert f"ok     {client}: {TOTAL:,} of {TOTAL:,} tokens charged and 0 held" in output

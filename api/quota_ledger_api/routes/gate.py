@@ -87,7 +87,7 @@ class Terms(Output):
 
     free_statuses: list[int] = Field(description="The policy's, for this operation.")
     slash_redirects: list[int] = Field(
-        description="Statuses that are free if their `Location` only adds or drops the final slash."
+        description="Statuses that are free if their `Location` only adds or drops slashes."
     )
     headers_if_given_back: dict[str, str] = Field(description="The limit headers to send then.")
 

@@ -83,8 +83,7 @@ export class Visit {
 
   answer(status: number, redirect?: Redirect): void {
     const { terms } = this.quota.admission;
-    const isDetour =
-      redirect && terms?.slash_redirects.includes(status) && onlyChangesTheFinalSlash(redirect);
+    const isDetour = redirect && terms?.slash_redirects.includes(status) && onlyChangesSlashes(redirect);
     if (status >= 500) this.#ending = "failed";
     else if (isDetour || terms?.free_statuses.includes(status)) this.#ending = "free";
   }
@@ -127,13 +126,13 @@ export class Visit {
   }
 }
 
-function onlyChangesTheFinalSlash({ url, location }: Redirect): boolean {
+function onlyChangesSlashes({ url, location }: Redirect): boolean {
   try {
     const [asked, target] = [new URL(url), new URL(location ?? "", url)];
     const [from, to] = [decodeURIComponent(asked.pathname), decodeURIComponent(target.pathname)];
     return (
       from !== to &&
-      withoutFinalSlashes(from) === withoutFinalSlashes(to) &&
+      withoutSpareSlashes(from) === withoutSpareSlashes(to) &&
       decodeURIComponent(asked.search) === decodeURIComponent(target.search) &&
       asked.hostname === target.hostname
     );
@@ -142,6 +141,6 @@ function onlyChangesTheFinalSlash({ url, location }: Redirect): boolean {
   }
 }
 
-function withoutFinalSlashes(path: string): string {
-  return path.replace(/(?<!\/)\/+$/, "");
+function withoutSpareSlashes(path: string): string {
+  return path.split("/").filter(Boolean).join("/");
 }

@@ -44,6 +44,17 @@ test("an unanswered charge is refunded on giving up", async () => {
   assert.equal((await ledger.getReservation("gone", "job")).refunded, 100);
 });
 
+for (const [giveUp, state] of [
+  [true, "released"],
+  [false, "held"],
+]) {
+  test(`with giveUp ${giveUp}, an unanswered reserve is ${state}`, async () => {
+    const client = losing((body) => body.includes('"reserve"'), { timeoutSeconds: 5, giveUp });
+    await assert.rejects(client.reserve(state, job), Unavailable);
+    assert.equal((await ledger.getReservation(state, "job")).state, state);
+  });
+}
+
 test("an unanswered commit is thrown and logged", async () => {
   const lines = [];
   const client = losing(() => true, { timeoutSeconds: 0.3, logger: { error: (line) => lines.push(line) } });
@@ -79,23 +90,24 @@ test("keepAlive records the cost so far", { timeout: 60_000 }, async () => {
   });
 });
 
+// The middleware's other cases are in tests/ledger/gate/adapters/test_every_adapter.py.
 const servers = {
-  async express(context, account, { status, used, location }) {
-    const app = express().use(quota({ ledger, identify: () => ({ account }) }), (request, response) => {
-      if (used) request.quota.used = used;
-      response.status(status).set({ Location: location ?? "/", "Content-Length": 2 });
-      response.write("ok");
+  async express(context, account) {
+    const app = express().use(quota({ ledger, identify: () => ({ account }) }), async (request, response) => {
+      response.set("Content-Length", 2).write("ok");
+      await sleep(100);
+      request.quota.used = 9;
       response.end();
     });
     const server = app.listen(0, "127.0.0.1");
     context.after(() => server.close());
     await once(server, "listening");
-    return fetch(`http://127.0.0.1:${server.address().port}/answer`, { redirect: "manual" });
+    return fetch(`http://127.0.0.1:${server.address().port}/answer`);
   },
-  fetch(_context, account, { status, used, location }) {
+  fetch(_context, account) {
     const handler = (request) => {
-      if (used) quotaOf(request).used = used;
-      return new Response("ok", { status, headers: { Location: location ?? "/" } });
+      quotaOf(request).used = 9;
+      return new Response("ok", { headers: { "Content-Length": 2 } });
     };
     const gated = withQuota(handler, { ledger, ip: () => null, identify: () => ({ account }) });
     return gated(new Request("http://app.test/answer"));
@@ -103,29 +115,8 @@ const servers = {
 };
 
 for (const [kind, ask] of Object.entries(servers)) {
-  for (const [ending, cost] of [
-    [{ status: 200 }, 4000],
-    [{ status: 200, used: 9 }, 9],
-    [{ status: 500 }, 0],
-    [{ status: 500, used: 9 }, 9],
-    [{ status: 422 }, 0],
-    [{ status: 307, location: "/answer/" }, 0],
-    [{ status: 307, location: "/other" }, 4000],
-  ]) {
-    test(`${kind}: ${JSON.stringify(ending)} costs ${cost}`, async (context) => {
-      const account = `${kind}-${ending.status}-${cost}`;
-      const response = await ask(context, account, ending);
-      assert.deepEqual([response.status, await response.text()], [ending.status, "ok"]);
-      assert.equal(response.headers.get("X-RateLimit-Remaining"), cost ? "6000" : "10000");
-      await ledger.close();
-      assert.equal(await spent(account), cost);
-    });
-  }
-
-  test(`${kind}: a refusal is a problem`, async (context) => {
-    await ledger.charge(kind, { ...job, amount: 9000 });
-    const response = await ask(context, kind, { status: 200 });
-    assert.deepEqual([response.status, (await response.json()).code], [429, "budget_exhausted"]);
-    assert.equal(response.headers.get("X-RateLimit-Blocked-By"), "allowance");
+  test(`${kind}: the last byte of a known length waits for the settlement`, async (context) => {
+    const { value } = await (await ask(context, kind)).body.getReader().read();
+    assert.deepEqual([value.length, await spent(kind)], [2, 9]);
   });
 }

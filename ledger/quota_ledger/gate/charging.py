@@ -36,7 +36,7 @@ class Redirect(NamedTuple):
     location: str
 
     @property
-    def only_changes_the_final_slash(self) -> bool:
+    def only_changes_slashes(self) -> bool:
         try:
             asked = urlsplit(f"http://{self.host or 'host'}{quote(self.path)}")
             target = urlsplit(urljoin(asked.geturl(), self.location))
@@ -45,10 +45,14 @@ class Redirect(NamedTuple):
         path = unquote(target.path)
         return (
             path != self.path
-            and path.rstrip("/") == self.path.rstrip("/")
+            and _steps(path) == _steps(self.path)
             and unquote(target.query) == unquote(self.query)
             and (target.hostname == asked.hostname or not self.host)
         )
+
+
+def _steps(path: str) -> list[str]:
+    return [step for step in path.split("/") if step]
 
 
 def _headers_if_given_back(decision: Decision) -> dict[str, str]:
@@ -108,7 +112,7 @@ class Visit:
 
     def answer(self, status: int, redirect: Redirect | None = None) -> None:
         self._has_answered = True
-        is_detour = redirect and status in _REDIRECTS_THAT_REPEAT and redirect.only_changes_the_final_slash
+        is_detour = redirect and status in _REDIRECTS_THAT_REPEAT and redirect.only_changes_slashes
         if status >= 500:
             self._ending = _Ending.FAILED
         elif is_detour or status in self.quota.decision._free_statuses:

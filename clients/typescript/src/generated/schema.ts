@@ -3354,7 +3354,7 @@ export interface components {
             free_statuses: number[];
             /**
              * Slash Redirects
-             * @description Statuses that are free if their `Location` only adds or drops the final slash.
+             * @description Statuses that are free if their `Location` only adds or drops slashes.
              */
             slash_redirects: number[];
             /**

@@ -8,10 +8,13 @@ status=N                    is otherwise answered, with the request's body
 
 The headers X-Status and X-Location ask for a redirect, since its query counts.
 The header X-Account names the caller. Paths under /slashed/ are routed only with a final slash.
+The same application in TypeScript is clients/typescript/test/application.mjs.
 """
 
 import asyncio
 import json
+import os
+import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
@@ -40,11 +43,15 @@ from quota_ledger import (
 )
 from quota_ledger.django import quota_middleware
 from quota_ledger.middleware import RouteLimit, api_key, chain, internal_secret, jwt_token
-from tests.support.threaded import running, serving_asgi
+from tests.support.services import ADMIN_KEY
+from tests.support.threaded import running, serving_asgi, serving_on_a_thread
+from tests.typescript.package import built
 
 SECRET = "a-secret-that-is-long-enough-for-hs256"
 METHODS = ["GET", "HEAD", "POST", "OPTIONS"]
 CHUNK = b"data\n"
+IN_PYTHON = ["asgi", "dependency", "flask", "django-wsgi", "django-asgi"]
+IN_TYPESCRIPT = ["express", "fetch"]
 
 
 def by_header(request):
@@ -184,8 +191,26 @@ def serving_wsgi(app):
 
 
 @contextmanager
+def serving_in_node(kind, service_url):
+    command = ["node", built() / "test/application.mjs", kind]
+    variables = {"QUOTA_LEDGER_URL": service_url, "QUOTA_LEDGER_API_KEY": ADMIN_KEY, "SECRET": SECRET}
+    with subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE, text=True) as node:
+        try:
+            yield node.stdout.readline().strip()
+        finally:
+            node.terminate()
+
+
+@contextmanager
 def serving_app(kind, database_url, redis_url):
     """Yields the application's address."""
+    if kind in IN_TYPESCRIPT:
+        with (
+            serving_on_a_thread(database_url, redis_url=redis_url) as service,
+            serving_in_node(kind, service) as url,
+        ):
+            yield url
+        return
     stores = {"database_url": database_url, "redis_url": redis_url, "timeout": 20}
     if build := {"asgi": with_middleware, "dependency": with_dependency}.get(kind):
         with serving_asgi(build(Gate(AsyncLedger(**stores)))) as url:

@@ -13,12 +13,12 @@ import jwt
 import pytest
 
 from quota_ledger import Ledger, parse_policy
-from tests.ledger.gate.adapters.applications import CHUNK, SECRET, serving_app
+from tests.ledger.gate.adapters.applications import CHUNK, IN_PYTHON, IN_TYPESCRIPT, SECRET, serving_app
 from tests.support.gates import emptied
 from tests.support.ledgers import Clock, empty
 from tests.support.servers import wait_until
 
-KINDS = ["asgi", "dependency", "flask", "django-wsgi", "django-asgi"]
+KINDS = [*IN_PYTHON, *(pytest.param(kind, marks=pytest.mark.slow) for kind in IN_TYPESCRIPT)]
 POLICY = """
 default_plan = "free"
 [resources.requests]
@@ -148,6 +148,7 @@ def test_a_free_status_costs_nothing_unless_usage_was_reported(client, spent, ur
         pytest.param(301, "/flat/", 0, id="as Django writes it"),
         pytest.param(308, "flat/", 0, id="relative"),
         pytest.param(307, "https://127.0.0.1:8443/flat/", 0, id="behind a proxy that ends TLS"),
+        pytest.param(307, "/other/flat", 1, id="another path"),
         pytest.param(307, "/flat", 1, id="no change"),
         pytest.param(307, "/flat/?page=2", 1, id="another query"),
         pytest.param(302, "https://other.test/flat/", 1, id="another site"),
@@ -155,7 +156,7 @@ def test_a_free_status_costs_nothing_unless_usage_was_reported(client, spent, ur
         pytest.param(201, "/flat/", 1, id="no redirect"),
     ],
 )
-def test_only_a_redirect_to_the_other_final_slash_is_free(client, spent, status, location, charged):
+def test_only_a_redirect_that_changes_nothing_but_slashes_is_free(client, spent, status, location, charged):
     answer = client.get("/flat", headers={"X-Status": str(status), "X-Location": location})
 
     assert (answer.status_code, spent()) == (status, charged)
@@ -168,6 +169,13 @@ def test_the_frameworks_own_slash_redirect_is_charged_once(client, spent, url, c
     answer = client.get(url, follow_redirects=True)
 
     assert (len(answer.history), answer.status_code, spent()) == (1, 200, charged)
+
+
+def test_a_redirect_that_merges_doubled_slashes_is_not_charged(client, spent):
+    """Flask sends one by itself. The others answer 404, which is free here too."""
+    answer = client.get("/slashed//flat/", follow_redirects=True)
+
+    assert (answer.status_code, spent()) in [(200, 1), (404, 0)]
 
 
 def test_the_limit_headers_count_what_stays_charged(client, spent):
@@ -271,6 +279,7 @@ def test_simultaneous_requests_never_overspend(client, spent):
     assert (statuses, spent()) == ([200] + [429] * 7, 6_000)
 
 
+@pytest.mark.parametrize("site", IN_PYTHON, indirect=True)
 def test_the_ready_made_pieces_identify_the_caller(client, account, spent):
     token = jwt.encode({"sub": account}, SECRET)
     del client.headers["X-Account"]
