@@ -36,6 +36,8 @@ COMMANDS = {
     "audit": Listed("audit", "Recompute every counter from the journal."),
     "balances": Listed("views", "Show an account's allowances, grants and caps."),
     "entries": Listed("views", "Show an account's latest journal entries."),
+    "grant": Listed("credits", "Give an account credits."),
+    "refund": Listed("credits", "Give back part or all of a charge."),
     "statement": Listed("statement", "Show what was charged and refunded."),
     "prune": Listed("prune", "Remove what is past the policy's retention."),
     "webhooks": Listed("webhooks", "See and retry billers' events, and those going out."),

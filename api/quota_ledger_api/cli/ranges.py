@@ -8,7 +8,7 @@ from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger.ranges import Range, between
 from quota_ledger.values import Input, Timezone, validated
 
-__all__ = ["Range", "between", "read_range"]
+__all__ = ["Range", "between", "midnight_if_a_date", "read_range"]
 
 
 class _Zone(Input):
@@ -19,7 +19,7 @@ def read_range(*, month: str | None, from_: str | None, to: str | None, timezone
     """From what a person typed. A month, or a date with no time, starts at midnight in `timezone`."""
     zone = ZoneInfo(validated(_Zone, timezone=timezone).timezone)
     if month is None and from_ is not None and to is not None:
-        return between(_midnight_if_a_date(from_, zone), _midnight_if_a_date(to, zone))
+        return between(midnight_if_a_date(from_, zone), midnight_if_a_date(to, zone))
     if month is None or from_ is not None or to is not None:
         raise InvalidRequest("Give either --month, or both --from and --to.")
     if not (match := re.fullmatch(r"([1-8]\d{3})-(0[1-9]|1[0-2])", month)):
@@ -30,7 +30,7 @@ def read_range(*, month: str | None, from_: str | None, to: str | None, timezone
     )
 
 
-def _midnight_if_a_date(text: str, zone: ZoneInfo) -> datetime | str:
+def midnight_if_a_date(text: str, zone: ZoneInfo) -> datetime | str:
     try:
         return datetime.combine(date.fromisoformat(text), time(), zone)
     except ValueError:
