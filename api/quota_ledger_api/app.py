@@ -20,7 +20,7 @@ from quota_ledger_api.http.problems import ERROR_HANDLERS
 from quota_ledger_api.jobs.runner import running_jobs
 from quota_ledger_api.metrics import scrape
 from quota_ledger_api.metrics.worker import WorkerMetrics
-from quota_ledger_api.routes import gate, ledger, refusals, system, usage, webhooks
+from quota_ledger_api.routes import docs, gate, ledger, refusals, system, usage, webhooks
 from quota_ledger_api.service import Service
 from quota_ledger_api.settings import Settings
 
@@ -65,6 +65,7 @@ def create_app(
         version=version("quota-ledger"),
         summary="Rate limits, and budgets that are never overspent, never charged twice and never stuck.",
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own page loads its script from a CDN
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # it costs every request, even unused
@@ -72,7 +73,7 @@ def create_app(
     )
     app.state.metrics, app.state.access_log, app.state.synthetic = metrics, access_log, synthetic
     # Matched in this order, so the busiest come first.
-    for module in (gate, ledger, webhooks, refusals, usage, system, scrape, console):
+    for module in (gate, ledger, webhooks, refusals, usage, system, scrape, console, docs):
         app.include_router(module.router)
     app.include_router(system.liveness_router)
     if settings.test_clock:
