@@ -126,6 +126,10 @@ class RefundExceedsCharge(QuotaError, code="refund_exceeds_charge", status=409):
     """The refund is more than what is still charged."""
 
 
+class AccountErased(QuotaError, code="account_erased", status=410):
+    """The account has been erased, or soon will be. Only `reopen` opens it again."""
+
+
 class BodyTooLarge(QuotaError, code="body_too_large", status=413):
     """The request's body is over the limit."""
 

@@ -56,3 +56,15 @@ BEGIN
     PERFORM quota.prune_traffic(p_keep);  -- last, since the tally's writers wait for its lock
     RETURN v_refusals;
 END $$;
+
+CREATE OR REPLACE FUNCTION quota.drop_if_erased() RETURNS trigger
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_hash bytea := quota.hash_of(NEW.account);
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(quota.tombstones_lock());
+    IF EXISTS (SELECT FROM quota.erased_accounts WHERE sha256 = v_hash) THEN
+        RETURN NULL;
+    END IF;
+    RETURN NEW;
+END $$;

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 
-from quota_ledger.billing import facts
+from quota_ledger.billing import erased, facts
 from quota_ledger.billing.customers import Customers
 from quota_ledger.billing.direct_plans import record_plan
 from quota_ledger.billing.disputes import record_dispute
@@ -20,7 +20,7 @@ from quota_ledger.billing.transaction import AccountLocked, NotInPolicy, Transac
 from quota_ledger.client import AsyncLedger, internals
 from quota_ledger.db import clock
 from quota_ledger.db.calls import Query, only_value
-from quota_ledger.errors import UnknownPlan, UnknownResource
+from quota_ledger.errors import AccountErased, UnknownPlan, UnknownResource
 from quota_ledger.policy import Policy
 from quota_ledger.policy.versions import policy_in_force
 
@@ -64,12 +64,15 @@ async def mend(
 
 async def apply(transaction: Transaction, news: Sequence[facts.Fact]) -> str | None:
     """Returns the account that the facts turned out to be about."""
+    await erased.refuse_if_erased(transaction, news)
     account: str | None = None
     try:
         for fact in news:
             account = await _record(transaction, fact) or account
     except (UnknownPlan, UnknownResource) as error:
         raise NotInPolicy(error.detail) from None
+    except AccountErased:  # it is closed, and its billers' ids have yet to be hashed
+        raise await erased.refusal(transaction, news) from None
     return account
 
 

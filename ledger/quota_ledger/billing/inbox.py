@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
 from typing import Literal
@@ -14,6 +15,7 @@ from pydantic import Field, ValidationError
 
 from quota_ledger.billing.applying import LOCKED_PAUSE_SECONDS, apply, applying, starting_point
 from quota_ledger.billing.biller import Delivery, Incoming, Provider
+from quota_ledger.billing.erased import ERASED, PAID_WHILE_ERASED, AboutErased
 from quota_ledger.billing.facts import Fact
 from quota_ledger.billing.lists import WebhookEvent, list_events
 from quota_ledger.billing.transaction import AccountLocked, NotInPolicy, NotLinked
@@ -33,10 +35,15 @@ _STORE = """
 INSERT INTO quota.webhook_events (provider, id, type, body, received_at)
 VALUES (:provider, :id, :type, :body, quota.now())
 """
-_STORE_ONCE = f"{_STORE} ON CONFLICT DO NOTHING"
-_STORE_AFRESH = f"""
-{_STORE} ON CONFLICT (provider, id) DO UPDATE SET state = 'waiting', due_at = now(), finished_at = NULL
+# An erased account's payment is kept without its body, which a repeat brings back.
+_STORE_ONCE = f"""
+{_STORE} ON CONFLICT (provider, id) DO UPDATE SET body = excluded.body WHERE webhook_events.body = ''
 """
+_STORE_AFRESH = f"""
+{_STORE} ON CONFLICT (provider, id)
+DO UPDATE SET body = excluded.body, state = 'waiting', due_at = now(), finished_at = NULL
+"""
+_DELETE = "DELETE FROM quota.webhook_events WHERE provider = :provider AND id = :id"
 _AWAITED_CUSTOMERS = """
 SELECT DISTINCT provider, awaited_customer FROM quota.webhook_events
  WHERE state = 'waiting' AND awaited_customer IS NOT NULL AND provider = ANY (:providers)
@@ -114,8 +121,8 @@ class Inbox:
                         break
                     for key in keys:
                         await try_once(self._database, INBOX, key, handle, insist=True)
-            (event,) = await self._database.run(list_events(only_open=False, provider=provider, id=id))
-        return event
+            stored = await self._database.run(list_events(only_open=False, provider=provider, id=id))
+        return stored[0] if stored else _erased(provider, id)
 
     async def retry_due(self) -> int:
         """Tries the events whose backoff is over, or whose account or policy has come."""
@@ -140,6 +147,8 @@ class Inbox:
         return await self._database.rows(_WAKE, providers=providers, customers=linked, policy=policy_version)
 
     async def _handle(self, turn: Turn, deadline: float, event: Row) -> None:
+        if not event["body"] and event["reason"] == PAID_WHILE_ERASED:
+            raise GiveUp(PAID_WHILE_ERASED)
         policy, started_at = await starting_point(self._ledger)
         try:
             async with turn.aside():
@@ -148,6 +157,11 @@ class Inbox:
                 await self._apply(event, policy, facts)
             except AccountLocked as locked:
                 await self._apply_once_free(event, policy, facts, locked, turn, deadline)
+        except AboutErased as error:
+            if error.is_new_payment:
+                await self._database.run(INBOX.update(event, body=b"", account=None, reason=str(error)))
+                raise
+            await self._database.rows(_DELETE, provider=event["provider"], id=event["id"])
         except ValidationError as error:
             raise GiveUp(f"Malformed: {invalid_request(error.errors())}") from None
         except InvalidRequest as error:
@@ -191,3 +205,18 @@ class Inbox:
                 await transaction.run(INBOX.update(event, account=await apply(transaction, facts)))
                 if transaction.left_over:
                     await transaction.run(INBOX.update(event, state="waiting", finished_at=None))
+
+
+def _erased(provider: str, id: str) -> WebhookEvent:
+    """Stands for an event that was not kept."""
+    now = datetime.now(UTC)
+    return WebhookEvent(
+        provider=provider,
+        id=id,
+        type="",
+        received_at=now,
+        state="done",
+        attempts=1,
+        account=None,
+        reason=ERASED,
+    )

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Coroutine, Generator
 from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from quota_ledger.client.handlers import CALLS, REPORTS
 from quota_ledger.client.refusal_log import RefusalLog
 from quota_ledger.client.transactions import run_in_async_transaction, run_in_transaction
 from quota_ledger.commands import BoundCommand, Result
-from quota_ledger.db import clock, plan_cache
+from quota_ledger.db import clock, plan_cache, redis_keys
 from quota_ledger.db.cached import Cached
 from quota_ledger.db.calls import Call, CallersConnection, Query, run_until_free
 from quota_ledger.db.database import Database, execute_pooled
@@ -22,7 +22,7 @@ from quota_ledger.db.engines import Pool
 from quota_ledger.db.local import PerLoop, PerProcess
 from quota_ledger.db.migrate import migrate
 from quota_ledger.db.redis_clients import FAILURES, RedisUrl
-from quota_ledger.errors import InvalidRequest
+from quota_ledger.errors import InvalidRequest, Unavailable
 from quota_ledger.policy import Policy, versions
 
 T = TypeVar("T")
@@ -94,6 +94,21 @@ class AsyncPostgres:
         except FAILURES as error:
             # The change stands. Only the rate-limit tier can lag, until the cached plan expires.
             log.warning("could not drop the cached plan of %r: %s", account, type(error).__name__)
+
+    async def forget_plans(self, accounts: Collection[str]) -> None:
+        """`forget_plan` for many, with one command."""
+        try:
+            if self.redis_url and accounts:
+                await self._redis.get().delete(*map(plan_cache.key, accounts))
+        except FAILURES as error:
+            log.warning("could not drop %d cached plans: %s", len(accounts), type(error).__name__)
+
+    async def forget_in_redis(self, account: str) -> None:
+        try:
+            if self.redis_url:
+                await redis_keys.forget_account(self._redis.get(), account)
+        except FAILURES as error:
+            raise Unavailable(f"Redis does not answer: {type(error).__name__}.") from None
 
     async def policy(self) -> Policy:
         """The policy in force, at most a second old unless PostgreSQL is down."""

@@ -11,13 +11,15 @@ _ACCOUNTS_PER_QUERY = 50
 _AUDIT = "SELECT quota.audit(account) AS differences FROM unnest(CAST(:accounts AS text[])) account"
 _OWNED_TABLES = (
     *("account_details", "plan_sources", "addon_sources", "plan_changes"),
-    *("counters", "reservations", "entries", "grants", "keys", "caps", "items"),
+    *("counters", "reservations", "entries", "grants", "keys", "caps", "items", "imports"),
 )
 _STRAYS = """
 SELECT account, NULL AS resource, 'account' AS subject, '{table}' AS field, NULL AS stored, rows AS journal
   FROM (SELECT account, count(*) AS rows FROM quota.{table} WHERE {between} GROUP BY account) owners
  WHERE NOT EXISTS (SELECT FROM quota.accounts a WHERE a.account = owners.account)
+   AND NOT EXISTS (SELECT FROM quota.erasures e WHERE e.account = owners.account)
 """
+_ERASED = "SELECT quota.erasure_of(:account) IS NOT NULL AS is_erased"
 
 
 class Difference(Output):
@@ -66,7 +68,12 @@ async def audit(database: Database, on_progress: Progress | None = None) -> Audi
 
 async def _differences(database: Database, accounts: list[str]) -> list[Difference]:
     rows = await database.rows(_AUDIT, accounts=accounts)
-    return [Difference.model_validate(each) for row in rows for each in row["differences"] or ()]
+    differences: list[Difference] = []
+    for found in filter(None, (row["differences"] for row in rows)):
+        (account,) = await database.rows(_ERASED, account=found[0]["account"])
+        if not account["is_erased"]:  # since it was listed, so that some of its rows are gone
+            differences += map(Difference.model_validate, found)
+    return differences
 
 
 async def _without_account(database: Database, after: str, until: str | None) -> list[Difference]:

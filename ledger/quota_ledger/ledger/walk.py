@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from quota_ledger.db.calls import Call, Query
 from quota_ledger.db.database import Database
-from quota_ledger.errors import QuotaError, Unavailable
+from quota_ledger.errors import AccountErased, QuotaError, Unavailable
 from quota_ledger.policy import Policy
 from quota_ledger.values import Output
 
@@ -63,6 +63,8 @@ class Setbacks:
             self._unavailable_in_a_row = 0
 
     def note(self, account: str, error: BaseException) -> None:
+        if isinstance(error, AccountErased):  # since the job listed it
+            return
         reason = str(error).partition("\n")[0]
         fault = None if isinstance(error, QuotaError) else error
         log.error("%s skipped the account %r: %s", self._job, account, reason, exc_info=fault)

@@ -122,6 +122,14 @@ export class RefundExceedsCharge extends QuotaError {
   readonly title = "Conflict";
 }
 
+/** The account has been erased, or soon will be. Only `reopen` opens it again. */
+export class AccountErased extends QuotaError {
+  override readonly name = "AccountErased";
+  readonly code = "account_erased";
+  readonly status = 410;
+  readonly title = "Gone";
+}
+
 /** The request's body is over the limit. */
 export class BodyTooLarge extends QuotaError {
   override readonly name = "BodyTooLarge";
@@ -266,6 +274,7 @@ export const BY_CODE = {
   reservation_closed: ReservationClosed,
   not_committed: NotCommitted,
   refund_exceeds_charge: RefundExceedsCharge,
+  account_erased: AccountErased,
   body_too_large: BodyTooLarge,
   invalid_request: InvalidRequest,
   unknown_resource: UnknownResource,

@@ -2795,7 +2795,7 @@ export interface components {
              * @description What went wrong, for programs.
              * @enum {string}
              */
-            code: "account_suspended" | "amount_too_large" | "bad_signature" | "banned" | "body_too_large" | "budget_exhausted" | "capacity_exceeded" | "concurrency_exceeded" | "forbidden" | "headers_too_large" | "idempotency_conflict" | "idempotency_key_missing" | "internal_error" | "invalid_request" | "method_not_allowed" | "not_committed" | "not_found" | "not_in_plan" | "rate_limited" | "refund_exceeds_charge" | "request_timeout" | "reservation_closed" | "unauthorized" | "unavailable" | "unknown_account" | "unknown_grant" | "unknown_operation" | "unknown_plan" | "unknown_rate" | "unknown_reservation" | "unknown_resource";
+            code: "account_erased" | "account_suspended" | "amount_too_large" | "bad_signature" | "banned" | "body_too_large" | "budget_exhausted" | "capacity_exceeded" | "concurrency_exceeded" | "forbidden" | "headers_too_large" | "idempotency_conflict" | "idempotency_key_missing" | "internal_error" | "invalid_request" | "method_not_allowed" | "not_committed" | "not_found" | "not_in_plan" | "rate_limited" | "refund_exceeds_charge" | "request_timeout" | "reservation_closed" | "unauthorized" | "unavailable" | "unknown_account" | "unknown_grant" | "unknown_operation" | "unknown_plan" | "unknown_rate" | "unknown_reservation" | "unknown_resource";
             /**
              * Detail
              * @description The cause, for people. Its wording may change.

@@ -10,7 +10,12 @@ DECLARE
     v_meter record;
     v_delta record;
 BEGIN
-    SELECT * INTO STRICT v_account FROM quota.account WHERE account = p_account;
+    SELECT stripe_customer, billing_anchor, first_month_from, pruned_before INTO v_account
+      FROM quota.account WHERE account = p_account;
+    IF NOT FOUND THEN  -- its last report
+        SELECT stripe_customer, billing_anchor, first_month_from, pruned_before INTO v_account
+          FROM quota.erasures WHERE account = p_account;
+    END IF;
     -- What was used before the subscription began is not Stripe's to bill.
     v_from := greatest(coalesce(v_account.first_month_from, v_account.billing_anchor), v_account.pruned_before);
     IF v_account.stripe_customer IS NULL THEN

@@ -19,7 +19,7 @@ from quota_ledger.client import AsyncLedger, internals
 from quota_ledger.db.calls import Row
 from quota_ledger.db.database import Database
 from quota_ledger.db.retries import OUTBOX, GiveUp, RetryLater, drain, retry_after
-from quota_ledger.errors import Unavailable
+from quota_ledger.errors import AccountErased, Unavailable
 from quota_ledger.ledger.recovery import catch_up
 from quota_ledger.policy import Policy, parse_policy
 from quota_ledger.policy.versions import policy_in_force
@@ -43,8 +43,19 @@ SELECT account FROM quota.accounts a LEFT JOIN quota.metered m USING (account)
         WHERE o.account = a.account AND state = 'waiting' AND type = '{METER_EVENT}')
  ORDER BY account LIMIT {_ACCOUNTS_PER_QUERY}
 """
+# A closed account's journal is final, and its erasure waits for this.
+_CLOSED_WITH_NEW_USAGE = """
+SELECT account, closed_at + interval '1 microsecond' AS until
+  FROM quota.erasures LEFT JOIN quota.metered m USING (account)
+ WHERE stripe_customer IS NOT NULL AND coalesce(m.ends_at <= closed_at, true)
+   AND (SELECT true FROM quota.entries e
+         WHERE e.account = erasures.account AND at >= coalesce(m.ends_at, '-infinity') LIMIT 1)
+"""
 _COLLECT = "SELECT quota.collect_usage(:account, :until, CAST(:meters AS jsonb))"
-_ANCHOR = "SELECT billing_anchor FROM quota.accounts WHERE account = :account"
+_ANCHOR = """
+SELECT billing_anchor FROM quota.accounts WHERE account = :account
+UNION ALL SELECT billing_anchor FROM quota.erasures WHERE account = :account
+"""
 _INVOICED = """
 SELECT now, starts_at AS invoiced_before
   FROM quota.now() now, quota.period('billing_month', 'UTC', :anchor, now - :grace)
@@ -89,6 +100,9 @@ class MeterSender:
         if policy is not self._policy:
             self._meters, self._policy = await meters_of(self._database, policy), policy
         meters, after = to_json(self._meters).decode(), ""
+        for closed in await self._database.rows(_CLOSED_WITH_NEW_USAGE) if self._meters else ():
+            with _holding_up_no_other(closed["account"]):
+                await self._database.rows(_COLLECT, **closed, meters=meters)
         while self._meters and (rows := await self._database.rows(_WITH_NEW_USAGE, after=after)):
             accounts = [row["account"] for row in rows]
             for account, until in zip(
@@ -141,7 +155,7 @@ def _holding_up_no_other(account: str) -> Iterator[None]:
     """Its usage stays in the journal for the next round."""
     try:
         yield
-    except Unavailable:  # it is locked; an outage is seen by the query for the next accounts
+    except (Unavailable, AccountErased):  # an outage is seen by the query for the next accounts
         pass
     except Exception:
         log.exception("could not collect the usage of %r", account)

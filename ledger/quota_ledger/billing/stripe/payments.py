@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from quota_ledger.billing import facts
 from quota_ledger.billing.applying import mend
+from quota_ledger.billing.erased import is_erased_payment
 from quota_ledger.billing.packs import reversals_of
 from quota_ledger.billing.reversals import share_returned
 from quota_ledger.billing.stripe import objects
@@ -129,13 +130,15 @@ class PaymentComparison:
     async def _purchase(self, news: list[facts.Fact]) -> bool:
         """Whether it is a finding."""
         for bought in (fact for fact in news if isinstance(fact, facts.PackBought)):
-            if self._is_new("pack not given", bought.payment) and not await self._rows(
-                _BOUGHT, id=bought.payment
-            ):
+            if self._is_new("pack not given", bought.payment) and not await self._was_given(bought.payment):
                 note = f"It paid for the pack {bought.pack!r}."
                 await self._found("pack not given", bought.payment, bought.payer.account, note, news)
                 return True
         return False
+
+    async def _was_given(self, payment: str) -> bool:
+        erased = is_erased_payment(CUSTOMERS.provider, payment)
+        return bool(await self._rows(_BOUGHT, id=payment)) or await internals(self.ledger).run(erased)
 
     async def _refund(self, listed: Json) -> None:
         payment = objects.Movement.model_validate(listed).payment_intent

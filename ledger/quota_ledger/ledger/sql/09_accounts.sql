@@ -110,9 +110,11 @@ BEGIN
     IF p_account.plan IS DISTINCT FROM v_previous_plan THEN
         INSERT INTO quota.plan_changes (account, at, previous_plan, plan, cause, api_key)
         VALUES (p_account.account, p_at, v_previous_plan, p_account.plan, p_cause, p_api_key);
-        PERFORM quota.emit(p_account.account, 'plan.changed', jsonb_build_object(
-            'plan', p_account.plan, 'previous_plan', v_previous_plan,
-            'plan_expires_at', p_account.plan_expires_at, 'cause', p_cause), p_at);
+        IF p_cause <> 'import' THEN
+            PERFORM quota.emit(p_account.account, 'plan.changed', jsonb_build_object(
+                'plan', p_account.plan, 'previous_plan', v_previous_plan,
+                'plan_expires_at', p_account.plan_expires_at, 'cause', p_cause), p_at);
+        END IF;
     END IF;
     RETURN p_account;
 END $$;
@@ -158,6 +160,10 @@ BEGIN
     END IF;
     -- Raises if this server does not know the zone, which would otherwise fail every later call.
     PERFORM quota.period('day', coalesce(v_account.timezone, 'UTC'), p_now, p_now);
+
+    IF p_call ? 'reopen' THEN
+        DELETE FROM quota.erased_accounts WHERE sha256 = quota.hash_of(p_account.account);
+    END IF;
 
     v_account.billing_anchor := coalesce(v_account.billing_anchor, p_account.created_at);
     IF v_account.billing_anchor <> p_account.billing_anchor AND NOT v_fields ? 'first_month_from' THEN

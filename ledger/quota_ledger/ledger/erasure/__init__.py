@@ -1,0 +1,1 @@
+"""Erases the accounts that have been closed, in short transactions. It starts in `job.py`."""
