@@ -42,6 +42,9 @@ NEEDS = {
     "a session": [
         "GET /console",
         "GET /console/account",
+        "GET /console/action",
+        "POST /console/action",
+        "GET /console/actions",
         "GET /console/accounts",
         "GET /console/health",
         "GET /console/policy",

@@ -1,4 +1,4 @@
-"""The admin pages: read-only, rendered on the server, with no script and nothing from another host."""
+"""The admin pages: rendered on the server, with no script and nothing from another host."""
 
 from quota_ledger_api.console import (
     account,
@@ -10,11 +10,13 @@ from quota_ledger_api.console import (
     search,
     sign_in,
 )
+from quota_ledger_api.console.actions import forms
 from quota_ledger_api.console.pages import router
 
 __all__ = [
     "account",
     "accounts",
+    "forms",
     "health",
     "overview",
     "refusals",

@@ -13,6 +13,7 @@ from quota_ledger.values import Input, checked_id, validated
 from quota_ledger_api.console import charts
 from quota_ledger_api.console.pages import Visit, page
 from quota_ledger_api.reports import activity, caps
+from quota_ledger_api.reports.actions import latest_actions
 from quota_ledger_api.reports.subscriptions import subscriptions_of
 
 ROWS = 20
@@ -110,6 +111,7 @@ async def _lists(visit: Visit, account: str) -> dict[str, Page[Any] | dict[str, 
 
     stock = [name for name, resource in visit.policy.resources.items() if resource.stock]
     return {
+        "actions_done": await visit.run(latest_actions(visit.paging("actions", FEW_ROWS), account)),
         "grants": await ledger.list_grants(account, **paging("grants")),
         "own_caps": await ledger.list_caps(account, **paging("caps")),
         "kept": {name: await ledger.list_items(account, name, **paging(f"items-{name}")) for name in stock},

@@ -20,6 +20,7 @@ from quota_ledger.values import checked_id, validated
 from quota_ledger_api.console import charts, sessions
 from quota_ledger_api.console.wording import FILTERS, link
 from quota_ledger_api.database import Paging, Query
+from quota_ledger_api.reports.actions import action_done
 from quota_ledger_api.service import Service
 
 T = TypeVar("T")
@@ -61,7 +62,8 @@ def _asset(name: str, media_type: str) -> str:
 
 
 _templates.filters |= FILTERS
-_templates.globals |= {
+template_globals = _templates.globals
+template_globals |= {
     "link": link,
     "segments": charts.segments,
     "stylesheet": _asset("console.css", "text/css"),
@@ -122,11 +124,13 @@ def page(path: str, template: str, *, section: str, about: Sequence[str] = ()) -
             service: Service = request.app.state.service
             query = request.query_params
             try:
-                if not await sessions.find(service, request.cookies.get(sessions.COOKIE)):
+                if not (viewer := await sessions.find(service, request.cookies.get(sessions.COOKIE))):
                     return redirect(link("/sign-in", next=link(path, **query)))
                 subject = {name: checked_id(name, query.get(name, "")) for name in about}
                 typed = {name: value.strip() for name, value in query.items() if value.strip()} | subject
+                done = checked_id("done", typed.pop("done")) if "done" in typed else None
                 async with request.app.state.console_turns:
+                    just_done = await service.database.run(action_done(done)) if done else None
                     visit = Visit(request, service, await service.policy(), await service.now(), typed)
                     try:
                         values, mistake = await view(visit), None
@@ -137,6 +141,7 @@ def page(path: str, template: str, *, section: str, about: Sequence[str] = ()) -
                 return render(request, "error.html", error.status, section=section, error=error)
             values |= {"policy": visit.policy, "now": visit.now, "zone": visit.zone, "section": section}
             values |= {"asked": visit.asked, "typed": typed, "mistake": mistake}
+            values |= {"viewer": viewer, "just_done": just_done}
             return render(request, template, mistake.status if mistake else 200, **values)
 
         return view

@@ -25,6 +25,7 @@ async def refusals(visit: Visit) -> dict[str, Any]:
         "wanted": wanted,
         "page": await visit.run(queries.list_refusals(wanted)),
         "noise": await visit.run(noisiest(wanted.model_copy(update={"cursor": None}), top=5)),
+        "cap_rules": [f"{tag}_cap" for tag in ("member", "rate", *visit.policy.tags)],
         "sample_rows": SAMPLE_ROWS,
         "dry_runs": by_cause(await visit.run(queries.totals(*span, span.step)), span, dry_run=True),
         "bans": bans[:BANS],

@@ -19,7 +19,7 @@ def _destination(asked: str | None) -> str:
     return asked if asked and _OWN_PAGE.fullmatch(asked) else link("")
 
 
-def _refuse_other_sites(request: Request) -> None:
+def refuse_other_sites(request: Request) -> None:
     if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise Forbidden("This form was sent from another site. Use the one on this page.")
 
@@ -39,7 +39,7 @@ async def console_sign_in(request: Request) -> Response:
     form = dict(parse_qsl((await read_body(request)).decode(errors="replace")))
     destination = _destination(form.get("next"))
     try:
-        _refuse_other_sites(request)
+        refuse_other_sites(request)
         if not (key := form.get("key", "").strip()):
             raise Unauthorized("Enter an API key.")
         token = await sessions.start(request.app.state.service, key)
@@ -60,7 +60,7 @@ async def console_sign_in(request: Request) -> Response:
 
 @router.post("/sign-out")
 async def console_sign_out(request: Request) -> Response:
-    _refuse_other_sites(request)
+    refuse_other_sites(request)
     await sessions.end(request.app.state.service, request.cookies.get(sessions.COOKIE, ""))
     response = redirect(link("/sign-in"))
     response.delete_cookie(sessions.COOKIE, path=link(""))

@@ -17,10 +17,18 @@ from quota_ledger.policy.plans import Bonus, Rollover
 from quota_ledger_api.reports.usage import Cause
 
 _ALLOWANCE_PRIORITY = 50
-_BRAKES = {
-    "allowance": "The budget is used up",
-    "cap": "The account's cap was reached",
-    "concurrency": "Too many holds at once",
+_WITH_NO_LIMIT = {
+    "not_in_plan": "Its plan does not include this",
+    "account_suspended": "The account was suspended",
+    "unknown_account": "There was no such account, and no default plan",
+    "amount_too_large": "More than one call may ask for",
+    "unavailable": "Redis or PostgreSQL was unavailable",
+}
+_LIFTED_BY = {
+    "concurrency_exceeded": "when a hold ends",
+    "account_suspended": "when it is resumed",
+    "not_in_plan": "with another plan",
+    "amount_too_large": "not by waiting",
 }
 
 
@@ -78,19 +86,28 @@ def cause_name(cause: Cause | Refusal) -> str:
     return cause.rule or cause.code.replace("_", " ")
 
 
-def cause_terms(cause: Cause | Refusal, policy: Policy) -> str:
+def cause_terms(cause: Cause, policy: Policy) -> str:
     """What the rule says in today's policy."""
     if (rule := policy.rate_limits.get(cause.rule or "")) is None:
-        if cause.rule and cause.rule.endswith("_cap"):
-            return f"The {cause.rule.removesuffix('_cap')}'s cap was reached"
-        return _BRAKES.get(cause.rule or "", cause.code)
-    if cause.code == "unavailable":
-        return "Redis was unavailable"
+        return "No longer in the policy"
     if cause.code == "banned" and rule.ban:
         return f"Banned for {format_duration(rule.ban.lasts)} after {rule.ban.after:,} refusals"
     window = rule.window if isinstance(rule.window, str) else format_duration(rule.window)
     scope = {"ip": "by address", "global": "in all"}.get(rule.by, f"by {rule.by}")
     return f"{rule.limit:,} per {window}, {scope}"
+
+
+def terms_then(refusal: Refusal) -> str:
+    """What refused it, as it stood at the time."""
+    terms = refusal.terms or (refusal.limit is not None and f"A limit of {refusal.limit:,}")
+    if not terms:
+        return _WITH_NO_LIMIT.get(refusal.code, "")
+    return terms if refusal.available is None else f"{terms}; {refusal.available:,} left"
+
+
+def lifts_when(refusal: Refusal) -> str:
+    """For one that has no `lifts_at`."""
+    return _LIFTED_BY.get(refusal.code, "" if refusal.limit is None else "not by waiting")
 
 
 def every(per: str) -> str:
@@ -174,6 +191,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     **{each.__name__: each for each in (number, compact, percent, length_of_time, local, relative)},
     **{each.__name__: each for each in (cause_name, cause_terms, every, quantities, whom, budget_terms)},
     **{each.__name__: each for each in (override_terms, priority, pays_early)},
+    **{each.__name__: each for each in (terms_then, lifts_when)},
     "format_duration": format_duration,
     "as_json": lambda value: json.dumps(value, ensure_ascii=False),
     "spaced": lambda name: name.replace("_", " "),

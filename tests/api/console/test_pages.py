@@ -22,7 +22,7 @@ async def console(database_url, clock, use_policy):
     ("page", "advice"),
     [
         ("", "Requests are counted as they pass the gate"),
-        ("/refusals", "Whatever the gate refuses shows here"),
+        ("/refusals", "A refused request, reserve or charge shows here"),
         ("/accounts", "An account opens on the default plan"),
         ("/health", "Run quota-ledger audit"),
         ("/policy", "quota-ledger policy apply"),
@@ -73,7 +73,7 @@ async def test_refusals_are_filtered(console, clock, wanted, total):
 async def test_refusals_show_their_terms_the_noisiest_the_dry_runs_and_the_bans(console, clock):
     await send_known_traffic(console, clock)
 
-    assert "daily 3 per day, by address" in await read_page(console, "/refusals", "log")
+    assert "3 requests per day for each address" in await read_page(console, "/refusals", "log")
     noisiest = await read_page(console, "/refusals", "noisiest")
     assert "Address 198.51.100.1 5 192.0.2.1 2 203.0.113.7 2 198.51.100.9 1" in noisiest
     assert "Rule daily 6 allowance 2 login 2" in noisiest

@@ -65,7 +65,7 @@ async def test_a_refusal_by_a_tags_cap_is_put_in_words(api, use_policy, ledger):
     assert (await api.post("/v1/admit", json=call)).json()["blocked_by"] == "team_cap"
     await api.service.gate.flush()
 
-    assert "The team's cap was reached" in await read_page(api, "/account", "refusals", id="acme")
+    assert "900 per day for team 'ads'" in await read_page(api, "/account", "refusals", id="acme")
 
 
 async def test_the_price_list_is_put_in_words(api):
