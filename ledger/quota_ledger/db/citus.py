@@ -92,6 +92,9 @@ def distribute(connection: Connection) -> list[str]:
                 table=f"quota.{table}",
                 beside="none" if table == "accounts" else "quota.accounts",
             )
+    # A function may reach a worker before those that it calls.
+    connection.execute(text("SET LOCAL citus.propagate_set_commands = 'local'"))
+    connection.execute(text("SET LOCAL check_function_bodies = off"))
     for signature, name in connection.execute(text(_FUNCTIONS)).all():
         options = ", '$1', colocate_with := 'quota.accounts'" if name in _DELEGATED_FUNCTIONS else ""
         call(f"create_distributed_function(:signature{options})", signature=signature)
