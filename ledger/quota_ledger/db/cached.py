@@ -32,7 +32,8 @@ class Cached(Generic[T]):
         if self.last_known is None:
             return await self.get(max_age_seconds)
         now = time.monotonic()
-        if now - self._asked_at >= max_age_seconds or self._fetching.get():
+        is_due, is_answered = now - self._asked_at >= max_age_seconds, self._fetched_at >= self._asked_at
+        if is_due or (not is_answered and self._fetching.get()):
             task = self._shared_fetch()
             if (seconds_left := self._asked_at + patience_seconds - now) > 0:
                 await asyncio.wait([task], timeout=seconds_left)

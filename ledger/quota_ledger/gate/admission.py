@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from os import PathLike
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from quota_ledger.gate.charging import Visit
 from quota_ledger.gate.decision import Decision, Gauge
 from quota_ledger.gate.identity import Identity, Skip, counted_as, either_skip, subject_key
 from quota_ledger.gate.orders import NO_PARTICULARS, Order, Particulars, weight
-from quota_ledger.gate.rate_limits import ActiveBan, Limiter, RuleSet, Verdict
+from quota_ledger.gate.rate_limits import ActiveBan, Limiter, Verdict
 from quota_ledger.gate.records.recorder import Records
 from quota_ledger.gate.rulebook import Rulebook
 from quota_ledger.gate.tiers import Tiers
@@ -287,10 +288,7 @@ class Gate:
             values["subject"] = subject_key(caller.subject)
         if caller.account is not None:
             values["account"], values["member"] = caller.account, f"{caller.account}/{caller.member or ''}"
-        known = tuple(values)
-
-        def rules_for(plan: str | None) -> RuleSet:
-            return book.after_identity(operation, plan, known, skipped)
+        rules_for = partial(book.after_identity, operation, tuple(values), skipped)
 
         if caller.account is not None and self._tiers:
             decision.plan, verdicts, now = await self._tiers.check(book.policy, rules_for, values, cost, now)

@@ -52,7 +52,7 @@ class Order(NamedTuple):
             also=_merged(operation.also, given.also),
             member=caller.member,
             tags=_merged(caller.tags, given.tags),
-            metadata=caller.metadata,
+            metadata=caller.metadata or None,
         )
 
 

@@ -41,7 +41,7 @@ class Rulebook:
         )
 
     def _after_identity(
-        self, operation: str | None, plan: str | None, known: tuple[str, ...], skip: bool | frozenset[str]
+        self, operation: str | None, known: tuple[str, ...], skip: bool | frozenset[str], plan: str | None
     ) -> RuleSet:
         """`known` lists what the caller can be counted by."""
         rules = [rule for rule in self.rules.values() if rule.by in known and not rule.terms.before_identity]

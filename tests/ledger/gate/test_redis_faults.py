@@ -93,6 +93,15 @@ async def test_a_blocked_event_loop_is_not_an_outage(make_gate):
     assert ((await deciding).allowed, gate.stats()) == (True, (0, False, 0))
 
 
+async def test_a_burst_that_takes_several_batches_is_counted_once_and_in_order(make_gate):
+    gate = await make_gate(PLANS + rule("r", 500, "1h"), clock=None)
+    await gate.admit("ping", ip="198.51.100.1")
+
+    decisions = await asyncio.gather(*(gate.admit("ping", ip=IP) for _ in range(500)))
+
+    assert [int(each.headers["X-RateLimit-Remaining"]) for each in decisions] == list(range(499, -1, -1))
+
+
 async def test_a_cancelled_request_harms_no_other_in_its_batch(make_gate):
     gate = await make_gate(PLANS + rule("r", 10), clock=None)
     await outcomes(gate, 1)

@@ -1,7 +1,7 @@
 """Asks the gate before each request, and settles the debit after it. Responses pass through unbuffered."""
 
-from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import partial
 from inspect import isawaitable
 
 from starlette.requests import ClientDisconnect, Request
@@ -39,7 +39,7 @@ def admit(gate: Gate, identify: Chain, request: Request, operation: str | None =
         path=route_path(request),
         ip=client[0] if client else None,
         forwarded_for=forwarded_for(request.scope),
-        identity=lambda: identify(request),
+        identity=partial(identify, request),
         skip_rate_limits=identify.skips(request),
     )
 
@@ -123,7 +123,7 @@ class _ReplayedBody:
     def __init__(self, receive: Receive) -> None:
         self._receive = receive
         self._bytes = 0
-        self.messages: deque[Message] = deque()
+        self.messages: list[Message] = []
 
     async def read_ahead(self) -> Message:
         message = await self._receive()
@@ -133,7 +133,7 @@ class _ReplayedBody:
         return message
 
     async def replay(self) -> Message:
-        return self.messages.popleft() if self.messages else await self._receive()
+        return self.messages.pop(0) if self.messages else await self._receive()
 
 
 async def _no_body() -> Message:

@@ -19,6 +19,7 @@ PROBE_SECONDS = 0.2
 START_AFRESH_SECONDS = 5  # a Cluster's map may have to be asked of several nodes in turn
 SPOILT_KEY_REPORT_SECONDS = 60
 MAX_BATCH = 200
+MIN_SPLIT = 32  # below this, a second round trip costs more than the overlap saves
 
 logger = logging.getLogger("quota_ledger.rate_limits")
 
@@ -58,6 +59,10 @@ class _Lane:
         self.waiting: list[_Waiter] = []
         self.task: asyncio.Task[None] | None = None
         self.down = False
+
+    def next_batch(self) -> list[_Waiter]:
+        """Half at a time: Redis works on one half while this process answers the other."""
+        return self.waiting[: min(max(len(self.waiting) // 2, MIN_SPLIT), MAX_BATCH)]
 
     async def execute(self, commands: list[Command]) -> list[Any]:
         results = await self.transport.round_trip(self.node, commands)
@@ -133,7 +138,7 @@ class Connection:
     async def _serve(self, lane: _Lane) -> None:
         try:
             while lane.waiting:
-                batch = lane.waiting[:MAX_BATCH]
+                batch = lane.next_batch()
                 try:
                     results = await lane.execute([waiter.command for waiter in batch])
                 except FAILURES as error:
