@@ -7,6 +7,7 @@ their attributes that have no underscore. A name's module is imported when it is
 from typing import TYPE_CHECKING
 
 from quota_ledger.errors import (
+    AccountErased,
     AccountSuspended,
     AmountTooLarge,
     Banned,
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
     from quota_ledger.gate import Decision, Gate, Identity
     from quota_ledger.gate.admission import GateStats
     from quota_ledger.gate.blocking import BlockingGate
-    from quota_ledger.ledger.account_models import Account, PlanChange
+    from quota_ledger.ledger.account_models import Account, Erasure, PlanChange
     from quota_ledger.ledger.audit import AuditReport, Difference
     from quota_ledger.ledger.models import (
         AccountCap,
@@ -74,7 +75,7 @@ else:
             ".gate": ["Decision", "Gate", "Identity"],
             ".gate.admission": ["GateStats"],
             ".gate.blocking": ["BlockingGate"],
-            ".ledger.account_models": ["Account", "PlanChange"],
+            ".ledger.account_models": ["Account", "Erasure", "PlanChange"],
             ".ledger.audit": ["AuditReport", "Difference"],
             ".ledger.models": [
                 "AccountCap",
@@ -100,6 +101,7 @@ else:
 __all__ = [
     "Account",
     "AccountCap",
+    "AccountErased",
     "AccountLine",
     "AccountSuspended",
     "AmountTooLarge",
@@ -116,6 +118,7 @@ __all__ = [
     "Decision",
     "Difference",
     "Entry",
+    "Erasure",
     "Forbidden",
     "Gate",
     "GateStats",

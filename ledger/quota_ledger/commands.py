@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from quota_ledger import errors
 from quota_ledger.db.pages import Page, Paging
 from quota_ledger.db.signing import acting_api_key
-from quota_ledger.ledger.account_models import Account, AccountChanges, PlanChange
+from quota_ledger.ledger.account_models import Account, AccountChanges, Erasure, PlanChange
 from quota_ledger.ledger.filters import (
     AccountFilter,
     BalanceFilter,
@@ -75,7 +75,9 @@ class Command(Generic[Request, Result]):
     @property
     def errors(self) -> "tuple[type[errors.QuotaError], ...]":
         """Its own. Any command may also raise `InvalidRequest` or `Unavailable`."""
-        return (*(_KEY_ERRORS if self.keyed else ()), *self.refusals)
+        is_refused_if_erased = "account" in self.ids and self.result is not Erasure
+        erased = (errors.AccountErased,) if is_refused_if_erased else ()
+        return (*(_KEY_ERRORS if self.keyed else ()), *self.refusals, *erased)
 
     def bind(self, request: Request, /, *, key: str | None = None, **ids: str) -> "BoundCommand[Result]":
         """The command with its arguments, which any ledger can `execute`."""
@@ -234,6 +236,12 @@ SET_ACCOUNT = Command(
     "set_account", "PUT", _ACCOUNT, AccountChanges, Account,
     subject="Accounts", scope="admin", refusals=(errors.UnknownPlan, errors.UnknownResource),
     description="Open or change an account. A new plan applies to the next call, and keeps the usage.",
+)
+ERASE_ACCOUNT = Command(
+    "erase_account", "DELETE", _ACCOUNT, Empty, Erasure,
+    subject="Accounts", scope="admin", status=202, refusals=(errors.UnknownAccount,),
+    description="Close the account at once, and have all that is stored of it erased. This cannot be undone. "
+    "A repeat says how far it has got.",
 )
 GET_ACCOUNT = Command(
     "get_account", "GET", _ACCOUNT, Empty, Account,

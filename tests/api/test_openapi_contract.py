@@ -69,6 +69,11 @@ paths.values = ["/search"]
 "header.X-Forwarded-Method" = {{ dictionary = "methods", probability = 0.8 }}
 "header.X-Forwarded-Uri" = {{ dictionary = "paths", probability = 0.8 }}
 "header.Idempotency-Key" = {{ dictionary = "keys", probability = 0.8 }}
+
+# Erasing acme would hide as much behind a 410.
+[[operations]]
+include-name = "DELETE /v1/accounts/{{account}}"
+parameters = {{ "path.account" = "leaver" }}
 """
 
 

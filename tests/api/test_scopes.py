@@ -94,6 +94,7 @@ NEEDS = {
     "admin": [
         "PUT /v1/test-clock",
         f"PUT {ACCOUNT}",
+        f"DELETE {ACCOUNT}",
     ],
 }
 NEED_OF = {route: need for need, routes in NEEDS.items() for route in routes}

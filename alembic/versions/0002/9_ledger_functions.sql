@@ -2651,10 +2651,9 @@ BEGIN
             v_read_ahead := NULL;
         END IF;
 
-        IF NOT v_is_open
-            AND (v_call ->> 'op' = 'catch_up' OR v_call ->> 'op' <> 'set_account' AND p_settings.default_plan IS NULL)
-        THEN
-            v_answer := quota.unknown_account(v_account.account);
+        v_answer := CASE WHEN NOT v_is_open THEN quota.answer_if_closed(v_account.account, v_call, p_settings) END;
+        IF v_answer IS NOT NULL THEN
+            NULL;
         ELSIF v_is_on_reservation THEN
             IF v_read_ahead IS NULL THEN
                 SELECT * INTO v_reservation FROM quota.reservations
@@ -2679,14 +2678,18 @@ BEGIN
             END IF;
         ELSE
             v_answer := quota.on_account(v_account, v_call, v_now);
-            IF v_call ->> 'op' IN ('set_account', 'set_cap', 'delete_cap') THEN
+            v_is_open := CASE v_call ->> 'op' WHEN 'erase' THEN false
+                WHEN 'import' THEN v_is_open OR v_answer -> 'refused' IS NULL ELSE v_is_open END;
+            IF v_call ->> 'op' IN ('set_account', 'set_cap', 'delete_cap', 'import') THEN
                 v_account := coalesce((SELECT a FROM quota.account a WHERE account = v_account.account), v_account);
             END IF;
         END IF;
         v_answers := v_answers || v_answer;
 
         -- A call that changes nothing opens no account either.
-        IF NOT v_is_open AND v_answer -> 'refused' IS NULL AND v_answer ->> 'replayed' IS DISTINCT FROM 'true' THEN
+        IF NOT v_is_open AND v_answer -> 'refused' IS NULL AND v_answer ->> 'replayed' IS DISTINCT FROM 'true'
+            AND v_call ->> 'op' <> 'erase'
+        THEN
             v_is_open := true;
             v_account.rollover_due_at := quota.schedule_rollover(v_account, v_now);
             PERFORM quota.save_account(v_account, v_now);
@@ -2745,6 +2748,8 @@ BEGIN
         WHEN 'set_cap' THEN RETURN quota.set_cap(p_account, p_call, p_now);
         WHEN 'delete_cap' THEN RETURN quota.delete_cap(p_account, p_call, p_now);
         WHEN 'set_account' THEN RETURN quota.set_account(p_account, p_call, p_now);
+        WHEN 'import' THEN RETURN quota.import_account(p_account, p_call, p_now);
+        WHEN 'erase' THEN RETURN quota.close_account(p_account, p_now);
         WHEN 'catch_up' THEN
             -- Its caller takes the journal before this time to be final.
             INSERT INTO quota.account_details (account, sealed_at) VALUES (p_account.account, p_now)
@@ -2780,12 +2785,16 @@ DECLARE
     v_settings quota.settings;
     v_account quota.account;
     v_now timestamptz;
+    v_erased json;
 BEGIN
     SELECT * INTO v_settings FROM quota.settings;
     SELECT * INTO v_account FROM quota.account WHERE account = p_account;
     v_now := quota.time_for(v_account, v_settings);
     IF v_account.account IS NULL THEN
-        IF v_op = 'account' OR v_op NOT IN ('tier', 'features') AND v_settings.default_plan IS NULL THEN
+        v_erased := quota.answer_if_erased(p_account, v_call);
+        IF v_erased IS NOT NULL THEN
+            RETURN json_build_array(v_erased);
+        ELSIF v_op = 'account' OR v_op NOT IN ('tier', 'features') AND v_settings.default_plan IS NULL THEN
             RETURN json_build_array(quota.unknown_account(p_account));
         END IF;
         v_account := quota.new_account(p_account, v_settings, v_now);
@@ -3440,6 +3449,8 @@ BEGIN
         RETURN NULL;
     ELSIF v_refusal IS NOT NULL AND v_op <> 'tier' THEN
         v_answer := v_refusal;
+    ELSIF v_answer ->> 'refused' = 'account_erased' THEN
+        v_answer := quota.answer_for_0_1(p_account, v_answer::jsonb);
     ELSIF json_typeof(v_answer) = 'array' THEN
         v_answer := to_json(ARRAY(
             SELECT quota.answer_for_0_1(p_account, item::jsonb) FROM json_array_elements(v_answer) item));
@@ -3499,7 +3510,9 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_shortfall jsonb := p_answer -> 'shortfalls' -> 0;
 BEGIN
-    IF p_answer ? 'state' THEN  -- a reservation
+    IF p_answer ->> 'refused' = 'account_erased' THEN
+        RETURN p_answer || '{"refused": "unknown_account"}';
+    ELSIF p_answer ? 'state' THEN  -- a reservation
         RETURN json_build_array(
             p_answer -> 'id', p_answer -> 'member', p_answer -> 'resource', p_answer -> 'state', p_answer -> 'reserved',
             p_answer -> 'committed', p_answer -> 'refunded', p_answer -> 'uncovered', p_answer -> 'available',

@@ -33,6 +33,7 @@ COMMANDS = {
     "policy": Listed("policy", "Check, apply and show the policy."),
     "rates": Listed("rates", "Print a rate table from models' published prices."),
     "api-keys": Listed("api_keys", "Create, list and revoke API keys."),
+    "import": Listed("importing", "Bring in accounts, usage and credits from a CSV file."),
     "audit": Listed("audit", "Recompute every counter from the journal."),
     "balances": Listed("views", "Show an account's allowances, grants and caps."),
     "entries": Listed("views", "Show an account's latest journal entries."),

@@ -30,7 +30,7 @@ _REFUSALS = may_raise(
     *(errors.RateLimited, errors.Banned, errors.CapacityExceeded),
     *(errors.BudgetExhausted, errors.ConcurrencyExceeded, errors.NotInPlan, errors.AccountSuspended),
     *(errors.UnknownAccount, errors.UnknownOperation, errors.UnknownRate, errors.AmountTooLarge),
-    *(errors.IdempotencyConflict, errors.ReservationClosed),
+    *(errors.IdempotencyConflict, errors.ReservationClosed, errors.AccountErased),
 )
 
 

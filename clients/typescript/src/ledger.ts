@@ -160,6 +160,11 @@ export class Ledger {
     return this.#calls.route("set_account", { account }, request);
   }
 
+  /** Closes the account at once, and has all that is stored of it erased. This cannot be undone. */
+  eraseAccount(account: string): Promise<Result<"erase_account">> {
+    return this.#calls.route("erase_account", { account });
+  }
+
   listAccounts(query: Query<"list_accounts"> = {}): Promise<Result<"list_accounts">> {
     return this.#calls.route("list_accounts", {}, query);
   }

@@ -68,6 +68,7 @@ CALLS: dict[Command[Any, Any], Build] = {
     commands.DELETE_ITEM: _wrapped(_by_name(calls.delete_item), lambda _: Done()),
     commands.GET_FEATURES: _wrapped(_by_name(accounts.features), lambda names: Features(features=names)),
     commands.SET_ACCOUNT: _set_account,
+    commands.ERASE_ACCOUNT: _by_name(accounts.erase_account),
     commands.GET_ACCOUNT: _by_name(accounts.get_account),
 }
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.db import plan_cache
-from quota_ledger.errors import Unavailable
+from quota_ledger.errors import AccountErased, Unavailable
 from quota_ledger.gate.rate_limits import Limiter, RuleSet, Verdict
 from quota_ledger.gate.rate_limits.connection import RedisDown
 from quota_ledger.gate.rate_limits.shared import Guess, SharedLimiter, WrongGuess
@@ -78,7 +78,11 @@ class Tiers:
         lease = None
         with suppress(RedisDown):
             lease = await shared.lease_plan(account)
-        plan, seconds = await self._read(policy, account)
+        try:
+            plan, seconds = await self._read(policy, account)
+        except AccountErased:
+            await self.forget(account)  # the lease has its id
+            raise
         if lease:
             with suppress(RedisDown):
                 await shared.store_plan(lease, Guess(account, policy.version, plan), now, seconds)

@@ -1,6 +1,6 @@
 """An account, and the changes that can be made to one."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -30,6 +30,7 @@ class AccountChanges(Input):
     addons: Annotated[dict[Id, Amount], Field(max_length=100)] | None = Field(
         None, description="Quantities by add-on. Replaces the direct ones, which end at `plan_expires_at`."
     )
+    reopen: Flag | None = Field(None, description="Opens an erased account again, as a new one.")
 
 
 class Account(Output):
@@ -57,7 +58,16 @@ class PlanChange(Output):
     at: UtcTime = Field(description="When the change took effect.")
     previous_plan: str | None = Field(description="The plan before; null if it had none.")
     plan: str | None = Field(description="The plan after; null if it has none.")
-    cause: str = Field(description="`direct`, `expiry`, `policy`, or the payment event behind it.")
+    cause: str = Field(description="`direct`, `import`, `expiry`, `policy`, or the payment event behind it.")
     api_key: str | None = Field(
         description="The id of the API key that did it: `env` for the configured one, and null for none."
     )
+
+
+class Erasure(Output):
+    """How far an account's erasure has got."""
+
+    state: Literal["erasing", "erased"] = Field(
+        description="`erasing`: it is closed, and still stored. `erased`: only hashes are left."
+    )
+    replayed: bool = Field(description="An earlier request had closed it.")

@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from quota_ledger.db.calls import Call, CallersConnection, accepted
 from quota_ledger.db.plan_cache import MAX_SECONDS
-from quota_ledger.ledger.account_models import Account, AccountChanges
+from quota_ledger.errors import AccountErased
+from quota_ledger.ledger.account_models import Account, AccountChanges, Erasure
 from quota_ledger.policy.versions import budget_columns, override_from_columns
 from quota_ledger.values import checked_id
 
@@ -26,7 +27,7 @@ def change_account(
     account: str, changes: AccountChanges, *, cause: str = "direct", connection: CallersConnection = None
 ) -> Call[Account]:
     """Opens the account if need be. With no changes, it only does that and takes the account's lock."""
-    fields = changes.model_dump(exclude_unset=True)
+    fields = changes.model_dump(exclude_unset=True, exclude={"reopen"})
     if "suspended" in fields:
         fields["suspended"] = bool(changes.suspended)
     if "addons" in fields:
@@ -34,8 +35,19 @@ def change_account(
     if "overrides" in fields:
         overrides = (changes.overrides or {}).items()
         fields["overrides"] = {resource: budget_columns(terms) for resource, terms in overrides if terms}
-    body = {"op": "set_account", "fields": fields, "cause": cause}
+    body: dict[str, Any] = {"op": "set_account", "fields": fields, "cause": cause}
+    if changes.reopen:
+        body["reopen"] = True
     return Call(checked_id("account", account), body, parse_account, connection, changes_plan=True)
+
+
+def erase_account(account: str, *, connection: CallersConnection = None) -> Call[Erasure]:
+    """Only closes it. The rest is `erasure.job`'s."""
+
+    def parse(answer: Any) -> Erasure:
+        return Erasure.model_validate(accepted(answer))
+
+    return Call(checked_id("account", account), {"op": "erase"}, parse, connection, changes_plan=True)
 
 
 def claim_plans(
@@ -110,6 +122,8 @@ def tier(account: str) -> Call[Tier]:
     """The plan that picks an account's rate limits. Does not open the account."""
 
     def parse(answer: Any) -> Tier:
+        if "erased" in answer:
+            raise AccountErased("The account has been erased.")
         seconds = min(answer["seconds_left"] or MAX_SECONDS, MAX_SECONDS)
         return Tier(answer["plan"], seconds if answer["settled"] else 0)
 

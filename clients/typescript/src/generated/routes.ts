@@ -27,6 +27,7 @@ export const ROUTES = {
   delete_item: { method: "DELETE", path: "/v1/accounts/{account}/items/{resource}/{id}" },
   list_items: { method: "GET", path: "/v1/accounts/{account}/items/{resource}" },
   set_account: { method: "PUT", path: "/v1/accounts/{account}" },
+  erase_account: { method: "DELETE", path: "/v1/accounts/{account}" },
   get_account: { method: "GET", path: "/v1/accounts/{account}" },
   list_plan_changes: { method: "GET", path: "/v1/accounts/{account}/plan-changes" },
   list_accounts: { method: "GET", path: "/v1/accounts" },

@@ -8,7 +8,7 @@ from typing import Any
 from quota_ledger import commands
 from quota_ledger.client.base import AsyncClient, TransactionT
 from quota_ledger.db.pages import Page, Paging
-from quota_ledger.ledger.account_models import Account, AccountChanges, PlanChange
+from quota_ledger.ledger.account_models import Account, AccountChanges, Erasure, PlanChange
 from quota_ledger.ledger.filters import AccountFilter
 from quota_ledger.ledger.price_list import PriceList
 from quota_ledger.values import EMPTY, validated
@@ -36,6 +36,7 @@ class AsyncAccountMethods(AsyncClient[TransactionT]):
         overrides: Mapping[str, Mapping[str, Any] | None] | EllipsisType | None = ...,
         overrides_plan: str | EllipsisType | None = ...,
         addons: Mapping[str, int] | EllipsisType | None = ...,
+        reopen: bool = False,
         connection: TransactionT | None = None,
     ) -> Account:
         """Open or change an account. An argument that is left out stays as it is; None clears it.
@@ -51,6 +52,7 @@ class AsyncAccountMethods(AsyncClient[TransactionT]):
                 `{"credits": {"allowance": 5000}}`. It replaces all earlier ones.
             overrides_plan: The overrides then apply only while the account is on this plan.
             addons: Quantities such as `{"seat": 5}`. They add to those of its subscriptions.
+            reopen: Opens an erased account again, as a new one.
         """
         given = {
             "plan": plan,
@@ -62,11 +64,20 @@ class AsyncAccountMethods(AsyncClient[TransactionT]):
             "overrides": overrides,
             "overrides_plan": overrides_plan,
             "addons": addons,
+            "reopen": ... if reopen is False else reopen,
         }
         changes = validated(
             AccountChanges, **{name: value for name, value in given.items() if value is not ...}
         )
         return await self.execute(commands.SET_ACCOUNT.bind(changes, account=account), connection=connection)
+
+    async def erase_account(self, account: str, *, connection: TransactionT | None = None) -> Erasure:
+        """Close the account at once, and have all that is stored of it erased. This cannot be undone.
+
+        Its calls raise `AccountErased` from now on. `serve` does the erasing, or else `finish_erasures`.
+        A repeat says how far it has got.
+        """
+        return await self.execute(commands.ERASE_ACCOUNT.bind(EMPTY, account=account), connection=connection)
 
     async def list_accounts(
         self,

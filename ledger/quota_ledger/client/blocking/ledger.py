@@ -13,6 +13,7 @@ from quota_ledger.db.engines import Pool, sqlalchemy_url
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger import statements
 from quota_ledger.ledger.audit import AuditReport, audit
+from quota_ledger.ledger.erasure.job import finish_erasures
 from quota_ledger.ledger.recovery import sweep
 from quota_ledger.ledger.retention import PruneReport, prune
 from quota_ledger.ledger.statement_models import AccountLine, StatementQuery
@@ -118,6 +119,14 @@ class Ledger(Methods[Transaction]):
     def prune(self, *, on_progress: Progress | None = None) -> PruneReport:
         """Remove what is past the policy's retention. Safe under traffic, and from several instances."""
         return self._postgres.job(lambda postgres: prune(postgres.database, on_progress))
+
+    def finish_erasures(self) -> int:
+        """Erase the accounts that `erase_account` has closed, and return how many. `serve` does it too.
+
+        One whose Stripe meter has yet to be reported is left for a later run. Only a ledger that has
+        `redis_url` erases from Redis.
+        """
+        return self._postgres.job(finish_erasures)
 
     def send_events(self, url: str, secret: str) -> int:
         """Post the events that are due to `url` as Standard Webhooks, and return how many were tried.

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from quota_ledger.db import plan_cache
+from quota_ledger.db.redis_keys import BANS
 from quota_ledger.gate.rate_limits.connection import Connection, Script
 from quota_ledger.gate.rate_limits.rules import Outcome, Rule, RuleSet, Verdict
 
 LEASE_MILLISECONDS = 10_000
 
-_BANS = "ql:bans"
 _OUTCOMES = tuple(Outcome)
 _ADMIT = Script("algorithms", "admit")
 _LEASE_PLAN, _STORE_PLAN, _NOTE_BAN = Script("lease_plan"), Script("store_plan"), Script("note_ban")
@@ -75,16 +75,16 @@ class SharedLimiter:
         keys = _keys(rule, value)
         await self.connection.send(keys, ("DEL", *keys))
         if rule.ban_after:
-            await self.connection.send([_BANS], ("ZREM", _BANS, f"{rule.store} {value}"))
+            await self.connection.send([BANS], ("ZREM", BANS, f"{rule.store} {value}"))
 
     async def note_ban(self, rule: Rule, value: str, now: int) -> None:
-        await self.connection.run(_NOTE_BAN, [_BANS], f"{rule.store} {value}", now + rule.ban_lasts, now)
+        await self.connection.run(_NOTE_BAN, [BANS], f"{rule.store} {value}", now + rule.ban_lasts, now)
 
     async def bans(self, rules: Iterable[Rule], now: int) -> list[tuple[str, str, int]]:
         """The rule's name, the value and the end of each ban in force."""
         names = {rule.store: rule.name for rule in rules}
-        command = ("ZRANGE", _BANS, f"({now}", "+inf", "BYSCORE", "WITHSCORES")
-        reply = await self.connection.send([_BANS], command)
+        command = ("ZRANGE", BANS, f"({now}", "+inf", "BYSCORE", "WITHSCORES")
+        reply = await self.connection.send([BANS], command)
         bans = []
         for ban, end in zip(reply[::2], reply[1::2], strict=True):
             store, _, value = ban.decode().partition(" ")

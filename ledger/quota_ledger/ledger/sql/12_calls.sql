@@ -233,10 +233,9 @@ BEGIN
             v_read_ahead := NULL;
         END IF;
 
-        IF NOT v_is_open
-            AND (v_call ->> 'op' = 'catch_up' OR v_call ->> 'op' <> 'set_account' AND p_settings.default_plan IS NULL)
-        THEN
-            v_answer := quota.unknown_account(v_account.account);
+        v_answer := CASE WHEN NOT v_is_open THEN quota.answer_if_closed(v_account.account, v_call, p_settings) END;
+        IF v_answer IS NOT NULL THEN
+            NULL;
         ELSIF v_is_on_reservation THEN
             IF v_read_ahead IS NULL THEN
                 SELECT * INTO v_reservation FROM quota.reservations
@@ -261,14 +260,18 @@ BEGIN
             END IF;
         ELSE
             v_answer := quota.on_account(v_account, v_call, v_now);
-            IF v_call ->> 'op' IN ('set_account', 'set_cap', 'delete_cap') THEN
+            v_is_open := CASE v_call ->> 'op' WHEN 'erase' THEN false
+                WHEN 'import' THEN v_is_open OR v_answer -> 'refused' IS NULL ELSE v_is_open END;
+            IF v_call ->> 'op' IN ('set_account', 'set_cap', 'delete_cap', 'import') THEN
                 v_account := coalesce((SELECT a FROM quota.account a WHERE account = v_account.account), v_account);
             END IF;
         END IF;
         v_answers := v_answers || v_answer;
 
         -- A call that changes nothing opens no account either.
-        IF NOT v_is_open AND v_answer -> 'refused' IS NULL AND v_answer ->> 'replayed' IS DISTINCT FROM 'true' THEN
+        IF NOT v_is_open AND v_answer -> 'refused' IS NULL AND v_answer ->> 'replayed' IS DISTINCT FROM 'true'
+            AND v_call ->> 'op' <> 'erase'
+        THEN
             v_is_open := true;
             v_account.rollover_due_at := quota.schedule_rollover(v_account, v_now);
             PERFORM quota.save_account(v_account, v_now);
@@ -327,6 +330,8 @@ BEGIN
         WHEN 'set_cap' THEN RETURN quota.set_cap(p_account, p_call, p_now);
         WHEN 'delete_cap' THEN RETURN quota.delete_cap(p_account, p_call, p_now);
         WHEN 'set_account' THEN RETURN quota.set_account(p_account, p_call, p_now);
+        WHEN 'import' THEN RETURN quota.import_account(p_account, p_call, p_now);
+        WHEN 'erase' THEN RETURN quota.close_account(p_account, p_now);
         WHEN 'catch_up' THEN
             -- Its caller takes the journal before this time to be final.
             INSERT INTO quota.account_details (account, sealed_at) VALUES (p_account.account, p_now)
@@ -366,12 +371,16 @@ DECLARE
     v_settings quota.settings;
     v_account quota.account;
     v_now timestamptz;
+    v_erased json;
 BEGIN
     SELECT * INTO v_settings FROM quota.settings;
     SELECT * INTO v_account FROM quota.account WHERE account = p_account;
     v_now := quota.time_for(v_account, v_settings);
     IF v_account.account IS NULL THEN
-        IF v_op = 'account' OR v_op NOT IN ('tier', 'features') AND v_settings.default_plan IS NULL THEN
+        v_erased := quota.answer_if_erased(p_account, v_call);
+        IF v_erased IS NOT NULL THEN
+            RETURN json_build_array(v_erased);
+        ELSIF v_op = 'account' OR v_op NOT IN ('tier', 'features') AND v_settings.default_plan IS NULL THEN
             RETURN json_build_array(quota.unknown_account(p_account));
         END IF;
         v_account := quota.new_account(p_account, v_settings, v_now);

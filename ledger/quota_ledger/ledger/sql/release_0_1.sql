@@ -77,6 +77,8 @@ BEGIN
         RETURN NULL;
     ELSIF v_refusal IS NOT NULL AND v_op <> 'tier' THEN
         v_answer := v_refusal;
+    ELSIF v_answer ->> 'refused' = 'account_erased' THEN
+        v_answer := quota.answer_for_0_1(p_account, v_answer::jsonb);
     ELSIF json_typeof(v_answer) = 'array' THEN
         v_answer := to_json(ARRAY(
             SELECT quota.answer_for_0_1(p_account, item::jsonb) FROM json_array_elements(v_answer) item));
@@ -137,7 +139,9 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_shortfall jsonb := p_answer -> 'shortfalls' -> 0;
 BEGIN
-    IF p_answer ? 'state' THEN  -- a reservation
+    IF p_answer ->> 'refused' = 'account_erased' THEN
+        RETURN p_answer || '{"refused": "unknown_account"}';
+    ELSIF p_answer ? 'state' THEN  -- a reservation
         RETURN json_build_array(
             p_answer -> 'id', p_answer -> 'member', p_answer -> 'resource', p_answer -> 'state', p_answer -> 'reserved',
             p_answer -> 'committed', p_answer -> 'refunded', p_answer -> 'uncovered', p_answer -> 'available',
