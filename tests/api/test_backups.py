@@ -207,7 +207,7 @@ def test_a_failed_backup_spoils_no_earlier_one_and_no_password_shows(
     assert run_command("restore", backup_of_7, database_url=url).returncode == 0
     assert run_command("backup", file, database_url=url).returncode == 0
     earlier = file.read_bytes()
-    waiting = "FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    waiting = "FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND backend_type = 'client backend'"
 
     with psycopg.connect(own_postgres.url) as blocker:
         blocker.execute("LOCK quota.entries")
