@@ -2,9 +2,10 @@
 
     python3 benchmarks/first_refusal.py [--rounds 5]
 
-A run times `git clone`, the README's `scripts/quota-ledger serve` on a new data folder, and its three curl
-lines, up to the 429. Both sides share pip's cache and the machine's servers, which one run of each warms
-first and is not counted. Rounds alternate which side goes first. The figure is the median of their ratios.
+A run times `git clone`, `scripts/quota-ledger serve` on a new data folder, and the three curl lines of that
+release's README, up to the 429. Both sides share pip's cache and the machine's servers, which one run of
+each warms first and is not counted. Rounds alternate which side goes first. The figure is the median of
+their ratios.
 
 CPU seconds are those of every process that the run waited for: pip, initdb and the service among them, but
 not the private servers, which detach. They move less than the wall's when the machine is busy.

@@ -1,8 +1,12 @@
 """Brings .venv up to date with the extras named as arguments. Writes only to stderr.
 
 Any `python3` must be able to run this far enough to find a newer one.
+
+pip installs uv, and uv the rest, in a fraction of pip's time. Nothing is compiled here: a first run
+imports few of the modules, and Python compiles those as it meets them.
 """
 
+import ast
 import fcntl
 import hashlib
 import os
@@ -16,6 +20,8 @@ VENV_PYTHON = VENV / "bin" / "python"
 UNFINISHED = VENV / ".installing"
 PYTHONS = (sys.executable, "python3.14", "python3.13", "python3.12", "python3.11")
 IS_NEW_ENOUGH = "import sys; sys.exit(sys.version_info < (3, 11))"
+PIP = (VENV_PYTHON, "-m", "pip", "--disable-pip-version-check")
+UV_VARIABLES = {"index-url": "UV_DEFAULT_INDEX", "cert": "SSL_CERT_FILE"}
 
 
 def fingerprint():
@@ -31,9 +37,11 @@ def can_run(python, code):
         return False
 
 
-def run(command, lock):
-    # The child shares the lock, so that a retry waits for a pip that has outlived us.
-    result = subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=sys.stderr, pass_fds=[lock])
+def run(command, lock, env=None):
+    # The child shares the lock, so that a retry waits for an installer that has outlived us.
+    result = subprocess.run(
+        command, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr, pass_fds=[lock]
+    )
     if result.returncode != 0:
         sys.exit(f"Could not set up {VENV}; the cause is above. Put it right and run this again.")
 
@@ -47,13 +55,36 @@ def create(lock):
     run([python, "-m", "venv", "--clear", VENV], lock)
 
 
+def mirror_of_pip():
+    """The index and certificate that pip is set to use, as variables for uv, which does not read them."""
+    listed = subprocess.run([*PIP, "config", "list"], capture_output=True, text=True).stdout
+    settings = dict(line.split("=", 1) for line in listed.splitlines())
+    return {
+        variable: ast.literal_eval(settings[f"{section}.{name}"])
+        for section in ("global", "install", ":env:")  # the last wins
+        for name, variable in UV_VARIABLES.items()
+        if f"{section}.{name}" in settings
+    }
+
+
+def install(extras, lock):
+    options = ["--quiet", "--constraint", "constraints.txt"]
+    run([*PIP, "install", *options, "--no-compile", "uv"], lock)
+    uv_install = [VENV / "bin" / "uv", "pip", "install", "--python", VENV_PYTHON, "--no-cache"]
+    run(
+        [*uv_install, *options, "--editable", f".[{','.join(extras)}]"],
+        lock,
+        {**mirror_of_pip(), **os.environ},
+    )
+
+
 def prepare(extras):
     lock = os.open(__file__, os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
 
     wanted = fingerprint()
     stamps = [VENV / f".installed-{extra}" for extra in extras]
-    # An interrupted pip can leave a package that looks installed and is not, so then we start afresh.
+    # An interrupted install can leave a package that looks installed and is not, so then we start afresh.
     intact = VENV_PYTHON.exists() and not UNFINISHED.exists()
     if intact and all(stamp.exists() and stamp.read_text() == wanted for stamp in stamps):
         return
@@ -62,8 +93,7 @@ def prepare(extras):
     if not (intact and can_run(VENV_PYTHON, f"import pip.__main__; {IS_NEW_ENOUGH}")):
         create(lock)
     UNFINISHED.touch()
-    pip_install = [VENV_PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    run([*pip_install, "--constraint", "constraints.txt", "--editable", f".[{','.join(extras)}]"], lock)
+    install(extras, lock)
     for stamp in stamps:
         stamp.write_text(wanted)
     UNFINISHED.unlink()
