@@ -459,7 +459,9 @@ END $$;
 
 CREATE OR REPLACE FUNCTION quota.as_uuid(p_id text) RETURNS uuid
 LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN length(p_id) = 36 AND p_id ~ '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$' THEN p_id::uuid END
+    -- One regular expression would take five times as long.
+    SELECT CASE WHEN p_id LIKE '________-____-____-____-____________' AND p_id !~ '[^0-9a-f-]'
+        AND length(replace(p_id, '-', '')) = 32 THEN p_id::uuid END
 $$;
 
 CREATE OR REPLACE FUNCTION quota.append(VARIADIC p_entries quota.entry[]) RETURNS void

@@ -4,6 +4,7 @@ An application cannot set them, because it hears of a request only once the head
 """
 
 import asyncio
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
@@ -14,6 +15,34 @@ MAX_HEAD_BYTES = 64 * 1024
 ARRIVAL_SECONDS = 30.0  # from a request's first byte to its last
 
 
+class _JoiningWrites:
+    """A transport that sends a response's head with its body. Apart, each would cost a packet."""
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop = transport, loop
+        self._waiting = b""
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self._waiting:
+            self._flush(data)
+        else:
+            self._waiting = data
+            self._loop.call_soon(self._flush)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self, more: bytes = b"") -> None:
+        data, self._waiting = self._waiting + more, b""
+        if data and not self.is_closing():
+            self._transport.write(data)
+
+
 class BoundedHttp(HttpToolsProtocol):
     _room = MAX_HEAD_BYTES  # what the parser may still be fed before it must hand something over
     _is_arriving = False
@@ -21,7 +50,7 @@ class BoundedHttp(HttpToolsProtocol):
     _arrival_deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        super().connection_made(cast("asyncio.Transport", _JoiningWrites(transport, self.loop)))
         self._close_when_idle()
 
     def connection_lost(self, exc: Exception | None) -> None:

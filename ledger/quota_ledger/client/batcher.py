@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
+from quota_ledger.client.unanswered import Unanswered
 from quota_ledger.db.calls import LOCK_WAIT_MS, Call, attempt, attempt_batch
 from quota_ledger.db.database import Database, in_background
-from quota_ledger.db.failures import no_answer
 from quota_ledger.errors import Unavailable
 from quota_ledger.ledger.recovery import catch_up
 
@@ -54,7 +54,7 @@ class Batcher:
         self._database = database
         self._queues: dict[str, Group] = {}
         self._aside: dict[str, Group] = {}
-        self._unanswered = 0
+        self._unanswered = Unanswered()
         self._spare_for_locks = database.pool.size // 3
         self._spare_for_overtaking = (database.pool.size + 3) // 5
         self._slow_lanes = asyncio.Semaphore(max(database.pool.size // 3, 1))
@@ -81,19 +81,15 @@ class Batcher:
 
     async def _enqueue(self, call: Call[Any], deadline: float) -> Any:
         queue = (self._aside if call.account in self._aside else self._queues).setdefault(call.account, [])
-        if self._unanswered >= MAX_QUEUED or len(queue) >= MAX_QUEUED_PER_ACCOUNT:
+        if len(self._unanswered) >= MAX_QUEUED or len(queue) >= MAX_QUEUED_PER_ACCOUNT:
             raise Unavailable("Too many calls are waiting for PostgreSQL. Retry later with the same key.")
-        loop = asyncio.get_running_loop()
-        answer = loop.create_future()
+        answer = self._unanswered.add(deadline)
         queue.append(_Waiter(call, answer))
         self._wake()
-        timer = loop.call_at(deadline, _time_out, answer)
-        self._unanswered += 1
         try:
             return await answer
         finally:
-            self._unanswered -= 1
-            timer.cancel()
+            self._unanswered.remove(answer)
 
     def _wake(self) -> None:
         if self._queues and (self._draining is None or self._draining.done()):
@@ -140,7 +136,7 @@ class Batcher:
 
     def _room(self) -> int:
         """Half at a time: PostgreSQL works on one half while this process answers the other."""
-        return min(max(self._unanswered // 2, MIN_SPLIT), MAX_BATCH)
+        return min(max(len(self._unanswered) // 2, MIN_SPLIT), MAX_BATCH)
 
     def _patience(self, groups: list[Group]) -> float:
         usual = min(median(self._recent_seconds or [0]), LONGEST_USUAL_SECONDS)
@@ -262,8 +258,3 @@ def _deliver(outcomes: list[tuple[Group, list[Any] | None]]) -> None:
         for waiter, answer in zip(group, answers or (), strict=False):
             if not waiter.answer.done():
                 waiter.answer.set_result(answer)
-
-
-def _time_out(answer: asyncio.Future[Any]) -> None:
-    if not answer.done():
-        answer.set_exception(no_answer())

@@ -7,7 +7,10 @@ from quota_ledger.client import internals
 from quota_ledger.ledger.lists import EntryFilter, list_entries
 
 UUID = "0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05"
-OTHER_SPELLINGS = [UUID.upper(), UUID.replace("-", ""), f"{{{UUID}}}", f"{UUID}0", UUID.replace("b", "ç")]
+OTHER_SPELLINGS = [
+    *(UUID.upper(), UUID.replace("-", ""), f"{{{UUID}}}", f"{UUID}0"),
+    *(UUID.replace("b", "ç"), UUID.replace("b", "-")),
+]
 
 
 def test_each_spelling_of_a_uuid_is_an_id_of_its_own(books, sql):
