@@ -15,6 +15,7 @@ from rig import fresh_ledger
 
 from quota_ledger_api.app import create_app
 from quota_ledger_api.cli.serve import STARTER_POLICY
+from quota_ledger_api.reports.charges import sum_settled_charges
 from quota_ledger_api.settings import Settings
 
 LIMIT_SECONDS, RUNS = 0.5, 9
@@ -24,7 +25,8 @@ POLICY = '\n[rate_limits.daily]\nplans = ["anonymous"]\nlimit = 50\nwindow = "da
 # entries in 23 days, a tenth of them one account's; a million refusals in a week; and a month of traffic.
 ROWS = """
 INSERT INTO quota.accounts (account, plan, billing_anchor, suspended, overrides, created_at, policy_version)
-SELECT 'account-' || n, CASE WHEN n % 10 = 0 THEN 'pro' ELSE 'free' END, now(), false, '{}', now(), 1
+SELECT 'account-' || n, CASE WHEN n % 10 = 0 THEN 'pro' ELSE 'free' END, now(), false, '{}',
+       now() - interval '31 days', 1
   FROM generate_series(1, 100000) n;
 
 INSERT INTO quota.counters
@@ -83,7 +85,7 @@ PAGES = [
     "/refusals?range=30d&plan=free&rule=daily",  # each is common, and together they match nothing
     "/accounts",
     "/accounts?search=NT-99999",
-    "/accounts?band=under_10",
+    "/allowances?plan=free&resource=requests&band=under_10",
     "/account?id=account-1",
     "/reservation?account=account-1&id=job-500000",
     "/search?q=job-777777",
@@ -101,6 +103,7 @@ async def slowest_median(database_url: str) -> float:
     client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://ledger")
     medians = []
     async with app.router.lifespan_context(app), client:
+        await sum_settled_charges(app.state.service.database)  # as `serve` does each minute
         await client.post("/console/sign-in", data={"key": key})
         print(f"{'Page':54} {'median':>7} {'slowest':>7}  (ms, of {RUNS})")
         for page in PAGES:

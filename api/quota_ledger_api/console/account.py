@@ -8,8 +8,7 @@ from quota_ledger import Balance, Entry, Page
 from quota_ledger.commands import LIST_ENTRIES
 from quota_ledger.errors import InvalidRequest, UnknownAccount
 from quota_ledger.gate.records.refusals import RefusalFilter, list_refusals
-from quota_ledger.policy import RateName
-from quota_ledger.values import Input, checked_id, validated
+from quota_ledger.values import Input, checked_id
 from quota_ledger_api.console import charts
 from quota_ledger_api.console.pages import Visit, page
 from quota_ledger_api.reports import activity, caps
@@ -27,10 +26,6 @@ class _LookUp(Input):
     by: str | None = None
     value: str | None = None
     after: int = Field(0, ge=0, lt=2**31)
-
-
-class _Rate(Input):
-    value: RateName
 
 
 @page("/account", "account.html", section="Accounts", about=("id",))
@@ -65,9 +60,7 @@ def _look_up(visit: Visit) -> _LookUp:
     asked = visit.read(_LookUp)
     if (asked.by or asked.value) and asked.by not in ("member", "rate", *visit.policy.tags):
         raise InvalidRequest("by: must be member, rate or a tag of the policy")
-    if asked.value and asked.by == "rate":
-        validated(_Rate, value=asked.value)
-    elif asked.value:
+    if asked.value:
         checked_id("value", asked.value)
     return asked
 
@@ -75,7 +68,9 @@ def _look_up(visit: Visit) -> _LookUp:
 async def _caps(visit: Visit, account: str, balances: list[Balance], asked: _LookUp) -> dict[str, Any]:
     """By resource: for what was looked up, or else for the busiest values of each tag."""
     if asked.by and asked.value:
-        counted = [caps.Counted(balance.resource, asked.by, asked.value) for balance in balances]
+        rates = {rate for resource in visit.policy.resources.values() for rate in resource.rates}
+        may_have_caps = asked.by != "rate" or asked.value in rates  # a retired rate still has its usage
+        counted = [caps.Counted(each.resource, asked.by, asked.value) for each in balances if may_have_caps]
     else:
         top = ROWS if asked.by else BUSIEST_VALUES
         counted = await visit.run(

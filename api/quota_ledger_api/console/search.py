@@ -1,6 +1,5 @@
 """One box for whatever id a customer's message has in it."""
 
-import asyncio
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -51,10 +50,8 @@ async def _anyones(visit: Visit, id: str) -> dict[str, Any]:
 
 
 async def _owned(visit: Visit, id: str, account: str | None = None) -> dict[str, Any]:
-    reserved, granted = await asyncio.gather(
-        visit.run(search.owners("reservations", id, visit.paging("reservations", ROWS), account)),
-        visit.run(search.owners("grants", id, visit.paging("grants", ROWS), account)),
-    )
+    reserved = await visit.run(search.reservation_owners(id, visit.paging("reservations", ROWS), account))
+    granted = await visit.run(search.grant_owners(id, visit.paging("grants", ROWS), account))
     reservations = [await visit.service.ledger.get_reservation(owner, id) for owner in reserved.items]
     given = [await visit.run(grants.grant(owner, id, visit.now)) for owner in granted.items]
     return {

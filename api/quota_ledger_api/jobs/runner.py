@@ -13,6 +13,7 @@ from quota_ledger.errors import Unavailable
 from quota_ledger_api.jobs import month_end, payments
 from quota_ledger_api.jobs.job import Job
 from quota_ledger_api.metrics.worker import PUBLISH_SECONDS, WorkerMetrics
+from quota_ledger_api.reports.charges import sum_settled_charges
 from quota_ledger_api.service import Service
 
 log = logging.getLogger("quota_ledger.jobs")
@@ -24,6 +25,7 @@ async def running_jobs(service: Service, metrics: WorkerMetrics, *, enabled: boo
         Job("sweep", 1, service.ledger.sweep),
         Job("follow the supervisor", 0.5, _stop_if_orphaned),
         Job("publish metrics", PUBLISH_SECONDS, partial(metrics.publish, service)),
+        Job("sum charges", 60, partial(sum_settled_charges, service.database)),
         *payments.jobs(service),
         *month_end.jobs(service),
     ]

@@ -1,42 +1,39 @@
 """How much of its allowance each account has used, against the limit that its plan gives it now."""
 
-from collections.abc import Sequence
 from datetime import datetime
-from math import inf, ulp
+from math import inf
 from typing import Literal
 
 from pydantic import Field
 
-from quota_ledger.values import Output, UtcTime
+from quota_ledger.values import Output
 from quota_ledger_api.database import Query
 
 Band = Literal["under_10", "from_10_to_50", "from_50_to_99", "exhausted"]
 
 # Accounts whose terms are alike are grouped, so that the ledger is asked once for each group and resource.
-_LIMITS = """
+LIMITS = """
 WITH accounts AS (
-    SELECT account, plan, policy_version, overrides, overrides_plan, total_addons,
+    SELECT account, plan, suspended, policy_version, overrides, overrides_plan, total_addons,
            concat_ws('/', plan, nullif(overrides, '{}'), overrides_plan, total_addons) AS kind
       FROM quota.account_now
-     WHERE account = ANY (CAST(:accounts AS text[])) OR CAST(:accounts AS text[]) IS NULL
-), kinds AS (
+), kinds AS MATERIALIZED (
     SELECT kind, plan, policy_version, overrides, overrides_plan, total_addons, count(*) AS accounts
       FROM accounts GROUP BY 1, 2, 3, 4, 5, 6
 ), limits AS MATERIALIZED (
     SELECT kind, k.plan, accounts, r.name AS resource, t.per, t.allowance AS size
       FROM kinds k, quota.resources r,
            quota.terms(policy_version, k.plan, r.name, overrides, overrides_plan, total_addons) t
-     WHERE NOT r.retired AND t.allowance > 0
-), shares AS (
-    -- An allowance that was not used in its period has no counter.
-    SELECT account, l.plan, resource, l.size, used, held, nullif(ends_at, 'infinity') AS resets_at,
-           CAST(used + held AS float8) / l.size AS share
-      FROM quota.counters c JOIN accounts a USING (account) JOIN limits l USING (resource, per)
-     WHERE l.kind = a.kind AND c.kind = 'allowance' AND c.id > 0 AND ends_at > :at AND starts_at <= :at
-)
-"""
-_BANDS: dict[Band | None, tuple[float, float]] = {
-    None: (ulp(0), inf),
+     WHERE NOT r.retired
+), sizes AS MATERIALIZED (
+    -- The same by kind and resource, to look up in: the planner would sort every account to join them.
+    SELECT jsonb_object_agg(kind, by_resource) AS by_kind FROM (
+        SELECT kind, jsonb_object_agg(resource, jsonb_build_object('per', per, 'size', size)) AS by_resource
+          FROM limits WHERE per IS NOT NULL GROUP BY kind) grouped
+)"""
+# An allowance that was not used in its period has no counter.
+_RUNNING = "c.kind = 'allowance' AND c.id > 0 AND ends_at > :at AND starts_at <= :at"
+_BANDS: dict[Band, tuple[float, float]] = {
     "under_10": (0, 0.1),
     "from_10_to_50": (0.1, 0.5),
     "from_50_to_99": (0.5, 1),
@@ -62,56 +59,57 @@ class AllowanceUse(Output):
     size: int
     used: int
     held: int
-    resets_at: UtcTime | None
+    suspended: bool
+    out_of: int
+    """How many are in its band."""
 
 
 def bands(at: datetime) -> Query[list[AllowanceBands]]:
     """In the periods that were running at `at`."""
     return Query(
         f"""
-        {_LIMITS}
+        {LIMITS}, shares AS (
+            SELECT plan, resource,
+                   CAST(used + held AS float8) / nullif(CAST(terms ->> 'size' AS float8), 0) AS share
+              FROM (SELECT plan, resource, per, used, held, (TABLE sizes) -> a.kind -> resource AS terms
+                      FROM quota.counters c JOIN accounts a USING (account) WHERE {_RUNNING} OFFSET 0) running
+             WHERE per = terms ->> 'per'
+        )
         SELECT t.plan, t.resource, t.accounts - coalesce(over_10, 0) AS under_10,
                coalesce(over_10 - over_50, 0) AS from_10_to_50,
                coalesce(over_50 - exhausted, 0) AS from_50_to_99, coalesce(exhausted, 0) AS exhausted
-          FROM (SELECT plan, resource, sum(accounts) AS accounts FROM limits GROUP BY 1, 2) t LEFT JOIN (
+          FROM (SELECT plan, resource, sum(accounts) AS accounts FROM limits WHERE size > 0 GROUP BY 1, 2) t
+          LEFT JOIN (
                 SELECT plan, resource, count(*) AS over_10, count(*) FILTER (WHERE share >= 0.5) AS over_50,
                        count(*) FILTER (WHERE share >= 1) AS exhausted
                   FROM shares WHERE share >= 0.1 GROUP BY 1, 2
                ) s ON s.resource = t.resource AND s.plan IS NOT DISTINCT FROM t.plan
          ORDER BY 2, 1
         """,
-        {"at": at, "accounts": None},
+        {"at": at},
         lambda rows: [AllowanceBands(**row) for row in rows],
     )
 
 
-def fullest(
-    at: datetime,
-    top: int,
-    *,
-    plan: str | None = None,
-    resource: str | None = None,
-    band: Band | None = None,
-    accounts: Sequence[str] | None = None,
+def in_band(
+    at: datetime, band: Band, *, plan: str | None, resource: str | None, limit: int, offset: int
 ) -> Query[list[AllowanceUse]]:
-    """The allowances that are in use, the nearest to its limit first."""
+    """The allowances that `bands` counts for one plan, or for no plan, the fullest first."""
     lowest, beyond = _BANDS[band]
     return Query(
         f"""
-        {_LIMITS}
-        SELECT * FROM shares
-         WHERE share >= :lowest AND share < :beyond AND (plan = :plan OR CAST(:plan AS text) IS NULL)
-           AND resource = coalesce(:resource, resource)
-         ORDER BY share DESC, account, resource LIMIT :top
+        {LIMITS}, uses AS (
+            SELECT a.account, l.plan, suspended, l.resource, l.size, coalesce(used, 0) AS used,
+                   coalesce(held, 0) AS held, CAST(coalesce(used + held, 0) AS float8) / l.size AS share
+              FROM accounts a JOIN limits l USING (kind) LEFT JOIN quota.counters c
+                ON (c.account, c.resource, c.per) = (a.account, l.resource, l.per) AND {_RUNNING}
+             WHERE l.size > 0 AND l.plan IS NOT DISTINCT FROM :plan
+               AND l.resource = coalesce(:resource, l.resource)
+        )
+        SELECT *, count(*) OVER () AS out_of FROM uses WHERE share >= :lowest AND share < :beyond
+         ORDER BY share DESC, account, resource LIMIT :limit OFFSET :offset
         """,
-        {
-            "at": at,
-            "top": top,
-            "plan": plan,
-            "resource": resource,
-            "accounts": accounts,
-            "lowest": lowest,
-            "beyond": beyond,
-        },
+        {"at": at, "plan": plan, "resource": resource, "lowest": lowest, "beyond": beyond}
+        | {"limit": limit, "offset": offset},
         lambda rows: [AllowanceUse(**row) for row in rows],
     )

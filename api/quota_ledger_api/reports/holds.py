@@ -58,9 +58,8 @@ def trouble_totals(since: datetime) -> Query[list[TroubleTotal]]:
     )
 
 
-def latest_trouble(since: datetime, top: int) -> Query[list[Trouble]]:
-    return Query(
-        select(_ENTRY).where(_IS_TROUBLE, _ENTRY.c.at >= since).order_by(_ENTRY.c.at.desc()).limit(top),
-        {},
-        lambda rows: [Trouble(**row) for row in rows],
-    )
+def worst_trouble(since: datetime, *, limit: int, offset: int) -> Query[list[Trouble]]:
+    """The most uncovered first, and then the newest."""
+    worst_first = (_ENTRY.c.uncovered.desc(), _ENTRY.c.at.desc(), _ENTRY.c.account, _ENTRY.c.reservation)
+    found = select(_ENTRY).where(_IS_TROUBLE, _ENTRY.c.at >= since).order_by(*worst_first)
+    return Query(found.limit(limit).offset(offset), {}, lambda rows: [Trouble(**row) for row in rows])

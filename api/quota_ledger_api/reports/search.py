@@ -26,22 +26,23 @@ class Refused(NamedTuple):
     last_at: datetime | None
 
 
-def owners(
-    table: Literal["reservations", "grants"], id: str, paging: Paging, account: str | None = None
-) -> Query[Page[str]]:
-    """The accounts that have a row with this id.
+def reservation_owners(id: str, paging: Paging, account: str | None = None) -> Query[Page[str]]:
+    """The accounts that have a reservation with this id.
 
     An index on the id would cost every reservation time and bytes. So the primary key is tried once for each
     account, and the search takes no longer as reservations pile up.
     """
-    (after,) = paging.after(_BY_ACCOUNT) or ("",)
     accounts = "[:account]" if account else "(SELECT account FROM quota.accounts WHERE account > :after)"
-    return Query(
-        f"SELECT account FROM quota.{table} WHERE account = ANY (ARRAY{accounts}) AND id = :id"
-        " ORDER BY account LIMIT :top",
-        {"id": id, "account": account, "after": after, "top": paging.limit + 1},
-        lambda rows: paging.page(rows, ["account"], lambda row: str(row["account"])),
-    )
+    sql = f"SELECT account FROM quota.reservations WHERE account = ANY (ARRAY{accounts}) AND id = :id"
+    return _accounts(sql, paging, id=id, account=account)
+
+
+def grant_owners(id: str, paging: Paging, account: str | None = None) -> Query[Page[str]]:
+    sql = """
+        SELECT account FROM quota.grants
+         WHERE id COLLATE "C" = :id AND account > :after AND account = coalesce(:account, account)
+    """
+    return _accounts(sql, paging, id=id, account=account)
 
 
 def billed(id: str) -> Query[list[Billed]]:
@@ -67,8 +68,7 @@ def billed(id: str) -> Query[list[Billed]]:
 
 def unopened_accounts(part: str, paging: Paging) -> Query[Page[str]]:
     """Those known only from being refused: by the whole id, or lately by a part of it."""
-    (after,) = paging.after(_BY_ACCOUNT) or ("",)
-    return Query(
+    return _accounts(
         """
         WITH refused AS MATERIALIZED (
             (SELECT account FROM quota.refusals WHERE account = :part AND NOT dry_run LIMIT 1)
@@ -79,10 +79,10 @@ def unopened_accounts(part: str, paging: Paging) -> Query[Page[str]]:
         )
         SELECT account FROM refused WHERE account > :after
         EXCEPT SELECT account FROM quota.accounts WHERE account = ANY (ARRAY(SELECT account FROM refused))
-         ORDER BY 1 LIMIT :top
         """,
-        {"part": part, "rows": NEWEST_REFUSALS, "after": after, "top": paging.limit + 1},
-        lambda rows: paging.page(rows, ["account"], lambda row: str(row["account"])),
+        paging,
+        part=part,
+        rows=NEWEST_REFUSALS,
     )
 
 
@@ -92,4 +92,14 @@ def refused_at(address: str, start: datetime, end: datetime) -> Query[Refused]:
         " FROM quota.refusals WHERE address = :address AND at >= :start AND at < :end AND NOT dry_run",
         {"address": address, "start": start, "end": end},
         lambda rows: Refused(**rows[0]),
+    )
+
+
+def _accounts(sql: str, paging: Paging, **parameters: object) -> Query[Page[str]]:
+    """A page of the accounts that `sql` gives, which leaves out those up to `:after`."""
+    (after,) = paging.after(_BY_ACCOUNT) or ("",)
+    return Query(
+        f"{sql} ORDER BY account LIMIT :top",
+        {**parameters, "after": after, "top": paging.limit + 1},
+        lambda rows: paging.page(rows, ["account"], lambda row: str(row["account"])),
     )

@@ -12,11 +12,20 @@ LONGEST = timedelta(days=400)
 MOST_STEPS = 62
 
 _STEPS = [timedelta(minutes=minutes) for minutes in (5, 15, 30, 60, 180, 360, 720, 1440, 7 * 1440)]
+_HOUR = timedelta(hours=1)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def midnight(day: date, zone: ZoneInfo) -> datetime:
     return datetime.combine(day, time(), zone).astimezone(UTC)
+
+
+def start_of(moment: datetime, step: timedelta = GRAIN) -> datetime:
+    return moment - (moment - _EPOCH) % step
+
+
+def _end_of(moment: datetime, step: timedelta = GRAIN) -> datetime:
+    return moment + (_EPOCH - moment) % step
 
 
 def _step_for(length: timedelta) -> timedelta:
@@ -36,7 +45,7 @@ class Span(NamedTuple):
             raise InvalidRequest("to: must be later than `from`")
         if end - start > LONGEST:
             raise InvalidRequest(f"from: a range may be at most {LONGEST.days} days long")
-        return cls(start - (start - _EPOCH) % GRAIN, end + (_EPOCH - end) % GRAIN)
+        return cls(start_of(start), _end_of(end))
 
     @classmethod
     def latest(cls, length: timedelta, now: datetime, zone: ZoneInfo) -> Self:
@@ -61,6 +70,15 @@ class Span(NamedTuple):
     @property
     def steps(self) -> int:
         return ceil((self.end - self.start) / self.step)
+
+    def last_moment(self, now: datetime) -> datetime:
+        return min(now, self.end - timedelta(microseconds=1))
+
+    def whole_hours(self, now: datetime) -> "Span":
+        """Those of which no past moment is outside the span. It is empty if there are none."""
+        start = _end_of(self.start, _HOUR)
+        end = _end_of(self.end, _HOUR) if self.end > now else start_of(self.end, _HOUR)
+        return Span(start, max(start, end))
 
     def step_of(self, moment: datetime) -> int:
         return (moment - self.start) // self.step

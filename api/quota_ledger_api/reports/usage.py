@@ -1,4 +1,4 @@
-"""The overview: traffic, refusals and the use of allowances over a range of time."""
+"""The overview: charges, traffic, refusals and the use of allowances over a range of time."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -14,6 +14,7 @@ from quota_ledger.policy import ANONYMOUS, Policy
 from quota_ledger.values import Output, UtcTime
 from quota_ledger_api.database import Database, Query, only_value
 from quota_ledger_api.reports.allowances import AllowanceBands, bands
+from quota_ledger_api.reports.charges import Charge, charges
 from quota_ledger_api.reports.spans import Span
 
 ROWS_READ_FOR_DAILY_LIMITS = 100_000
@@ -42,11 +43,15 @@ class Usage(Output):
     from_: UtcTime = Field(description="The start of the range, included.", serialization_alias="from")
     to: UtcTime = Field(description="The end of the range, excluded.")
     step_seconds: int = Field(description="How long each figure of a `series` covers.", examples=[1800])
+    charges: list[Charge] = Field(description="What all accounts were charged, by resource, plan and rate.")
+    charges_are_complete: bool = Field(
+        description="False if the range has too many entries that have not been summed yet."
+    )
     requests: list[PlanTraffic] = Field(description="What the gate decided, exempt routes aside.")
     refusals: list[Cause] = Field(description="Without those of dry runs.")
     todays_429s: int = Field(description="Since midnight in the policy's time zone, whatever the range.")
     busiest_addresses: list[traffic.AddressTraffic] = Field(
-        description="Those with the most requests, busiest first."
+        description="Those with the most requests in the range's whole hours, busiest first."
     )
     allowances: list[AllowanceBands] = Field(description="In the periods that the range ends in.")
     anonymous_at_daily_limit: int = Field(description="Addresses, on the day that the range ends in.")
@@ -54,25 +59,27 @@ class Usage(Output):
 
 async def usage(database: Database, policy: Policy, span: Span, now: datetime) -> Usage:
     zone = ZoneInfo(policy.timezone)
-    last_moment = min(now, span.end - timedelta(microseconds=1))
+    last_moment = span.last_moment(now)
     today, last_day = Span.day_of(now, zone), Span.day_of(last_moment, zone)
 
     async def in_turn() -> dict[str, object]:
         todays = await database.run(refusals.totals(*today, _DAY))
         return {
+            "allowances": await database.run(bands(last_moment)),
             "requests": _by_plan(await database.run(traffic.totals(*span, span.step)), span),
             "refusals": by_cause(await database.run(refusals.totals(*span, span.step)), span),
             "todays_429s": sum(
                 each.refusals for each in todays if not each.dry_run and BY_CODE[each.code].status == 429
             ),
-            "busiest_addresses": await database.run(traffic.busiest_addresses(*span)),
+            "busiest_addresses": await database.run(traffic.busiest_addresses(*span.whole_hours(now))),
             "anonymous_at_daily_limit": await database.run(_at_daily_limit(policy, last_day)),
         }
 
     # Two connections at most: the pool is the ledger's.
-    allowances, figures = await asyncio.gather(database.run(bands(last_moment)), in_turn())
+    charged, figures = await asyncio.gather(charges(database, span), in_turn())
     times = {"from_": span.start, "to": span.end, "step_seconds": span.step.total_seconds()}
-    return Usage.model_validate({**times, **figures, "allowances": allowances})
+    figures |= {"charges": charged.lines, "charges_are_complete": charged.are_complete}
+    return Usage.model_validate(times | figures)
 
 
 def by_cause(totals: Sequence[refusals.Total], span: Span, *, dry_run: bool = False) -> list[Cause]:

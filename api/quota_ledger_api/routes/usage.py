@@ -24,7 +24,7 @@ class UsageRange(Input):
 
 @router.get("/usage", responses=may_raise())
 async def get_usage(service: Reading, query: Annotated[UsageRange, Query()]) -> Usage:
-    """Requests by plan, refusals by cause and the use of allowances, as the console shows them.
+    """Charges, requests, refusals and the use of allowances, as the console shows them.
 
     The range is widened to whole five minutes, and may be up to 400 days long.
     """

@@ -16,7 +16,7 @@ from pydantic import Field, ValidationError
 from quota_ledger.billing.applying import LOCKED_PAUSE_SECONDS, apply, applying, starting_point
 from quota_ledger.billing.biller import Delivery, Incoming, Provider
 from quota_ledger.billing.erased import ERASED, PAID_WHILE_ERASED, AboutErased
-from quota_ledger.billing.facts import Fact
+from quota_ledger.billing.facts import Fact, PackBought
 from quota_ledger.billing.lists import WebhookEvent, list_events
 from quota_ledger.billing.transaction import AccountLocked, NotInPolicy, NotLinked
 from quota_ledger.billing.turns import NoTurn, Turn, Turns
@@ -150,6 +150,7 @@ class Inbox:
         if not event["body"] and event["reason"] == PAID_WHILE_ERASED:
             raise GiveUp(PAID_WHILE_ERASED)
         policy, started_at = await starting_point(self._ledger)
+        facts: Sequence[Fact] = ()
         try:
             async with turn.aside():
                 facts = await self.providers[event["provider"]].read(event["body"], policy, started_at)
@@ -173,6 +174,10 @@ class Inbox:
             raise
         except NotInPolicy:
             await self._database.run(INBOX.update(event, awaited_policy=policy.version + 1))
+            # A payment that had to be fetched has no buyer in its stored body.
+            for fact in facts:
+                if isinstance(fact, PackBought) and fact.payer.account:
+                    await self._database.run(INBOX.update(event, account=fact.payer.account))
             raise
 
     async def _apply_once_free(

@@ -1,13 +1,20 @@
 """The events in the inbox."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlalchemy import select, text
 
 from quota_ledger.db.calls import Query, Row
 from quota_ledger.db.listing import matching, quota_table
 from quota_ledger.db.retries import State
-from quota_ledger.values import Output, UtcTime
+from quota_ledger.values import Output, UtcTime, check_id
+
+# What could not be applied may not be readable as an event either, so these are looked for at any depth.
+_ACCOUNT_KEYS = ("quota_account", "client_reference_id")
+_OUR_OWN_ACCOUNT_KEYS = ("account",)  # in a biller's events, that is the seller's
+_CUSTOMER_KEYS = ("customer", "customer_id")
 
 
 class WebhookEvent(Output):
@@ -19,6 +26,12 @@ class WebhookEvent(Output):
     attempts: int
     account: str | None
     reason: str | None
+
+
+class OpenEvent(WebhookEvent):
+    """Its `account` may be only the one that its body names."""
+
+    customer: str | None
 
 
 _COLUMNS = ", ".join(WebhookEvent.model_fields)
@@ -47,3 +60,38 @@ def dismiss_event(id: str) -> Query[list[WebhookEvent]]:
         {"id": id},
         _parse,
     )
+
+
+def open_events(*, limit: int, offset: int) -> Query[list[OpenEvent]]:
+    """The failed first, since nothing will retry them, and then the newest."""
+    return Query(
+        "SELECT * FROM quota.webhook_events WHERE state IN ('waiting', 'failed')"
+        " ORDER BY state = 'waiting', received_at DESC, provider, id LIMIT :limit OFFSET :offset",
+        {"limit": limit, "offset": offset},
+        lambda rows: [_open_event(row) for row in rows],
+    )
+
+
+def _open_event(row: Row) -> OpenEvent:
+    ids = _ids_in(row["body"])
+
+    def first(keys: tuple[str, ...]) -> str | None:
+        return next((ids[key] for key in keys if key in ids), None)
+
+    named = first(_OUR_OWN_ACCOUNT_KEYS if row["provider"] == "standard" else _ACCOUNT_KEYS)
+    return OpenEvent(**{**row, "account": row["account"] or named}, customer=first(_CUSTOMER_KEYS))
+
+
+def _ids_in(body: bytes) -> dict[str, str]:
+    """By key, the first value in the JSON that could be an id."""
+    ids: dict[str, str] = {}
+
+    def note(pairs: list[tuple[str, object]]) -> None:
+        for key, value in pairs:
+            if isinstance(value, str | int):
+                with suppress(ValueError):
+                    ids.setdefault(key, check_id(str(value)))
+
+    with suppress(ValueError, RecursionError):
+        json.loads(body, object_pairs_hook=note)
+    return ids

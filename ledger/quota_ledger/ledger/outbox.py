@@ -46,12 +46,12 @@ def backlog(*, sends_events: bool) -> Query[Backlog]:
     )
 
 
-def unsent(*, sends_events: bool, limit: int) -> Query[list[Message]]:
-    """Those that have been tried and have not got through, oldest first."""
+def unsent(*, sends_events: bool, limit: int, offset: int = 0) -> Query[list[Message]]:
+    """Those that have been tried and have not got through: the failed first, and then the oldest."""
     return Query(
         f"SELECT * FROM quota.outbox WHERE {_UNSENT} AND reason IS NOT NULL "
-        "ORDER BY occurred_at LIMIT :limit",
-        {"sends_events": sends_events, "events": EVENT_TYPES, "limit": limit},
+        "ORDER BY state = 'waiting', occurred_at, id LIMIT :limit OFFSET :offset",
+        {"sends_events": sends_events, "events": EVENT_TYPES, "limit": limit, "offset": offset},
         lambda rows: [Message.model_validate(dict(row)) for row in rows],
     )
 

@@ -21,7 +21,7 @@ async def console(database_url, clock, use_policy):
 @pytest.mark.parametrize(
     ("page", "advice"),
     [
-        ("", "Requests are counted as they pass the gate"),
+        ("", "Every commit and charge shows here"),
         ("/refusals", "A refused request, reserve or charge shows here"),
         ("/accounts", "An account opens on the default plan"),
         ("/health", "Run quota-ledger audit"),
@@ -80,19 +80,6 @@ async def test_refusals_show_their_terms_the_noisiest_the_dry_runs_and_the_bans(
     assert "trial 4 per 1h, by account 3" in await read_page(console, "/refusals", "dry-runs")
     assert "203.0.113.7 login in 60 min" in await read_page(console, "/refusals", "bans")
     assert "No bans" in await read_page(console, "/refusals", "bans", address="192.0.2.1")
-
-
-async def test_accounts_are_found_by_part_of_their_id_and_ranked_by_their_use(console, clock):
-    await send_known_traffic(console, clock)
-
-    nearest = await read_page(console, "/accounts", "nearest")
-    found = await read_page(console, "/accounts", "found", search="HAL")
-    band = await read_page(console, "/accounts", "nearest", band="from_50_to_99", plan="free")
-
-    assert re.findall(r"\d+%", nearest) == ["100%", "50%", "7%"]
-    assert "half free 50% 5 of 10 requests" in found
-    assert "acme" not in found + band
-    assert "half" in band
 
 
 async def test_an_account_shows_all_that_support_needs(console, ledger, clock):
@@ -158,9 +145,12 @@ async def test_health_shows_what_needs_an_operator(console, ledger, clock, sql):
 
 
 async def test_the_policy_shows_its_earlier_versions_and_what_changed(console, use_policy):
-    use_policy(POLICY.replace("allowance = 10,", "allowance = 25,"))
+    use_policy(POLICY.replace("allowance = 10,", "allowance = 25,").replace("limit = 600", "limit = 450"))
 
-    assert "allowance: 10 -> 25" in await read_page(console, "/policy", "changes")
+    changes = await read_page(console, "/policy", "changes")
+
+    assert "allowance: 10 → 25" in changes
+    assert "changed plans.pro.budgets.tokens.caps, per day for each member: 600 → 450" in changes
     assert "allowance = 10," in await read_page(console, "/policy", "source", version=1)
 
 
@@ -170,7 +160,7 @@ async def test_the_policy_shows_its_earlier_versions_and_what_changed(console, u
         ("/account?id=nobody", 404, "nobody"),
         ("/account", 422, "id: must be 1 to 255 bytes"),
         ("/accounts?search=%00", 422, "search: "),
-        ("/accounts?band=full", 422, "band: "),
+        ("/allowances?band=full", 422, "band: "),
         ("/refusals?cursor=junk", 422, "cursor: "),
         ("/refusals?path=%00", 422, "path: "),
         ("/policy?version=9", 404, "no version 9"),

@@ -49,6 +49,7 @@ async def test_an_account_outlives_the_tags_and_rates_that_it_used(api, use_poli
     use_policy(PRICE_LIST.replace('"team", "key"', '"key"').replace("large", "larger"))
 
     assert "Cap on ann per 5h 60 of 2,000" in await read_page(api, "/account", id="acme")
+    assert "By rate large 90" in await read_page(api, "/account", id="acme", by="rate", value="large")
 
 
 async def test_a_bonus_and_overrides_for_one_plan_are_shown(api, ledger):
@@ -79,3 +80,4 @@ async def test_the_price_list_is_put_in_words(api):
         "seat add-on 20,000 credits more for each audit-log",
         "promo pack 5,000 credits, at priority 10",
     )
+    assert "large input 0.003, cached_input 0.0003, output 0.015" in await read_page(api, "/policy")

@@ -121,6 +121,8 @@ async def test_what_cannot_be_applied_is_reported(pix_shop, mercado_pago, sql, f
     receipt = await deliver(pix_shop, sent)
 
     assert (receipt["state"], reason in (receipt["reason"] or "")) == (state, True)
+    buyers = sql("SELECT account FROM quota.webhook_events WHERE account IS NOT NULL")
+    assert buyers == ([{"account": "acme"}] if "pack" in fields else [])
     assert sql("SELECT * FROM quota.accounts") == []
 
 

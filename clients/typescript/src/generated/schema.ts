@@ -682,7 +682,7 @@ export interface paths {
         };
         /**
          * Get Usage
-         * @description Requests by plan, refusals by cause and the use of allowances, as the console shows them.
+         * @description Charges, requests, refusals and the use of allowances, as the console shows them.
          *
          *     The range is widened to whole five minutes, and may be up to 400 days long.
          */
@@ -1748,6 +1748,55 @@ export interface components {
             /**
              * Series
              * @description One count for each step of the range.
+             * @example [
+             *       310,
+             *       475,
+             *       415
+             *     ]
+             */
+            series: number[];
+        };
+        /** Charge */
+        Charge: {
+            /**
+             * Resource
+             * @description What was charged.
+             * @example credits
+             */
+            resource: string;
+            /**
+             * Plan
+             * @description The accounts' plan at the time.
+             * @example pro
+             */
+            plan: string | null;
+            /**
+             * Rate
+             * @description The one that priced the work, if any.
+             * @example large
+             */
+            rate: string | null;
+            /**
+             * Net
+             * @description What was charged, less `refunded`.
+             * @example 1200
+             */
+            net: number;
+            /**
+             * Refunded
+             * @description As on a statement.
+             * @example 40
+             */
+            refunded: number;
+            /**
+             * From Overage
+             * @description The part of `net` that was overage.
+             * @example 0
+             */
+            from_overage: number;
+            /**
+             * Series
+             * @description `net` for each step of the range.
              * @example [
              *       310,
              *       475,
@@ -3420,6 +3469,16 @@ export interface components {
              */
             step_seconds: number;
             /**
+             * Charges
+             * @description What all accounts were charged, by resource, plan and rate.
+             */
+            charges: components["schemas"]["Charge"][];
+            /**
+             * Charges Are Complete
+             * @description False if the range has too many entries that have not been summed yet.
+             */
+            charges_are_complete: boolean;
+            /**
              * Requests
              * @description What the gate decided, exempt routes aside.
              */
@@ -3436,7 +3495,7 @@ export interface components {
             todays_429s: number;
             /**
              * Busiest Addresses
-             * @description Those with the most requests, busiest first.
+             * @description Those with the most requests in the range's whole hours, busiest first.
              */
             busiest_addresses: components["schemas"]["AddressTraffic"][];
             /**

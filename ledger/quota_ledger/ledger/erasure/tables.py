@@ -16,7 +16,7 @@ BY_CASCADE = ("refusal_grounds",)
 WITHOUT_ACCOUNTS = (
     *("settings", "policies", "resources", "resource_terms", "plans", "terms", "addons", "rates"),
     *("api_keys", "support_keys", "console_sessions", "last_runs", "alembic_version"),
-    *("refusal_totals", "traffic", "traffic_addresses", "traffic_writers"),
+    *("charge_totals", "refusal_totals", "traffic", "traffic_addresses", "traffic_writers"),
     *("erased_accounts", "erased_ids"),
 )
 
