@@ -7,6 +7,7 @@ import pytest
 
 from quota_ledger import AsyncLedger, BudgetExhausted, Ledger, QuotaError, parse_policy
 from quota_ledger.client import refusal_log
+from tests.support.servers import wait_until
 
 POLICY = """
 default_plan = "free"
@@ -125,8 +126,27 @@ async def test_a_row_says_what_was_asked_what_refused_it_and_when_it_lifts(api, 
     await reserve(api, **asked)
 
     (row,) = await logged(api)
-    expected = {"resource": "tokens", **expected}
+    expected = {"at": "2026-06-15T12:00:00Z", "plan": "free", "resource": "tokens", **expected}
     assert {name: row[name] for name in expected} == expected
+
+
+async def test_a_customer_who_has_no_account_or_is_suspended_is_logged(api, use_policy, ledger):
+    use_policy(POLICY.replace('default_plan = "free"', ""))
+    await reserve(api, resource="tokens", amount=1)
+    ledger.set_account("acme", plan="free", suspended=True)
+    await reserve(api, resource="tokens", amount=1)
+
+    assert {(row["code"], row["account"], row["plan"], row["at"]) for row in await logged(api)} == {
+        ("unknown_account", "acme", None, "2026-06-15T12:00:00Z"),
+        ("account_suspended", "acme", "free", "2026-06-15T12:00:00Z"),
+    }
+
+
+def test_a_blocking_ledger_writes_its_refusals_while_it_stays_open(ledger, sql):
+    for count in (1, 2):
+        with pytest.raises(BudgetExhausted):
+            ledger.charge("acme", **TOO_MUCH, key="k")
+        wait_until(lambda count=count: sql("SELECT count FROM quota.refusals") == [{"count": count}])
 
 
 async def test_mistakes_reused_keys_and_other_verbs_are_not_refusals(api):

@@ -49,6 +49,9 @@ NEEDS = {
         "GET /console/health",
         "GET /console/policy",
         "GET /console/refusals",
+        "GET /console/grant",
+        "GET /console/reservation",
+        "GET /console/search",
     ],
     "a signature": [f"POST /v1/webhooks/{name}" for name in ("mercado-pago", "paddle", "standard", "stripe")],
     "read": [

@@ -2355,6 +2355,15 @@ LANGUAGE sql STABLE AS $$
     SELECT (p_refusal::jsonb || jsonb_build_object('resource', p_resource))::json
 $$;
 
+CREATE OR REPLACE FUNCTION quota.dated(p_refusal json, p_plan text, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF p_refusal -> 'now' IS NOT NULL THEN
+        RETURN p_refusal;
+    END IF;
+    RETURN p_refusal::jsonb || jsonb_build_object('plan', p_plan, 'now', p_now);
+END $$;
+
 CREATE OR REPLACE FUNCTION quota.worse(p_first json, p_second json) RETURNS json
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN p_first -> 'shortfalls' IS NULL THEN coalesce(p_first, p_second)
@@ -2655,7 +2664,7 @@ BEGIN
 
         v_answer := CASE WHEN NOT v_is_open THEN quota.answer_if_closed(v_account.account, v_call, p_settings) END;
         IF v_answer IS NOT NULL THEN
-            NULL;
+            v_answer := CASE WHEN v_is_on_reservation THEN quota.dated(v_answer, NULL, v_now) ELSE v_answer END;
         ELSIF v_is_on_reservation THEN
             IF v_read_ahead IS NULL THEN
                 SELECT * INTO v_reservation FROM quota.reservations
@@ -2732,7 +2741,7 @@ BEGIN
         answer := quota.reservation_json(reservation, work.slots, p_account, p_call, v_step.replayed);
     ELSE
         work := v_step.work;
-        answer := v_step.refusal;
+        answer := quota.dated(v_step.refusal, p_account.plan, p_now);
     END IF;
 END $$;
 

@@ -4,11 +4,13 @@ import asyncio
 import html
 import re
 
+import psycopg
 import pytest
 
 from quota_ledger_api.api_keys import Scope, create_key
 from quota_ledger_api.console.actions.kinds import ACTIONS
 from tests.support.consoles import MARKUP, POLICY, read_page, sign_in
+from tests.support.services import in_process
 
 GRANT = "/console/action?do=grant&account=acme"
 FIVE = {"resource": "requests", "amount": "5", "reason": "Ticket 7"}
@@ -156,6 +158,20 @@ async def test_one_that_fails_at_the_last_moment_is_not_recorded(api, ledger, sq
 
     assert (await api.post(address, data=confirmed)).status_code in (409, 422)
     assert sql("TABLE quota.console_actions") == []
+
+
+@pytest.mark.slow
+async def test_while_the_account_is_busy_the_same_form_is_to_be_sent_again(database_url, ledger, written):
+    async with in_process(database_url, timeout_seconds=3) as api:
+        await sign_in(api)
+        confirmed = hidden(await review(api, GRANT, FIVE))
+        with psycopg.connect(database_url) as locking:
+            ledger.release("acme", "hold", connection=locking)
+            busy = await api.post(GRANT, data=confirmed)
+            locking.rollback()
+
+        assert (busy.status_code, hidden(busy), written()) == (503, {}, (0, 0))
+        assert ((await api.post(GRANT, data=confirmed)).status_code, written()) == (303, (1, 1))
 
 
 async def test_a_reason_stays_text(api):

@@ -47,7 +47,7 @@ class Desk:
 
     def click(self, name, role="link"):
         with self.page.expect_navigation():
-            self.page.get_by_role(role, name=name, exact=True).click()
+            self.page.get_by_role(role, name=name, exact=True).first.click()
         self.check_it_fits()
 
     def check_it_fits(self):

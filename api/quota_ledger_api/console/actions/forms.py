@@ -17,7 +17,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from quota_ledger.commands import acting_api_key
-from quota_ledger.errors import Forbidden, InvalidRequest, NotFound, QuotaError
+from quota_ledger.errors import Forbidden, InvalidRequest, NotFound, QuotaError, Unavailable
 from quota_ledger.values import Input, Reason, checked_id, validated
 from quota_ledger_api.api_keys import Caller
 from quota_ledger_api.console import sessions
@@ -100,6 +100,8 @@ async def _step(
                 request, "actions/preview.html", **shown, proposal=proposal, figures=figures, signed=signed
             )
         await doing.carry_out(form, proposal, action=action.name, api_key=caller.id)
+    except Unavailable as error:  # a new form would have a new id, and might do it a second time
+        raise Unavailable(f"{error.detail} Reload this page to try again: it is never done twice.") from None
     except QuotaError as error:
         if not await service.database.run(action_done(form.id)):  # or else the first click is the cause
             return ask(error)

@@ -133,6 +133,16 @@ LANGUAGE sql STABLE AS $$
     SELECT (p_refusal::jsonb || jsonb_build_object('resource', p_resource))::json
 $$;
 
+-- The refusal log needs the time and the plan, which a shortfall has already.
+CREATE FUNCTION quota.dated(p_refusal json, p_plan text, p_now timestamptz) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF p_refusal -> 'now' IS NOT NULL THEN
+        RETURN p_refusal;
+    END IF;
+    RETURN p_refusal::jsonb || jsonb_build_object('plan', p_plan, 'now', p_now);
+END $$;
+
 -- Of two resources' refusals, either of which may be NULL, the one to give. What no wait would mend comes first.
 CREATE FUNCTION quota.worse(p_first json, p_second json) RETURNS json
 LANGUAGE sql IMMUTABLE AS $$

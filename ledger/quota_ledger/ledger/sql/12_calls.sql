@@ -235,7 +235,7 @@ BEGIN
 
         v_answer := CASE WHEN NOT v_is_open THEN quota.answer_if_closed(v_account.account, v_call, p_settings) END;
         IF v_answer IS NOT NULL THEN
-            NULL;
+            v_answer := CASE WHEN v_is_on_reservation THEN quota.dated(v_answer, NULL, v_now) ELSE v_answer END;
         ELSIF v_is_on_reservation THEN
             IF v_read_ahead IS NULL THEN
                 SELECT * INTO v_reservation FROM quota.reservations
@@ -312,7 +312,7 @@ BEGIN
         answer := quota.reservation_json(reservation, work.slots, p_account, p_call, v_step.replayed);
     ELSE
         work := v_step.work;
-        answer := v_step.refusal;
+        answer := quota.dated(v_step.refusal, p_account.plan, p_now);
     END IF;
 END $$;
 
