@@ -22,7 +22,7 @@ from tests.support.services import in_process
 
 DUMPS = Path(__file__).with_name("dumps")
 WEBHOOK_SECRET = "whsec_dGhlLXNlY3JldC1vZi10aGUtZHVtcA=="
-ACCOUNTS = ("acme", "auth0|42", "são-joão")
+ACCOUNTS = ("acme", "auth0|42", "são-joão", "initech")
 
 # psql's own commands, and a setting that PostgreSQL has only had since 17.
 NOT_PORTABLE = re.compile(r"^(\\(un)?restrict |SET transaction_timeout).*\n", re.MULTILINE)
@@ -30,10 +30,15 @@ NOT_PORTABLE = re.compile(r"^(\\(un)?restrict |SET transaction_timeout).*\n", re
 POLICY = """
 timezone = "America/Sao_Paulo"
 default_plan = "free"
+tags = ["team"]
 
 [resources.requests]
 [resources.tokens]
 alerts = [80]
+low = 100
+rates.large = { input = 0.3, output = 1.5 }
+[resources.projects]
+stock = true
 
 [plans.free]
 budgets.requests = { allowance = 2, per = "day" }
@@ -48,6 +53,20 @@ overage = 1000
 concurrency = 5
 caps = [{ limit = 9000, per = "week" }, { limit = 7000, per = "day", by = "member" }]
 
+[plans.team]
+features = ["sso"]
+budgets.requests = { allowance = 100, per = "5h" }
+budgets.projects = { allowance = 3 }
+[plans.team.budgets.tokens]
+allowance = 1000
+per = "month"
+bonus = { amount = 50, per = "day" }
+rollover = { periods = 2, max = 5000 }
+caps = [{ limit = 3000, per = "day", by = "team" }]
+
+[addons.seat]
+adds = { tokens = 500 }
+
 [packs.tokens-2k]
 resource = "tokens"
 amount = 2000
@@ -61,6 +80,18 @@ def tokens(amount, **more):
     return {"resource": "tokens", "amount": amount, **more}
 
 
+def priced(**more):
+    usage = {"input": 1000, "output": 200}
+    return {"resource": "tokens", "rate": "large", "usage": usage, "tags": {"team": "search"}, **more}
+
+
+# What is set before the first call, by path.
+SETTINGS = {
+    "acme": {"plan": "pro"},
+    "initech": {"plan": "team", "addons": {"seat": 2}},
+    "initech/caps/monthly": {"resource": "tokens", "limit": 4000, "per": "month"},
+    "initech/items/projects/website": {"metadata": {"name": "Website"}},
+}
 # Each day's calls, as (account, route, key, body).
 HISTORY = {
     "2026-05-30T12:00:00Z": [
@@ -68,6 +99,8 @@ HISTORY = {
         ("acme", "reservations", "expired", tokens(300)),
         ("acme", "reservations/expired/extend", None, {"hold_seconds": 60, "used": 120}),
         ("são-joão", "charges", "yesteryear", tokens(900, metadata={"modelo": "grande", "n": [1, 2.5]})),
+        ("initech", "charges", "priced", priced(also={"requests": 1})),
+        ("erased", "charges", "forgotten", tokens(10)),
     ],
     "2026-07-01T12:00:00Z": [
         ("acme", "grants", "welcome", tokens(500, expires_at="2026-12-31T00:00:00Z", reason="Welcome")),
@@ -84,6 +117,10 @@ HISTORY = {
         ("auth0|42", "adjustments", "import", {"resource": "tokens", "used": 400, "reason": "Imported"}),
         ("auth0|42", "reservations", "uncovered", tokens(500)),
         ("auth0|42", "reservations/uncovered/commit", None, {"amount": 900}),
+        ("initech", "grants", "promotion", tokens(100, priority=10)),
+        ("initech", "reservations", "from-rollover", priced(also={"requests": 1})),
+        ("initech", "reservations/from-rollover/commit", None, {"usage": {"input": 1000, "output": 20}}),
+        ("initech", "reservations", "held", priced(hold_seconds=3600)),
     ],
 }
 
@@ -111,13 +148,16 @@ async def populate(url):
         keyed = []
         for now, calls in HISTORY.items():
             (await api.put("/v1/test-clock", json={"now": now})).raise_for_status()
-            (await api.put("/v1/accounts/acme", json={"plan": "pro"})).raise_for_status()
+            for path, body in SETTINGS.items():
+                (await api.put(f"/v1/accounts/{path}", json=body)).raise_for_status()
             for account, route, *rest in calls:
                 (
                     await send(api, *(call := ["POST", f"/v1/accounts/{account}/{route}", *rest]))
                 ).raise_for_status()
-                keyed += [call] if rest[0] else []
+                keyed += [call] if rest[0] and account in ACCOUNTS else []
         await buy_a_pack(api, now)
+        (await api.delete("/v1/accounts/erased")).raise_for_status()
+        await api.service.ledger.finish_erasures()
         changes = {"timezone": "Europe/Lisbon", "overrides": {"requests": {"allowance": 1}}}
         (await api.put("/v1/accounts/são-joão", json=changes)).raise_for_status()
         for status in (200, 429):
@@ -127,9 +167,11 @@ async def populate(url):
         paths = [
             f"/v1/accounts/{account}{route}"
             for account in ACCOUNTS
-            for route in ("", "/balances", "/reservations", "/entries")
+            for route in ("", "/balances", "/reservations", "/entries", "/grants", "/caps", "/features")
         ]
-        answers = {path: (await api.get(path)).raise_for_status().json() for path in paths}
+        paths += ["/v1/accounts/initech/items/projects", "/v1/accounts/erased"]
+        answers = {path: (await api.get(path)).json() for path in paths}
+        assert [path for path, answer in answers.items() if "code" in answer] == ["/v1/accounts/erased"]
     return {"api_key": key, "keyed_calls": keyed, "answers": answers}
 
 
