@@ -3392,7 +3392,9 @@ BEGIN
         IF v_slot.kind = 'allowance' THEN
             FOREACH v_percent IN ARRAY ((v_work.budget).resource).alerts LOOP
                 CONTINUE WHEN (v_slot.used::numeric * 100 >= v_slot.size::numeric * v_percent) IS NOT TRUE;
-                v_slot.alerted_percent := greatest(v_slot.alerted_percent, v_percent);
+                v_slot.alerted_percent := greatest(
+                    CASE v_slot.alerted_size WHEN v_slot.size THEN v_slot.alerted_percent END, v_percent);
+                v_slot.alerted_size := v_slot.size;
             END LOOP;
         END IF;
         IF v_slot.size < v_slot.used + v_slot.held THEN
