@@ -10,6 +10,7 @@ from tests.support import llm_answers
 from tests.support.litellm_proxy import FILES, install, running_proxy
 from tests.support.llm_upstream import running_upstream
 from tests.support.servers import wait_until
+from tests.test_docs import ROOT, examples
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -24,8 +25,8 @@ STREAM_OR_NOT = pytest.mark.parametrize("stream", [False, True], ids=["whole", "
 
 
 @pytest.fixture(scope="module")
-def servers(pytestconfig, tmp_path_factory, postgres_url, admin):
-    program, folder = install(pytestconfig.cache.mkdir("litellm")), tmp_path_factory.mktemp("litellm")
+def servers(tmp_path_factory, postgres_url, admin):
+    program, folder = install(tmp_path_factory.mktemp("install")), tmp_path_factory.mktemp("litellm")
     with running_upstream() as upstream, running_upstream() as broken:
         broken.refusal = (500, "The model is down.")
         with running_proxy(program, folder, postgres_url, upstream.url, broken.url) as url:
@@ -55,6 +56,10 @@ def reservations(ledger):
 def settled(ledger):
     wait_until(lambda: [each.state != "held" for each in reservations(ledger)] == [True])
     return reservations(ledger)[0]
+
+
+def test_the_readme_shows_the_callback_that_runs_here():
+    assert FILES["budgets.py"] in [block["text"] for block in examples(ROOT / "README.md")]
 
 
 def test_of_50_calls_at_once_on_a_budget_that_fits_3_only_3_reach_the_model(proxy, upstream, ledger):

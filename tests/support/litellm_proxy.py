@@ -1,13 +1,10 @@
-"""The real LiteLLM proxy, set up as the manual says, in an environment of its own."""
+"""The real LiteLLM proxy, set up as the manual says, in a new environment with the wheel."""
 
 import os
 import subprocess
-import sys
 from contextlib import contextmanager
 
-from uv import find_uv_bin
-
-from quota_ledger_api.embedded.machine import locked
+from tests.support.installs import install_the_wheel
 from tests.support.servers import free_port, is_listening, wait_until
 from tests.test_docs import ROOT, examples
 
@@ -51,13 +48,8 @@ sys.addaudithook(refuse_other_hosts)
 """
 
 
-def install(cache):
-    venv, uv = cache / VERSION, [find_uv_bin(), "--quiet"]
-    with locked(cache / "lock"):
-        subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, venv], check=True)
-        wanted = ["--editable", f"{ROOT}[litellm]", f"litellm=={VERSION}"]
-        subprocess.run([*uv, "pip", "install", "--python", venv / "bin/python", *wanted], check=True)
-    return venv / "bin/litellm"
+def install(folder):
+    return install_the_wheel(folder, "litellm", f"litellm=={VERSION}") / "litellm"
 
 
 @contextmanager

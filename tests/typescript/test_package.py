@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from quota_ledger.commands import COMMANDS
+from tests.support.installs import install_the_npm_package
 from tests.support.ledgers import differences
 from tests.support.services import ADMIN_KEY, serving
 from tests.typescript.package import PACKAGE, built, installed, run
@@ -59,15 +60,7 @@ def test_its_own_tests_pass(environment):
 
 @pytest.mark.slow
 def test_the_manual_s_examples_work_from_the_packed_package(environment, ledger, tmp_path):
-    installed()
-    modules, source, app = PACKAGE / "node_modules", tmp_path / "source", tmp_path / "app"
-    shutil.copytree(PACKAGE, source, ignore=shutil.ignore_patterns("node_modules", "dist"))
-    (source / "node_modules").symlink_to(modules)
-    app.mkdir()
-    (app / "package.json").write_text('{"type": "module"}')
-    run("npm", "pack", "--pack-destination", app, cwd=source)
-    run("npm", "install", "--offline", "--no-audit", *app.glob("*.tgz"), cwd=app)
-    assert [each.name for each in app.glob("node_modules/[!.]*")] == ["quota-ledger"]
+    modules, app = PACKAGE / "node_modules", install_the_npm_package(tmp_path)
     for name in ("express", "hono", "@types"):
         (app / "node_modules" / name).symlink_to(modules / name)
     page = (ROOT / "docs" / "typescript.md").read_text()
