@@ -2,29 +2,20 @@
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from quota_ledger_api.api_keys import Scope, create_key
 from quota_ledger_api.database import database_of
 from tests.support import webhooks
+from tests.support.browsers import browser as browser
 from tests.support.consoles import POLICY
 from tests.support.gates import emptied
 from tests.support.ledgers import differences, run_async
-from tests.support.servers import program, wait_until
+from tests.support.servers import wait_until
 from tests.support.services import AS_ADMIN
 from tests.support.threaded import serving_on_a_thread
 
 pytestmark = pytest.mark.slow
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program("chromium"), args=["--disable-background-networking"]
-        )
 
 
 class Desk:
@@ -100,6 +91,7 @@ def desk(request, browser, database_url, redis_url, use_policy, ledger, clock):
         httpx.Client(base_url=url, headers=AS_ADMIN, timeout=60) as api,
         browser.new_context(viewport={"width": width, "height": height}) as context,
     ):
+        context.set_default_timeout(60_000)
         yield Desk(context.new_page(), api, database_url)
     assert differences(database_url) == []
 
