@@ -196,11 +196,12 @@ END $$;
 
 CREATE OR REPLACE FUNCTION quota.grants_in_force(p_account text, p_resource text, p_rolls_over boolean, p_now timestamptz)
 RETURNS SETOF quota.counters
-LANGUAGE sql STABLE AS $$
-    SELECT * FROM quota.counters
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM quota.counters
      WHERE account = p_account AND resource = p_resource AND member = '' AND ends_at > p_now AND kind = 'grant'
-       AND revoked < size AND (p_rolls_over OR is_rollover IS NULL)
-$$;
+       AND revoked < size AND (p_rolls_over OR is_rollover IS NULL);
+END $$;
 
 CREATE OR REPLACE FUNCTION quota.folded_grants(
     p_account text, p_resource text, p_rolls_over boolean, p_loaded bigint[], p_moments timestamptz[], p_now timestamptz
@@ -507,7 +508,12 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT ROW(slots, made, changed, entries)::quota.writes
 $$;
 
-CREATE OR REPLACE FUNCTION quota.store(p_writes quota.writes, p_account text) RETURNS void
+CREATE OR REPLACE FUNCTION quota.is_among(p_account text, p_accounts text[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT p_accounts IS NULL OR p_account = ANY (p_accounts)
+$$;
+
+CREATE OR REPLACE FUNCTION quota.store(p_writes quota.writes, VARIADIC p_accounts text[]) RETURNS void
 LANGUAGE plpgsql SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
     v_count integer;
@@ -518,7 +524,7 @@ BEGIN
            SET used = s.used, held = s.held, size = CASE WHEN s.is_debited THEN s.size ELSE c.size END,
                alerted_percent = s.alerted_percent, alerted_size = s.alerted_size
           FROM unnest(p_writes.slots) s
-         WHERE c.account = ANY (ARRAY[s.account]) AND c.id = s.counter AND c.account = coalesce(p_account, c.account)
+         WHERE c.account = ANY (ARRAY[s.account]) AND c.id = s.counter AND quota.is_among(c.account, p_accounts)
            AND c.used = s.stored_used AND c.held = s.stored_held;
         GET DIAGNOSTICS v_count = ROW_COUNT;
         IF v_count <> cardinality(p_writes.slots) THEN
@@ -535,7 +541,7 @@ BEGIN
                changed_at = n.changed_at, used_so_far = n.used_so_far, reported_rate = n.reported_rate,
                reported_usage = n.reported_usage, policy_version = n.policy_version
           FROM unnest(p_writes.changed) n
-         WHERE r.account = ANY (ARRAY[n.account]) AND r.id = n.id AND r.account = coalesce(p_account, r.account);
+         WHERE r.account = ANY (ARRAY[n.account]) AND r.id = n.id AND quota.is_among(r.account, p_accounts);
     END IF;
     IF p_writes.entries IS NOT NULL THEN
         PERFORM quota.append(VARIADIC p_writes.entries);
@@ -666,7 +672,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slot := v_slots[v_place];
         ELSE  -- it no longer applies: an ended period, say, or a spent grant
-            v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c
+            v_slot := (SELECT quota.as_slot(ROW(c.*)::quota.counters, c.size) FROM quota.counters c
                 WHERE account = entry.account AND id = v_part.counter);
         END IF;
 
@@ -1617,7 +1623,8 @@ BEGIN
                coalesce(sum(line.reserved) FILTER (WHERE state = 'held'), 0) AS held,
                array_agg(made.id) FILTER (WHERE state = 'held' AND line.reserved > 0) AS holds
           FROM quota.entry e,
-               LATERAL (SELECT r.id, r.state, quota.lines(r) AS lines, quota.labels_of(r) ->> p_cap.tag AS value
+               LATERAL (SELECT r.id, r.state, quota.lines(ROW(r.*)::quota.reservations) AS lines,
+                               quota.labels_of(ROW(r.*)::quota.reservations) ->> p_cap.tag AS value
                           FROM quota.reservations r
                               WHERE r.account = p_cap.account AND r.id = e.reservation OFFSET 0) made,
                unnest(lines) line
@@ -2149,7 +2156,7 @@ BEGIN
                unnest(quota.parts(alike.parts))
          GROUP BY counter
     LOOP
-        v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c
+        v_slot := (SELECT quota.as_slot(ROW(c.*)::quota.counters, c.size) FROM quota.counters c
             WHERE account = p_account AND id = v_move.counter);
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
@@ -2474,12 +2481,9 @@ DECLARE
     v_settings quota.settings := quota.begin_writing();
     v_outcome record;
 BEGIN
-    IF v_settings.distributed THEN
-        PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
-    END IF;
     IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, v_settings.distributed) THEN
         RETURN NULL;
-    ELSIF jsonb_array_length(p_calls) >= c_least_to_read_ahead AND NOT v_settings.distributed THEN
+    ELSIF jsonb_array_length(p_calls) >= c_least_to_read_ahead THEN
         RETURN (quota.dispatch_all(
             v_settings, jsonb_build_array(jsonb_build_object('account', p_account, 'calls', p_calls))))[1];
     END IF;
@@ -2499,18 +2503,26 @@ BEGIN
     IF v_settings.distributed THEN
         RETURN NULL;
     END IF;
+    RETURN to_json(quota.dispatch_all(v_settings, quota.lock_all(p_batch)));
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.lock_all(p_batch jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+BEGIN
     FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
         IF NOT quota.lock(p_batch #>> ARRAY[i::text, 'account'], 'exclusive', 0, false) THEN
             p_batch := jsonb_set(p_batch, ARRAY[i::text], '{}');
         END IF;
     END LOOP;
-    RETURN to_json(quota.dispatch_all(v_settings, p_batch));
+    RETURN p_batch;
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.dispatch_all(p_settings quota.settings, p_batch jsonb) RETURNS json[]
 LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz := coalesce(p_settings.frozen_at, clock_timestamp());
+    v_names text[];  -- these two only under Citus
+    v_accounts quota.account[];
     v_read record;
     v_start quota.start;
     v_work quota.work;
@@ -2526,7 +2538,11 @@ DECLARE
     v_entries quota.entry[];
     v_answers json[] := '{}';
 BEGIN
-    FOR v_read IN SELECT * FROM quota.read_ahead(p_batch, v_now) LOOP
+    IF p_settings.distributed THEN
+        v_names := quota.accounts_of(p_batch);
+        v_accounts := quota.read_from_shard(v_names);
+    END IF;
+    FOR v_read IN SELECT * FROM quota.read_ahead(p_batch, v_now, v_names, v_accounts) LOOP
         IF v_read.name IS NULL THEN
             v_answers := v_answers || NULL::json;
             CONTINUE;
@@ -2559,23 +2575,29 @@ BEGIN
         v_changed := v_changed || v_own.changed;
         v_entries := v_entries || v_own.entries;
     END LOOP;
-    PERFORM quota.store(quota.writes(v_slots, v_made, v_changed, v_entries), NULL);
+    PERFORM quota.store(quota.writes(v_slots, v_made, v_changed, v_entries), VARIADIC v_names);
     RETURN v_answers;
 END $$;
 
-CREATE OR REPLACE FUNCTION quota.read_ahead(p_batch jsonb, p_now timestamptz) RETURNS TABLE (
+CREATE OR REPLACE FUNCTION quota.read_ahead(p_batch jsonb, p_now timestamptz, p_names text[], p_accounts quota.account[])
+RETURNS TABLE (
     name text, calls jsonb, account quota.account, is_current boolean, reservations quota.reservations[],
     slots quota.slot[], keys text[], resources_without_grants text[]
 )
-LANGUAGE sql STABLE AS $$
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
     SELECT given.name, given.calls, given.account,
            coalesce((given.account).seen_at, (given.account).created_at) <= p_now,
            given.reservations, running.slots, running.keys,
            CASE WHEN running.has_grants THEN '{}' ELSE coalesce(running.resources, '{}') END
       FROM (SELECT batch.account AS name, calls,
-                   (SELECT a FROM quota.account a WHERE a.account = batch.account) AS account,
-                   ARRAY(SELECT (SELECT r FROM quota.reservations r
-                                  WHERE r.account = batch.account AND r.id = call ->> 'id')
+                   CASE WHEN p_names IS NULL THEN (SELECT a FROM quota.account a WHERE a.account = batch.account)
+                        ELSE p_accounts[array_position(p_names, batch.account)] END AS account,
+                   ARRAY(SELECT (SELECT ROW(r.*)::quota.reservations FROM quota.reservations r
+                                  WHERE r.account = batch.account AND r.id = call ->> 'id'
+                                    AND quota.is_among(r.account, p_names))
                            FROM (SELECT jsonb_array_elements(calls) AS call) listed) AS reservations
               FROM jsonb_to_recordset(p_batch) AS batch (account text, calls jsonb) OFFSET 0) given,
            LATERAL (
@@ -2592,10 +2614,20 @@ LANGUAGE sql STABLE AS $$
                          FROM (SELECT jsonb_array_elements(given.calls) AS call, unnest(given.reservations) AS made) pairs
                         LIMIT 64) scopes
                  CROSS JOIN LATERAL (
-                     SELECT c, kind, resource, per, member FROM quota.counters c
+                     SELECT ROW(c.*)::quota.counters AS c, kind, resource, per, member FROM quota.counters c
                       WHERE c.account = given.name AND resource = wanted AND member = scope
-                        AND ends_at > p_now AND starts_at <= p_now OFFSET 0) found) running
-$$;
+                        AND ends_at > p_now AND starts_at <= p_now AND quota.is_among(c.account, p_names)
+                     OFFSET 0) found) running;
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.read_account(p_account text, p_sharded boolean) RETURNS quota.account
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_sharded THEN
+        RETURN (quota.read_from_shard(ARRAY[p_account]))[1];
+    END IF;
+    RETURN (SELECT a FROM quota.account a WHERE account = p_account);
+END $$;
 
 CREATE OR REPLACE FUNCTION quota.start(p_settings quota.settings, p_account text) RETURNS quota.start
 LANGUAGE plpgsql AS $$
@@ -2603,8 +2635,8 @@ DECLARE
     v_account quota.account;
     v_start quota.start;
 BEGIN
-    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
-    v_start.is_open := FOUND;
+    v_account := quota.read_account(p_account, p_settings.distributed);
+    v_start.is_open := v_account.account IS NOT NULL;
     v_start.now := quota.time_for(v_account, p_settings);
     IF NOT v_start.is_open THEN
         v_account := quota.new_account(p_account, p_settings, v_start.now);
@@ -2692,7 +2724,7 @@ BEGIN
             v_is_open := CASE v_call ->> 'op' WHEN 'erase' THEN false
                 WHEN 'import' THEN v_is_open OR v_answer -> 'refused' IS NULL ELSE v_is_open END;
             IF v_call ->> 'op' IN ('set_account', 'set_cap', 'delete_cap', 'import') THEN
-                v_account := coalesce((SELECT a FROM quota.account a WHERE account = v_account.account), v_account);
+                v_account := coalesce(quota.read_account(v_account.account, p_settings.distributed), v_account);
             END IF;
         END IF;
         v_answers := v_answers || v_answer;
@@ -2799,7 +2831,7 @@ DECLARE
     v_erased json;
 BEGIN
     SELECT * INTO v_settings FROM quota.settings;
-    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    v_account := quota.read_account(p_account, v_settings.distributed);
     v_now := quota.time_for(v_account, v_settings);
     IF v_account.account IS NULL THEN
         v_erased := quota.answer_if_erased(p_account, v_call);
@@ -2813,7 +2845,7 @@ BEGIN
         IF quota.call(p_account, '[]', p_wait_ms) IS NULL THEN
             RETURN NULL;
         END IF;
-        SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+        v_account := quota.read_account(p_account, v_settings.distributed);
     END IF;
 
     CASE v_op
@@ -2916,7 +2948,8 @@ BEGIN
                    sum(net) AS charged, sum(uncovered) AS uncovered, bool_and(kind = 'reserve')::integer AS is_held
               FROM journal WHERE reservation IS NOT NULL GROUP BY 1, 2
         ), lines AS (
-            SELECT id, created_at, state, resource, reserved, quota.charged(r) AS charged, uncovered, parts
+            SELECT id, created_at, state, resource, reserved, quota.charged(ROW(r.*)::quota.reservations) AS charged,
+                   uncovered, parts
               FROM quota.reservations r WHERE account = p_account AND resource IS NOT NULL
             UNION ALL
             SELECT id, created_at, state, (line).resource, (line).reserved, quota.charged(line), (line).uncovered,
@@ -3075,7 +3108,8 @@ DECLARE
     v_ids text[];
     v_checkpoint quota.entry;
 BEGIN
-    SELECT array_agg(e), array_agg(DISTINCT coalesce(member, '')), array_agg(DISTINCT reservation), count(*)
+    SELECT array_agg(ROW(e.*)::quota.entry), array_agg(DISTINCT coalesce(member, '')), array_agg(DISTINCT reservation),
+           count(*)
       INTO v_entries, v_members, v_ids, entries FROM quota.entry e
      WHERE account = p_account AND at >= p_from AND at < p_to AND kind <> ALL (c_kept);
     DELETE FROM quota.entries WHERE account = p_account AND at >= p_from AND at < p_to AND kind <> ALL (c_kept);
@@ -3309,8 +3343,8 @@ DECLARE
     v_refusal json;
     v_weighed record;
 BEGIN
-    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
-    v_is_open := FOUND;
+    v_account := quota.read_account(p_account, v_settings.distributed);
+    v_is_open := v_account.account IS NOT NULL;
     v_now := quota.time_for(v_account, v_settings);
     IF NOT v_is_open THEN
         v_refusal := quota.answer_if_erased(p_account, p_call);
@@ -3407,6 +3441,50 @@ BEGIN
     PERFORM quota.store(quota.writes(v_slots, entries => ARRAY[p_entry]), p_account.account);
 END $$;
 
+CREATE OR REPLACE FUNCTION quota.shards_of(p_accounts text[]) RETURNS bigint[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT get_shard_id_for_distribution_column('quota.accounts', name) FROM unnest(p_accounts) name);
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.accounts_of(p_batch jsonb) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT jsonb_array_elements(p_batch) ->> 'account');
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.call_shard(p_account text, p_batch jsonb) RETURNS json
+LANGUAGE plpgsql
+SET timezone = 'UTC' SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    v_settings quota.settings := quota.begin_writing();
+    v_shards bigint[] := quota.shards_of(p_account || quota.accounts_of(p_batch));
+    v_locked jsonb;
+BEGIN
+    IF v_shards[1] <> ANY (v_shards) THEN
+        RETURN to_json(array_fill(NULL::json, ARRAY[jsonb_array_length(p_batch)]));
+    END IF;
+    -- On the shard's node, as in quota.lock.
+    SELECT quota.lock_all(p_batch) INTO v_locked FROM quota.accounts WHERE account = p_account HAVING count(*) >= 0;
+    RETURN to_json(quota.dispatch_all(v_settings, v_locked));
+END $$;
+
+CREATE OR REPLACE FUNCTION quota.read_from_shard(p_names text[]) RETURNS quota.account[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT (SELECT jsonb_populate_record(
+                           NULL::quota.account,
+                           coalesce(to_jsonb(d), '{}') || to_jsonb(a) || jsonb_build_object('seen_at', greatest(
+                               d.sealed_at,
+                               (SELECT max(at) FROM quota.entries WHERE account = name AND account = ANY (p_names)))))
+                  FROM quota.accounts a
+                  LEFT JOIN quota.account_details d ON d.account = name AND d.account = ANY (p_names)
+                 WHERE a.account = name AND a.account = ANY (p_names))
+          FROM unnest(p_names) name);
+END $$;
+
 CREATE OR REPLACE FUNCTION quota.apply_policy(p_policy jsonb) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -3427,9 +3505,6 @@ AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();
 BEGIN
-    IF v_settings.distributed THEN
-        PERFORM set_config('plan_cache_mode', 'auto', true);
-    END IF;
     RETURN quota.dispatch_for_0_1(v_settings, p_account, p_calls, p_wait_ms);
 END $$;
 
@@ -3503,7 +3578,7 @@ BEGIN
         RETURN quota.refusal(
             'unavailable', 'The policy uses keys that are too new for this release: upgrade quota-ledger.');
     END IF;
-    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    v_account := quota.read_account(p_account, p_settings.distributed);
     IF num_nonnulls(v_account.own_caps, v_account.total_addons, v_account.overrides_plan) > 0
         OR jsonb_path_exists(
             v_account.overrides, '$.** ? (exists (@.tag) || exists (@.bonus_per) || exists (@.rollover_periods))')

@@ -1,5 +1,7 @@
 """`migrate` and `distribute`."""
 
+from typing import Annotated
+
 import typer
 
 from quota_ledger import AsyncLedger
@@ -18,7 +20,12 @@ def migrate(data_dir: DataDir = None) -> None:
 
 
 @commands.command()
-def distribute(data_dir: DataDir = None) -> None:
+def distribute(
+    shards: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="How many shards. By default one for each worker.")
+    ] = None,
+    data_dir: DataDir = None,
+) -> None:
     """Shard the ledger by account over a Citus cluster. Safe to repeat."""
-    sharded = with_ledger(data_dir, lambda ledger: distribute_tables(database_of(ledger)))
+    sharded = with_ledger(data_dir, lambda ledger: distribute_tables(database_of(ledger), shards))
     out.print(f"Sharded by account: {', '.join(sharded)}.")

@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
 from quota_ledger.client.unanswered import Unanswered
-from quota_ledger.db.calls import LOCK_WAIT_MS, Call, attempt, attempt_batch
+from quota_ledger.db.calls import LOCK_WAIT_MS, Call, attempt, attempt_batch, attempt_on_shard, shards_of
 from quota_ledger.db.database import Database, in_background
 from quota_ledger.errors import Unavailable
 from quota_ledger.ledger.recovery import catch_up
@@ -136,6 +136,8 @@ class Batcher:
 
     def _room(self) -> int:
         """Half at a time: PostgreSQL works on one half while this process answers the other."""
+        if self._sharded:  # the batch is split anyway, and each part pays for its own plans
+            return MAX_BATCH
         return min(max(len(self._unanswered) // 2, MIN_SPLIT), MAX_BATCH)
 
     def _patience(self, groups: list[Group]) -> float:
@@ -198,19 +200,21 @@ class Batcher:
         for group in busy:
             self._aside[account][:0] = group
 
-    async def _send(self, groups: list[Group], wait_ms: int) -> list[Group]:
+    async def _send(self, groups: list[Group], wait_ms: int, *, on_one_shard: bool = False) -> list[Group]:
         """Answers the waiters, a group per account, and returns the groups whose account was busy."""
-        if len(groups) > 1 and self._sharded:
-            return await self._send_apart(groups)
+        if len(groups) > 1 and self._sharded and not on_one_shard:
+            return await self._send_by_shard(groups)
         loop = asyncio.get_running_loop()
         started = loop.time()
         calls = [[waiter.call for waiter in group] for group in groups]
         try:
             if len(groups) == 1:
                 answers = [await self._database.run(attempt(calls[0], wait_ms))]
+            elif on_one_shard:
+                answers = await self._database.run(attempt_on_shard(calls))
             elif (together := await self._database.run(attempt_batch(calls))) is None:
                 self._sharded = True
-                return await self._send_apart(groups)
+                return await self._send_by_shard(groups)
             else:
                 answers = together
         except Exception as error:
@@ -222,6 +226,18 @@ class Batcher:
         # A turn later, so that the next batch is on its way before the callers wake.
         loop.call_soon(_deliver, outcomes)
         return [group for group, group_answers in outcomes if group_answers is None]
+
+    async def _send_by_shard(self, groups: list[Group]) -> list[Group]:
+        """The shards are asked for each time, since Citus may split them."""
+        try:
+            shards = await self._database.run(shards_of([_account_of(group) for group in groups]))
+        except Exception as error:
+            return await self._recover(groups, 0, error)
+        parts: dict[int, list[Group]] = {}
+        for shard, group in zip(shards, groups, strict=True):
+            parts.setdefault(shard, []).append(group)
+        sending = (self._send(part, wait_ms=0, on_one_shard=True) for part in parts.values())
+        return [group for busy in await asyncio.gather(*sending) for group in busy]
 
     async def _send_apart(self, groups: list[Group]) -> list[Group]:
         results = await asyncio.gather(*(self._send([group], wait_ms=0) for group in groups))

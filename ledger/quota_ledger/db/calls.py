@@ -97,10 +97,22 @@ def attempt(calls: Sequence[Call[Any]], wait_ms: int) -> Query[list[Any] | None]
 
 def attempt_batch(groups: Sequence[Sequence[Call[Any]]]) -> Query[list[list[Any] | None] | None]:
     """`attempt` for several accounts at once, waiting for none. None if the ledger is sharded."""
+    return Query("SELECT quota.call_batch(CAST(:batch AS jsonb))", {"batch": _as_batch(groups)}, only_value)
+
+
+def attempt_on_shard(groups: Sequence[Sequence[Call[Any]]]) -> Query[list[list[Any] | None]]:
+    """`attempt_batch` on a sharded ledger, for accounts that share a shard."""
+    parameters = {"account": groups[0][0].account, "batch": _as_batch(groups)}
+    return Query("SELECT quota.call_shard(:account, CAST(:batch AS jsonb))", parameters, only_value)
+
+
+def shards_of(accounts: Sequence[str]) -> Query[list[int]]:
+    return Query("SELECT quota.shards_of(CAST(:accounts AS text[]))", {"accounts": accounts}, only_value)
+
+
+def _as_batch(groups: Sequence[Sequence[Call[Any]]]) -> str:
     batch = [{"account": calls[0].account, "calls": [call.body for call in calls]} for calls in groups]
-    return Query(
-        "SELECT quota.call_batch(CAST(:batch AS jsonb))", {"batch": to_json(batch).decode()}, only_value
-    )
+    return to_json(batch).decode()
 
 
 def run_until_free(run: Callable[[Query[Any]], Any], call: Call[T], timeout: float) -> T:

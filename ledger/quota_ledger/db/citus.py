@@ -8,7 +8,7 @@ from sqlalchemy import Connection, text
 from quota_ledger.db.database import Database
 from quota_ledger.errors import InvalidRequest
 
-_DELEGATED_FUNCTIONS = ("call", "ask", "run", "read")  # each takes the account first
+_DELEGATED_FUNCTIONS = ("call", "call_shard", "ask", "run", "read")  # each takes the account first
 
 _TABLES = """
 SELECT c.relname AS name, a.attname = 'account' AS is_per_account FROM pg_class c
@@ -26,6 +26,8 @@ _ALREADY_DONE = """
 SELECT relname FROM pg_dist_partition JOIN pg_class ON oid = logicalrelid
  WHERE relnamespace = 'quota'::regnamespace
 """
+_WORKERS = "SELECT count(*) FROM pg_dist_node WHERE isactive AND shouldhaveshards AND noderole = 'primary'"
+_SHARDS = "SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = 'quota.accounts'::regclass"
 _FUNCTIONS = "SELECT oid::regprocedure::text, proname FROM pg_proc WHERE pronamespace = 'quota'::regnamespace"
 
 
@@ -58,15 +60,18 @@ def layout(connection: Connection) -> Layout:
     )
 
 
-async def distribute_tables(database: Database) -> list[str]:
-    """Shards the per-account tables, and returns their names. It is one transaction, and blocks writes."""
+async def distribute_tables(database: Database, shards: int | None = None) -> list[str]:
+    """Shards the per-account tables, and returns their names. It is one transaction, and blocks writes.
+
+    By default there is one shard for each worker, because only the accounts of one shard share a batch.
+    """
     async with database.transaction() as connection:
         if not await connection.scalar(text("SELECT true FROM pg_extension WHERE extname = 'citus'")):
             raise InvalidRequest(
                 "This database does not have Citus. Add its workers, after `CREATE EXTENSION citus`."
             )
         await connection.run_sync(use_one_connection_per_node)
-        return await connection.run_sync(distribute)
+        return await connection.run_sync(distribute, shards)
 
 
 def use_one_connection_per_node(connection: Connection) -> None:
@@ -74,13 +79,20 @@ def use_one_connection_per_node(connection: Connection) -> None:
     connection.execute(text("SELECT set_config('citus.multi_shard_modify_mode', 'sequential', true)"))
 
 
-def distribute(connection: Connection) -> list[str]:
+def distribute(connection: Connection, shards: int | None = None) -> list[str]:
     """Places whatever is not yet in its place."""
 
     def call(sql: str, **parameters: str) -> None:
         connection.execute(text(f"SELECT {sql}"), parameters)
 
     done = set(connection.scalars(text(_ALREADY_DONE)))
+    if "accounts" not in done:
+        count = shards or connection.scalar(text(_WORKERS)) or 1
+        call("set_config('citus.shard_count', :count, true)", count=str(count))
+    elif shards and shards != (present := connection.scalar(text(_SHARDS))):
+        raise InvalidRequest(
+            f"shards: the ledger already has {present}. Split them with Citus's own functions."
+        )
     tables = layout(connection)
     for table in tables.on_every_node:
         if table not in done:
@@ -96,7 +108,12 @@ def distribute(connection: Connection) -> list[str]:
     connection.execute(text("SET LOCAL citus.propagate_set_commands = 'local'"))
     connection.execute(text("SET LOCAL check_function_bodies = off"))
     for signature, name in connection.execute(text(_FUNCTIONS)).all():
-        options = ", '$1', colocate_with := 'quota.accounts'" if name in _DELEGATED_FUNCTIONS else ""
+        options = ""
+        if name in _DELEGATED_FUNCTIONS:
+            options = ", '$1', colocate_with := 'quota.accounts'"
+            # Citus needs a statement's values to find its shard. Left to choose, Citus 13.2.1 and others also
+            # keep one more plan in a worker's memory at every call.
+            connection.execute(text(f"ALTER FUNCTION {signature} SET plan_cache_mode = force_custom_plan"))
         call(f"create_distributed_function(:signature{options})", signature=signature)
     connection.execute(text("UPDATE quota.settings SET distributed = true"))
     return tables.sharded

@@ -8,6 +8,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_version integer;
     v_now timestamptz := quota.now();
+    v_tags text[] := ARRAY(SELECT jsonb_array_elements_text(p_policy -> 'tags'));
     v_fault text;
 BEGIN
     PERFORM quota.make_durable();
@@ -25,7 +26,7 @@ BEGIN
     v_version := v_version + 1;
     INSERT INTO quota.policies (version, source, applied_at, default_plan, timezone, tags)
     VALUES (v_version, p_policy ->> 'source', v_now, p_policy ->> 'default_plan', p_policy ->> 'timezone',
-            ARRAY(SELECT jsonb_array_elements_text(p_policy -> 'tags')));
+            v_tags);
     UPDATE quota.settings
        SET policy_version = v_version, default_plan = p_policy ->> 'default_plan', timezone = p_policy ->> 'timezone',
            oldest_served_revision = greatest(oldest_served_revision, p_policy ->> 'oldest_served_revision');
@@ -52,7 +53,8 @@ BEGIN
         NULL::quota.terms,
         budget || jsonb_build_object('version', v_version, 'caps', quota.caps_from(budget -> 'caps'))) t;
     INSERT INTO quota.terms
-    SELECT t.* FROM quota.terms dropped, jsonb_populate_record(dropped, jsonb_build_object('version', v_version)) t
+    SELECT t.* FROM quota.terms dropped,
+           jsonb_populate_record(ROW(dropped.*)::quota.terms, jsonb_build_object('version', v_version)) t
      WHERE dropped.version = v_version - 1 AND dropped.plan IN (SELECT name FROM quota.plans WHERE retired);
 
     INSERT INTO quota.addons (version, name, adds, features, retired)
@@ -83,7 +85,8 @@ BEGIN
     END LOOP;
 
     -- Until an account is open, any other price list may take the place of the first, such as the starter's.
-    IF NOT p_force AND (p_policy -> 'resources' = '[]' OR EXISTS (SELECT FROM quota.accounts)) AND NOT (
+    PERFORM FROM quota.accounts LIMIT 1;
+    IF NOT p_force AND (p_policy -> 'resources' = '[]' OR FOUND) AND NOT (
         SELECT bool_or(p_policy -> section @> jsonb_build_array(jsonb_build_object('name', name)))
           FROM (SELECT 'resources', name FROM quota.resources WHERE NOT retired
                 UNION ALL SELECT 'plans', name FROM quota.plans WHERE NOT retired) in_force (section, name))

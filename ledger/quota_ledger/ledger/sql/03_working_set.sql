@@ -98,11 +98,12 @@ END $$;
 -- The grants that count at p_now, spent ones included.
 CREATE FUNCTION quota.grants_in_force(p_account text, p_resource text, p_rolls_over boolean, p_now timestamptz)
 RETURNS SETOF quota.counters
-LANGUAGE sql STABLE AS $$
-    SELECT * FROM quota.counters
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM quota.counters
      WHERE account = p_account AND resource = p_resource AND member = '' AND ends_at > p_now AND kind = 'grant'
-       AND revoked < size AND (p_rolls_over OR is_rollover IS NULL)
-$$;
+       AND revoked < size AND (p_rolls_over OR is_rollover IS NULL);
+END $$;
 
 -- The grants that are not among p_loaded, summed into one slot for each stretch between p_moments in which
 -- some expire. An account may have thousands, of which a call needs only the total.

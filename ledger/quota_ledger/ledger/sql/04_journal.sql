@@ -96,10 +96,16 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT ROW(slots, made, changed, entries)::quota.writes
 $$;
 
+-- Citus runs a statement on one shard if each of its tables is narrowed so. With no list, it narrows nothing.
+CREATE FUNCTION quota.is_among(p_account text, p_accounts text[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT p_accounts IS NULL OR p_account = ANY (p_accounts)
+$$;
+
 -- Writes what calls have decided, with one statement for each table however many accounts they were for.
 -- This is the only writer of `used` and `held`. A debit stamps the size that it was decided under, for the
--- CHECK to hold the row to; other moves leave the size alone. p_account is given if there is only one, for Citus.
-CREATE FUNCTION quota.store(p_writes quota.writes, p_account text) RETURNS void
+-- CHECK to hold the row to; other moves leave the size alone. Citus finds the shard by p_accounts.
+CREATE FUNCTION quota.store(p_writes quota.writes, VARIADIC p_accounts text[]) RETURNS void
 LANGUAGE plpgsql SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
     v_count integer;
@@ -110,7 +116,7 @@ BEGIN
            SET used = s.used, held = s.held, size = CASE WHEN s.is_debited THEN s.size ELSE c.size END,
                alerted_percent = s.alerted_percent, alerted_size = s.alerted_size
           FROM unnest(p_writes.slots) s
-         WHERE c.account = ANY (ARRAY[s.account]) AND c.id = s.counter AND c.account = coalesce(p_account, c.account)
+         WHERE c.account = ANY (ARRAY[s.account]) AND c.id = s.counter AND quota.is_among(c.account, p_accounts)
            AND c.used = s.stored_used AND c.held = s.stored_held;
         GET DIAGNOSTICS v_count = ROW_COUNT;
         IF v_count <> cardinality(p_writes.slots) THEN
@@ -127,7 +133,7 @@ BEGIN
                changed_at = n.changed_at, used_so_far = n.used_so_far, reported_rate = n.reported_rate,
                reported_usage = n.reported_usage, policy_version = n.policy_version
           FROM unnest(p_writes.changed) n
-         WHERE r.account = ANY (ARRAY[n.account]) AND r.id = n.id AND r.account = coalesce(p_account, r.account);
+         WHERE r.account = ANY (ARRAY[n.account]) AND r.id = n.id AND quota.is_among(r.account, p_accounts);
     END IF;
     IF p_writes.entries IS NOT NULL THEN
         PERFORM quota.append(VARIADIC p_writes.entries);
@@ -265,7 +271,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slot := v_slots[v_place];
         ELSE  -- it no longer applies: an ended period, say, or a spent grant
-            v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c
+            v_slot := (SELECT quota.as_slot(ROW(c.*)::quota.counters, c.size) FROM quota.counters c
                 WHERE account = entry.account AND id = v_part.counter);
         END IF;
 

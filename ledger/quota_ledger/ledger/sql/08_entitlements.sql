@@ -303,7 +303,8 @@ BEGIN
                coalesce(sum(line.reserved) FILTER (WHERE state = 'held'), 0) AS held,
                array_agg(made.id) FILTER (WHERE state = 'held' AND line.reserved > 0) AS holds
           FROM quota.entry e,
-               LATERAL (SELECT r.id, r.state, quota.lines(r) AS lines, quota.labels_of(r) ->> p_cap.tag AS value
+               LATERAL (SELECT r.id, r.state, quota.lines(ROW(r.*)::quota.reservations) AS lines,
+                               quota.labels_of(ROW(r.*)::quota.reservations) ->> p_cap.tag AS value
                           FROM quota.reservations r
                               WHERE r.account = p_cap.account AND r.id = e.reservation OFFSET 0) made,
                unnest(lines) line

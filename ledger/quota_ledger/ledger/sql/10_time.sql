@@ -267,7 +267,7 @@ BEGIN
                unnest(quota.parts(alike.parts))
          GROUP BY counter
     LOOP
-        v_slot := (SELECT quota.as_slot(c, c.size) FROM quota.counters c
+        v_slot := (SELECT quota.as_slot(ROW(c.*)::quota.counters, c.size) FROM quota.counters c
             WHERE account = p_account AND id = v_move.counter);
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;

@@ -22,12 +22,9 @@ DECLARE
     v_settings quota.settings := quota.begin_writing();
     v_outcome record;
 BEGIN
-    IF v_settings.distributed THEN
-        PERFORM set_config('plan_cache_mode', 'auto', true);  -- Citus needs the values to find the shard
-    END IF;
     IF NOT quota.lock(p_account, 'exclusive', p_wait_ms, v_settings.distributed) THEN
         RETURN NULL;
-    ELSIF jsonb_array_length(p_calls) >= c_least_to_read_ahead AND NOT v_settings.distributed THEN
+    ELSIF jsonb_array_length(p_calls) >= c_least_to_read_ahead THEN
         RETURN (quota.dispatch_all(
             v_settings, jsonb_build_array(jsonb_build_object('account', p_account, 'calls', p_calls))))[1];
     END IF;
@@ -38,7 +35,7 @@ END $$;
 
 -- Runs a list of {account, calls}, each account once, in one transaction and so one flush to disk. It waits for
 -- no lock: a busy account's answer is null. Under Citus the accounts live on different nodes, and the whole
--- answer is NULL, which tells the client to send each by itself.
+-- answer is NULL, which tells the client to use quota.call_shard.
 CREATE FUNCTION quota.call_batch(p_batch jsonb) RETURNS json
 LANGUAGE plpgsql
 SET timezone = 'UTC' SET plan_cache_mode = force_generic_plan
@@ -50,12 +47,19 @@ BEGIN
     IF v_settings.distributed THEN
         RETURN NULL;
     END IF;
+    RETURN to_json(quota.dispatch_all(v_settings, quota.lock_all(p_batch)));
+END $$;
+
+-- Tries each account's lock on this node, and empties the groups of those that are busy.
+CREATE FUNCTION quota.lock_all(p_batch jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+BEGIN
     FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
         IF NOT quota.lock(p_batch #>> ARRAY[i::text, 'account'], 'exclusive', 0, false) THEN
             p_batch := jsonb_set(p_batch, ARRAY[i::text], '{}');
         END IF;
     END LOOP;
-    RETURN to_json(quota.dispatch_all(v_settings, p_batch));
+    RETURN p_batch;
 END $$;
 
 -- Reads for all the accounts of a batch with one statement, answers each, and writes with one for each table.
@@ -64,6 +68,8 @@ CREATE FUNCTION quota.dispatch_all(p_settings quota.settings, p_batch jsonb) RET
 LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz := coalesce(p_settings.frozen_at, clock_timestamp());
+    v_names text[];  -- these two only under Citus
+    v_accounts quota.account[];
     v_read record;
     v_start quota.start;
     v_work quota.work;
@@ -79,7 +85,11 @@ DECLARE
     v_entries quota.entry[];
     v_answers json[] := '{}';
 BEGIN
-    FOR v_read IN SELECT * FROM quota.read_ahead(p_batch, v_now) LOOP
+    IF p_settings.distributed THEN
+        v_names := quota.accounts_of(p_batch);
+        v_accounts := quota.read_from_shard(v_names);
+    END IF;
+    FOR v_read IN SELECT * FROM quota.read_ahead(p_batch, v_now, v_names, v_accounts) LOOP
         IF v_read.name IS NULL THEN
             v_answers := v_answers || NULL::json;
             CONTINUE;
@@ -112,25 +122,31 @@ BEGIN
         v_changed := v_changed || v_own.changed;
         v_entries := v_entries || v_own.entries;
     END LOOP;
-    PERFORM quota.store(quota.writes(v_slots, v_made, v_changed, v_entries), NULL);
+    PERFORM quota.store(quota.writes(v_slots, v_made, v_changed, v_entries), VARIADIC v_names);
     RETURN v_answers;
 END $$;
 
 -- For each {account, calls}: the account, the reservations that its calls name, and the counters that run in their
 -- scopes. It only saves statements. Whatever it misses is read when a call needs it.
-CREATE FUNCTION quota.read_ahead(p_batch jsonb, p_now timestamptz) RETURNS TABLE (
+CREATE FUNCTION quota.read_ahead(p_batch jsonb, p_now timestamptz, p_names text[], p_accounts quota.account[])
+RETURNS TABLE (
     name text, calls jsonb, account quota.account, is_current boolean, reservations quota.reservations[],
     slots quota.slot[], keys text[], resources_without_grants text[]
 )
-LANGUAGE sql STABLE AS $$
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
     SELECT given.name, given.calls, given.account,
            coalesce((given.account).seen_at, (given.account).created_at) <= p_now,
            given.reservations, running.slots, running.keys,
            CASE WHEN running.has_grants THEN '{}' ELSE coalesce(running.resources, '{}') END
       FROM (SELECT batch.account AS name, calls,
-                   (SELECT a FROM quota.account a WHERE a.account = batch.account) AS account,
-                   ARRAY(SELECT (SELECT r FROM quota.reservations r
-                                  WHERE r.account = batch.account AND r.id = call ->> 'id')
+                   CASE WHEN p_names IS NULL THEN (SELECT a FROM quota.account a WHERE a.account = batch.account)
+                        ELSE p_accounts[array_position(p_names, batch.account)] END AS account,
+                   ARRAY(SELECT (SELECT ROW(r.*)::quota.reservations FROM quota.reservations r
+                                  WHERE r.account = batch.account AND r.id = call ->> 'id'
+                                    AND quota.is_among(r.account, p_names))
                            FROM (SELECT jsonb_array_elements(calls) AS call) listed) AS reservations
               FROM jsonb_to_recordset(p_batch) AS batch (account text, calls jsonb) OFFSET 0) given,
            LATERAL (
@@ -147,10 +163,21 @@ LANGUAGE sql STABLE AS $$
                          FROM (SELECT jsonb_array_elements(given.calls) AS call, unnest(given.reservations) AS made) pairs
                         LIMIT 64) scopes
                  CROSS JOIN LATERAL (
-                     SELECT c, kind, resource, per, member FROM quota.counters c
+                     SELECT ROW(c.*)::quota.counters AS c, kind, resource, per, member FROM quota.counters c
                       WHERE c.account = given.name AND resource = wanted AND member = scope
-                        AND ends_at > p_now AND starts_at <= p_now OFFSET 0) found) running
-$$;
+                        AND ends_at > p_now AND starts_at <= p_now AND quota.is_among(c.account, p_names)
+                     OFFSET 0) found) running;
+END $$;
+
+-- NULL if it is not open.
+CREATE FUNCTION quota.read_account(p_account text, p_sharded boolean) RETURNS quota.account
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_sharded THEN
+        RETURN (quota.read_from_shard(ARRAY[p_account]))[1];
+    END IF;
+    RETURN (SELECT a FROM quota.account a WHERE account = p_account);
+END $$;
 
 -- Reads an account and catches it up. NULL if it is still behind after one step. Locks: the caller holds it.
 CREATE FUNCTION quota.start(p_settings quota.settings, p_account text) RETURNS quota.start
@@ -159,8 +186,8 @@ DECLARE
     v_account quota.account;
     v_start quota.start;
 BEGIN
-    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
-    v_start.is_open := FOUND;
+    v_account := quota.read_account(p_account, p_settings.distributed);
+    v_start.is_open := v_account.account IS NOT NULL;
     v_start.now := quota.time_for(v_account, p_settings);
     IF NOT v_start.is_open THEN
         v_account := quota.new_account(p_account, p_settings, v_start.now);
@@ -263,7 +290,7 @@ BEGIN
             v_is_open := CASE v_call ->> 'op' WHEN 'erase' THEN false
                 WHEN 'import' THEN v_is_open OR v_answer -> 'refused' IS NULL ELSE v_is_open END;
             IF v_call ->> 'op' IN ('set_account', 'set_cap', 'delete_cap', 'import') THEN
-                v_account := coalesce((SELECT a FROM quota.account a WHERE account = v_account.account), v_account);
+                v_account := coalesce(quota.read_account(v_account.account, p_settings.distributed), v_account);
             END IF;
         END IF;
         v_answers := v_answers || v_answer;
@@ -374,7 +401,7 @@ DECLARE
     v_erased json;
 BEGIN
     SELECT * INTO v_settings FROM quota.settings;
-    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    v_account := quota.read_account(p_account, v_settings.distributed);
     v_now := quota.time_for(v_account, v_settings);
     IF v_account.account IS NULL THEN
         v_erased := quota.answer_if_erased(p_account, v_call);
@@ -388,7 +415,7 @@ BEGIN
         IF quota.call(p_account, '[]', p_wait_ms) IS NULL THEN
             RETURN NULL;
         END IF;
-        SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+        v_account := quota.read_account(p_account, v_settings.distributed);
     END IF;
 
     CASE v_op

@@ -25,7 +25,8 @@ BEGIN
                    sum(net) AS charged, sum(uncovered) AS uncovered, bool_and(kind = 'reserve')::integer AS is_held
               FROM journal WHERE reservation IS NOT NULL GROUP BY 1, 2
         ), lines AS (
-            SELECT id, created_at, state, resource, reserved, quota.charged(r) AS charged, uncovered, parts
+            SELECT id, created_at, state, resource, reserved, quota.charged(ROW(r.*)::quota.reservations) AS charged,
+                   uncovered, parts
               FROM quota.reservations r WHERE account = p_account AND resource IS NOT NULL
             UNION ALL
             SELECT id, created_at, state, (line).resource, (line).reserved, quota.charged(line), (line).uncovered,

@@ -94,7 +94,8 @@ DECLARE
     v_ids text[];
     v_checkpoint quota.entry;
 BEGIN
-    SELECT array_agg(e), array_agg(DISTINCT coalesce(member, '')), array_agg(DISTINCT reservation), count(*)
+    SELECT array_agg(ROW(e.*)::quota.entry), array_agg(DISTINCT coalesce(member, '')), array_agg(DISTINCT reservation),
+           count(*)
       INTO v_entries, v_members, v_ids, entries FROM quota.entry e
      WHERE account = p_account AND at >= p_from AND at < p_to AND kind <> ALL (c_kept);
     DELETE FROM quota.entries WHERE account = p_account AND at >= p_from AND at < p_to AND kind <> ALL (c_kept);

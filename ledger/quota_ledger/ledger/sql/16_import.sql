@@ -97,8 +97,8 @@ DECLARE
     v_refusal json;
     v_weighed record;
 BEGIN
-    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
-    v_is_open := FOUND;
+    v_account := quota.read_account(p_account, v_settings.distributed);
+    v_is_open := v_account.account IS NOT NULL;
     v_now := quota.time_for(v_account, v_settings);
     IF NOT v_is_open THEN
         v_refusal := quota.answer_if_erased(p_account, p_call);

@@ -42,9 +42,6 @@ AS $$
 DECLARE
     v_settings quota.settings := quota.begin_writing();
 BEGIN
-    IF v_settings.distributed THEN
-        PERFORM set_config('plan_cache_mode', 'auto', true);
-    END IF;
     RETURN quota.dispatch_for_0_1(v_settings, p_account, p_calls, p_wait_ms);
 END $$;
 
@@ -119,7 +116,7 @@ BEGIN
         RETURN quota.refusal(
             'unavailable', 'The policy uses keys that are too new for this release: upgrade quota-ledger.');
     END IF;
-    SELECT * INTO v_account FROM quota.account WHERE account = p_account;
+    v_account := quota.read_account(p_account, p_settings.distributed);
     IF num_nonnulls(v_account.own_caps, v_account.total_addons, v_account.overrides_plan) > 0
         OR jsonb_path_exists(
             v_account.overrides, '$.** ? (exists (@.tag) || exists (@.bonus_per) || exists (@.rollover_periods))')
