@@ -112,12 +112,12 @@ def restore(database_url: str, file: Path, *, replace: bool) -> None:
 def _check_room(server: "_Server", *, replace: bool) -> None:
     if (encoding := server.value("SHOW server_encoding")) != "UTF8":
         raise InvalidRequest(f"The database's encoding is {encoding}, and the ledger needs UTF8.")
-    if not server.value(_HAS_LEDGER):
-        return
     if not replace:
-        raise InvalidRequest(
-            "This database has a ledger already. To lose it and put the backup in its place, add --replace."
-        )
+        if server.value(_HAS_LEDGER):
+            raise InvalidRequest(
+                "This database has a ledger already. To lose it, and have the backup instead, add --replace."
+            )
+        return
     if server.value(_INSTANCES):
         raise InvalidRequest(
             "The ledger is in use. Stop `serve`, and every program that uses the library, and try again."

@@ -13,8 +13,9 @@ import pytest
 
 from quota_ledger_api.embedded import EmbeddedError, machine, programs
 
-ON_CONDA_FORGE = ("caddy", "nginx", "redis-server", "traefik", "valkey-server")
-FROM_DEBIAN = ("chromium", "curl", "git", "pgbouncer")
+ON_CONDA_FORGE = ("caddy", "docker-compose", "nginx", "redis-server", "traefik", "valkey-server")
+FROM_DEBIAN = ("chromium", "curl", "git", "openssl", "pgbouncer", "systemd-analyze")
+DEBIAN_PACKAGES = {"systemd-analyze": "systemd"}  # where the name differs
 
 
 @cache
@@ -32,8 +33,12 @@ def program(name):
     return shutil.which(name, path=f"{prefix}/sbin{os.pathsep}{prefix}/bin")
 
 
+def packages_of(names):
+    return [DEBIAN_PACKAGES.get(name, name) for name in names]
+
+
 def remedy(names):
-    return f"On Debian, run: sudo apt-get install {' '.join(names)}"
+    return f"On Debian, run: sudo apt-get install {' '.join(packages_of(names))}"
 
 
 def missing(names):
@@ -44,7 +49,7 @@ def install_for_slow_tests():
     """Before the run, so that no download counts against a test's time."""
     for name in missing(ON_CONDA_FORGE):
         programs.from_conda_forge(name)
-    if not (packages := missing(FROM_DEBIAN)):
+    if not (packages := packages_of(missing(FROM_DEBIAN))):
         return
     if not (machine.is_root() and shutil.which("apt-get")):
         print(f"Some slow tests will fail for want of a program. {remedy(packages)}", file=sys.stderr)
