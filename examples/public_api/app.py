@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 import jwt
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import Cookie, FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse
@@ -123,6 +123,13 @@ def create_app(ledger: AsyncLedger, gate: Gate, *, renderer_secret: str) -> Fast
         with suppress(Unavailable):
             await gate.clear("login-name", login.name)  # so that only failures add up
         return start_session(login.name, response)
+
+    @app.get("/api/auth/session")
+    async def who_is_signed_in(session: Annotated[str, Cookie()] = ""):
+        try:
+            return {"name": jwt.decode(session, session_key, ["HS256"])["sub"].removeprefix("user:")}
+        except jwt.InvalidTokenError:
+            return {"name": None}
 
     @app.post("/api/auth/logout", status_code=204)
     async def log_out(response: Response):

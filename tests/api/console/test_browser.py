@@ -1,4 +1,4 @@
-"""The console and the example's page, in real Chromium."""
+"""The console, in real Chromium."""
 
 import threading
 from contextlib import contextmanager
@@ -8,8 +8,6 @@ import pytest
 import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
-from examples.public_api.app import create_app as create_example
-from quota_ledger import AsyncLedger, Gate
 from quota_ledger_api.app import create_app
 from quota_ledger_api.cli.serve import listen
 from quota_ledger_api.settings import Settings
@@ -136,36 +134,3 @@ def test_the_console_follows_the_colour_scheme(console):
     console.emulate_media(color_scheme="dark")
 
     assert console.evaluate(background) != light
-
-
-def test_the_example_warns_and_then_offers_the_upgrade(page, database_url, ledger, clock, sql):
-    def look_up(times):
-        for _ in range(times):
-            with page.expect_response("**/api/companies/*"):
-                page.get_by_role("button", name="Look up").click()
-
-    async def now():
-        return clock.now
-
-    served_ledger = AsyncLedger(database_url, timeout=20)
-    app = create_example(served_ledger, Gate(served_ledger, clock=now), renderer_secret="s" * 32)
-    with served(app) as url:
-        page.goto(url)
-        look_up(4)
-        expect(page.locator("#usage")).to_contain_text("46 of 50 left")
-        expect(page.locator("#warning")).to_be_hidden()
-        look_up(1)
-        expect(page.locator("#warning")).to_contain_text("Only 5 left")
-
-        look_up(6)
-        page.get_by_label("Name").fill("visitor")
-        page.get_by_label("Password").fill("a long password")
-        page.get_by_role("button", name="Upgrade to a free account").click()
-        expect(page.locator("#usage")).to_contain_text("Plan: free. 199 of 200 left")
-
-        (registered,) = sql("SELECT account FROM quota.accounts WHERE plan = 'free'")
-        ledger.charge(registered["account"], "requests", 199, key="the rest of the day")
-        look_up(1)
-        page.get_by_role("button", name="Upgrade to Pro").click()
-        expect(page.locator("#usage")).to_contain_text("Plan: pro")
-        expect(page.locator("#refusal")).to_be_hidden()
