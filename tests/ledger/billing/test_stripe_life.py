@@ -52,6 +52,34 @@ STORIES = {
         On("04-01", Is("active", since="04-01"), plan="pro", available=1000, ends=None),
         On("04-15", paused(since="04-01"), ends="05-01"),
     ],
+    "an upgrade waits for paused collection to resume": [
+        On("01-01", Is("active", "basic")),
+        On("01-10", paused("basic")),
+        On("01-12", paused("pro"), plan="basic", available=100, ends="02-01"),
+        On("01-20", Is("active"), plan="pro", ends=None),
+    ],
+    "an upgrade comes with the pause": [
+        On("01-01", Is("active", "basic")),
+        On("01-10", paused("pro"), plan="basic", ends="02-01"),
+        On("02-01", plan="free"),
+    ],
+    "seats go up and down while collection is paused": [
+        On("01-01", Is("active", {"team": 2})),
+        On("01-10", paused({"team": 2})),
+        On("01-12", paused({"team": 9}), addons={"seat": 2}),
+        On("01-14", paused({"team": 1}), addons={"seat": 1}),
+        On("01-16", paused("basic"), plan="basic", addons={}),
+    ],
+    "a new billing day starts no month while collection is paused": [
+        On("01-01", Is("active"), spend=1000),
+        On("01-10", paused(since="01-10", billed_from="01-10", began="01-01"), available=0, ends="02-01"),
+        On("01-12", paused(since="01-12", billed_from="01-12", began="01-01"), available=0, ends="02-01"),
+    ],
+    "a pause does not make a declined upgrade good": [
+        On("01-01", Is("active", "basic")),
+        On("01-05", Is("past_due"), plan="basic"),
+        On("01-06", paused(), plan="basic", ends="02-01"),
+    ],
     "the retries run out, and the invoice is paid at last": [
         On("01-01", Is("active")),
         On("02-01", Is("past_due", since="02-01"), spend=300),

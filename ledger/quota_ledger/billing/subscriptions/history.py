@@ -90,7 +90,9 @@ def entitlement(now: Sighting, cancel_at: datetime | None, history: History, pol
     sightings = _leading_up_to(now, history.sightings)
     ends = [cancel_at]
     if now.collection_paused and policy.billing.paused == "end":
-        ends.append(_last_run(sightings, lambda each: each.collection_paused)[0].period_end)
+        paused = _while_paused(sightings, history, policy)
+        now, sightings = paused[-1], [*sightings[: -len(paused)], *paused]
+        ends.append(paused[0].period_end)
     if bounced_at := history.unpaid_bounce:
         ends.append(bounced_at + policy.billing.past_due_grace)
 
@@ -120,6 +122,25 @@ def still_paid_for(history: History) -> list[Term]:
         return []
     before, paid_until = _before_the_failure(_leading_up_to(unpaid[-1], history.sightings), history)
     return [Term(before.plan, before.addons or {}, paid_until)] if paid_until else []
+
+
+def _while_paused(sightings: list[Sighting], history: History, policy: Policy) -> list[Sighting]:
+    """The present pause. Nothing is collected in it, so no change buys dearer terms or a new period."""
+    paused = _last_run(sightings, lambda each: each.collection_paused)
+    earlier = sightings[: -len(paused)] or paused[:1]
+    paid = _before_the_failure(earlier, history)[0] if earlier[-1].past_due else earlier[-1]
+    began_in_a_paid_period = paid.period_end is not None and paused[0].at < paid.period_end
+    calendar = paid if began_in_a_paid_period else paused[0]
+
+    def as_paid_for(each: Sighting) -> Sighting:
+        given, period = (
+            _no_dearer_than(paid, each, policy),
+            each if each.anchor == calendar.anchor else calendar,
+        )
+        dates = period.model_dump(include={"anchor", "period_start", "period_end"})
+        return each.model_copy(update={"plan": given.plan, "addons": given.addons, **dates})
+
+    return [as_paid_for(each) for each in paused]
 
 
 def _while_past_due(
