@@ -46,6 +46,7 @@ NEEDS = {
         "POST /console/action",
         "GET /console/actions",
         "GET /console/accounts",
+        "GET /console/allowances",
         "GET /console/health",
         "GET /console/policy",
         "GET /console/refusals",
