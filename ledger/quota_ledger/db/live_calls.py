@@ -14,7 +14,10 @@ log = logging.getLogger("quota_ledger.migrate")
 PATIENCE_SECONDS = 60
 PAUSE_SECONDS = 2
 
-_ENTRY_POINTS = ["run", "run_batch", "read", "call", "call_batch", "ask", "apply_policy", "store_policy"]
+_ENTRY_POINTS = [
+    *("run", "run_batch", "read", "apply_policy"),  # of release 0.1
+    *("call", "call_batch", "call_shard", "ask", "store_policy"),
+]
 _MOVED = "_before_migration"
 _FUNCTIONS = text("""
 SELECT proname AS name, pronargs AS argument_count, pg_get_functiondef(oid) AS definition,
