@@ -3531,7 +3531,7 @@ LANGUAGE plpgsql SET timezone = 'UTC' AS $$
 DECLARE
     v_op text := p_calls -> 0 ->> 'op';
     v_answer json := quota.ask(p_account, p_calls, p_wait_ms) -> 0;
-    v_refusal json := quota.refuse_0_1((SELECT s FROM quota.settings s), p_account);
+    v_refusal json := quota.refuse_0_1((SELECT ROW(s.*)::quota.settings FROM quota.settings s), p_account);
 BEGIN
     IF v_answer IS NULL THEN
         RETURN NULL;

@@ -111,8 +111,8 @@ def distribute(connection: Connection, shards: int | None = None) -> list[str]:
         options = ""
         if name in _DELEGATED_FUNCTIONS:
             options = ", '$1', colocate_with := 'quota.accounts'"
-            # Citus needs a statement's values to find its shard. Left to choose, Citus 13.2.1 and others also
-            # keep one more plan in a worker's memory at every call.
+            # Citus needs a statement's values to find its shard. Left to choose, Citus 13.2.2 also
+            # keeps one more plan in a worker's memory at every call.
             connection.execute(text(f"ALTER FUNCTION {signature} SET plan_cache_mode = force_custom_plan"))
         call(f"create_distributed_function(:signature{options})", signature=signature)
     connection.execute(text("UPDATE quota.settings SET distributed = true"))
