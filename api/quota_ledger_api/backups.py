@@ -17,6 +17,7 @@ from quota_ledger_api.database import REVISION, Hosts, explained, libpq_options,
 from quota_ledger_api.embedded import machine, programs
 
 _SIGNATURE = b"PGDMP"  # how pg_dump's custom format starts
+_ANYWHERE = ("--no-owner", "--no-privileges", "--no-tablespaces")  # the new server may have other ones
 _SECRETS_WITHOUT_A_VARIABLE = ("sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key")
 
 _HAS_LEDGER = "SELECT to_regclass('quota.settings') IS NOT NULL"
@@ -97,7 +98,7 @@ def restore(database_url: str, file: Path, *, replace: bool) -> None:
     """In one transaction, which a damaged file or an interruption rolls back."""
     with _connected(database_url) as server:
         _check_room(server, replace=replace)
-    pg_restore = [server.program("pg_restore"), "--schema=quota", "--no-owner", "--no-privileges"]
+    pg_restore: list[str | Path] = [server.program("pg_restore"), "--schema=quota"]
     if " TABLE DATA quota settings " not in _run([*pg_restore, "--list", "--", file], stdout=subprocess.PIPE):
         raise InvalidRequest(f"{file} is a dump, but has no ledger in it.")
 
@@ -105,7 +106,7 @@ def restore(database_url: str, file: Path, *, replace: bool) -> None:
     with server.psql() as script:
         script.write(_BEGIN + (_EMPTY_THE_SCHEMA if replace else ""))
         script.flush()
-        _run([*pg_restore, "--no-tablespaces", "--file=-", "--", file], stdout=script)
+        _run([*pg_restore, *_ANYWHERE, "--file=-", "--", file], stdout=script)
         script.write(_COMMIT)
 
 
