@@ -38,7 +38,8 @@ async def account(visit: Visit) -> dict[str, Any]:
         if not refusals.items:
             raise
         return {"id": id, "account": None, "refusals": refusals}
-    look_up, balances = _look_up(visit), await ledger.balances(id)
+    look_up = _look_up(visit)
+    balances = await ledger.balances(id, **caps.as_labels(_labels(visit, look_up)))
     entries = visit.read(LIST_ENTRIES.request, order="newest", limit=ROWS)
     return {
         "id": id,
@@ -65,17 +66,22 @@ def _look_up(visit: Visit) -> _LookUp:
     return asked
 
 
+def _labels(visit: Visit, asked: _LookUp) -> dict[str, str]:
+    """A rate that the policy has dropped still has its usage, but the ledger knows no caps for it."""
+    rates = {rate for resource in visit.policy.resources.values() for rate in resource.rates}
+    if not (asked.by and asked.value) or (asked.by == "rate" and asked.value not in rates):
+        return {}
+    return {asked.by: asked.value}
+
+
 async def _caps(visit: Visit, account: str, balances: list[Balance], asked: _LookUp) -> dict[str, Any]:
     """By resource: for what was looked up, or else for the busiest values of each tag."""
-    if asked.by and asked.value:
-        rates = {rate for resource in visit.policy.resources.values() for rate in resource.rates}
-        may_have_caps = asked.by != "rate" or asked.value in rates  # a retired rate still has its usage
-        counted = [caps.Counted(each.resource, asked.by, asked.value) for each in balances if may_have_caps]
-    else:
-        top = ROWS if asked.by else BUSIEST_VALUES
-        counted = await visit.run(
-            caps.busiest_values(account, visit.policy, visit.now, top=top, after=asked.after, tag=asked.by)
-        )
+    if asked.value:
+        return {"caps": {each.resource: each.caps for each in balances}, "caps_cut_at": []}
+    top = ROWS if asked.by else BUSIEST_VALUES
+    counted = await visit.run(
+        caps.busiest_values(account, visit.policy, visit.now, top=top, after=asked.after, tag=asked.by)
+    )
     last_shown = {(each.resource, each.tag): each for each in counted}.values()
     return {
         "caps": {

@@ -13,14 +13,16 @@ STEPS = 50
 async def reservation(visit: Visit) -> dict[str, Any]:
     account, id, ledger = visit.asked["account"], visit.asked["id"], visit.service.ledger
     found = await ledger.get_reservation(account, id)
+    stored = await visit.run(reservations.stored(account, id))
     return {
         "reservation": found,
+        "estimate": stored.estimate,
         "carriers": await visit.run(reservations.carriers(account, id)),
         "steps": await ledger.list_entries(
             account,
             reservation=id,
             from_=found.created_at,
-            to=await visit.run(reservations.journal_end(account, id)),
+            to=stored.journal_end,
             **dict(visit.paging("cursor", STEPS)),
         ),
     }
@@ -29,6 +31,7 @@ async def reservation(visit: Visit) -> dict[str, Any]:
 @page("/grant", "grant.html", section="Accounts", about=("account", "id"))
 async def grant(visit: Visit) -> dict[str, Any]:
     account, id = visit.asked["account"], visit.asked["id"]
+    await visit.service.ledger.get_account(account)  # brings it up to date, and refuses one that is erased
     if not (found := await visit.run(grants.grant(account, id, visit.now))):
         raise NotFound(f"The account has no grant {id!r}.")
     return {"grant": found}

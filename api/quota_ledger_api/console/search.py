@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from quota_ledger import Account
-from quota_ledger.errors import InvalidRequest, UnknownAccount
+from quota_ledger.errors import AccountErased, InvalidRequest, UnknownAccount, UnknownReservation
 from quota_ledger.policy.addresses import address_key
 from quota_ledger.values import checked_id
 from quota_ledger_api.console.pages import Visit, page
@@ -36,11 +36,14 @@ async def search_everything(visit: Visit) -> dict[str, Any]:
 async def _anyones(visit: Visit, id: str) -> dict[str, Any]:
     ledger = visit.service.ledger
     accounts = await ledger.list_accounts(search=id, limit=ROWS)
-    exact: list[Account] = []
-    if accounts.items:  # it may not be among the first that merely contain it
-        with suppress(UnknownAccount):
-            exact = [await ledger.get_account(id)]
+    exact: list[Account] = []  # it may not be among the first that merely contain the id
+    is_erased = False
+    try:
+        exact = [await ledger.get_account(id)]
+    except (UnknownAccount, AccountErased) as error:
+        is_erased = isinstance(error, AccountErased)
     return {
+        "is_erased": is_erased,
         "accounts": exact + [each for each in accounts.items if each.account != id],
         "has_more_accounts": accounts.next_cursor is not None,
         "unopened": await visit.run(search.unopened_accounts(id, visit.paging("unopened", ROWS))),
@@ -52,7 +55,10 @@ async def _anyones(visit: Visit, id: str) -> dict[str, Any]:
 async def _owned(visit: Visit, id: str, account: str | None = None) -> dict[str, Any]:
     reserved = await visit.run(search.reservation_owners(id, visit.paging("reservations", ROWS), account))
     granted = await visit.run(search.grant_owners(id, visit.paging("grants", ROWS), account))
-    reservations = [await visit.service.ledger.get_reservation(owner, id) for owner in reserved.items]
+    reservations = []
+    for owner in reserved.items:
+        with suppress(AccountErased, UnknownReservation):  # since it was found
+            reservations.append(await visit.service.ledger.get_reservation(owner, id))
     given = [await visit.run(grants.grant(owner, id, visit.now)) for owner in granted.items]
     return {
         "reservations": reserved.model_copy(update={"items": reservations}),

@@ -1,9 +1,9 @@
 """An account's caps, for the members, rates and tags that have used the most of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from quota_ledger import AsyncLedger, Balance, CapUsage, Policy
 from quota_ledger_api.database import Query
@@ -55,6 +55,12 @@ def busiest_values(
     )
 
 
+def as_labels(values: Mapping[str, str]) -> dict[str, Any]:
+    """A balance's arguments, from tags that may have `member` and `rate` among them."""
+    tags = dict(values)
+    return {"member": tags.pop("member", None), "rate": tags.pop("rate", None), "tags": tags}
+
+
 async def caps_for(ledger: AsyncLedger, balance: Balance, counted: Iterable[Counted]) -> list[CapUsage]:
     """The balance's caps, with those that count by a tag shown for the values in `counted`.
 
@@ -67,8 +73,7 @@ async def caps_for(ledger: AsyncLedger, balance: Balance, counted: Iterable[Coun
     valued: list[CapUsage] = []
     for one_of_each in zip_longest(*values.values()):
         tags = {name: value for name, value in zip(values, one_of_each, strict=True) if value}
-        member, rate = tags.pop("member", None), tags.pop("rate", None)
-        found = await ledger.balance(balance.account, balance.resource, member=member, rate=rate, tags=tags)
+        found = await ledger.balance(balance.account, balance.resource, **as_labels(tags))
         valued += [cap for cap in found.caps if cap.value]
     shown = {(cap.by, cap.per, cap.id) for cap in valued}
     general = [cap for cap in balance.caps if cap.used + cap.held or (cap.by, cap.per, cap.id) not in shown]

@@ -1,4 +1,4 @@
-"""How near accounts are to being refused, going by what the ledger says is available."""
+"""How near accounts are to being refused, going by what the ledger says is left."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -13,7 +13,7 @@ class Headroom(NamedTuple):
     account: str
     plan: str | None
     resource: str
-    available: int
+    left: int
     out_of: int
     is_capped: bool
     """A cap is what leaves so little, and not the payers."""
@@ -21,11 +21,11 @@ class Headroom(NamedTuple):
 
     @property
     def taken(self) -> int:
-        return self.out_of - self.available
+        return self.out_of - self.left
 
     @property
     def share(self) -> float:
-        return self.taken / self.out_of if self.available else 1
+        return self.taken / self.out_of if self.left else 1
 
 
 class Candidate(NamedTuple):
@@ -35,24 +35,31 @@ class Candidate(NamedTuple):
 
 
 def headroom(balance: Balance) -> Headroom | None:
-    """None if it is unlimited. Spent grants are left out, or an old customer would always seem near."""
-    if (available := balance.available) is None:
-        return None
-    caps = [cap for cap in balance.caps if cap.remaining == available][:1]
-    periods: Sequence[PeriodUsage] = caps or list(
-        filter(None, [balance.bonus, balance.allowance, balance.overage])
-    )
-    grants = [] if caps else [grant for grant in balance.grants if grant.remaining or grant.held]
-    counters: list[PeriodUsage | GrantUsage] = [*periods, *grants]
-    return Headroom(
-        balance.account,
-        balance.plan,
-        balance.resource,
-        available,
-        out_of=available + sum(each.used + each.held for each in counters),
-        is_capped=bool(caps),
-        resets_at=min((each.resets_at for each in periods if each.resets_at and each.limit), default=None),
-    )
+    """The payers together, or a cap on the whole account, whichever is the fuller. None if there is no limit.
+
+    Spent grants are left out, or an old customer would always seem near.
+    """
+
+    def room(periods: Sequence[PeriodUsage], grants: Sequence[GrantUsage], *, is_capped: bool) -> Headroom:
+        counters: list[PeriodUsage | GrantUsage] = [*periods, *grants]
+        left = sum(each.remaining or 0 for each in counters)
+        resets = (each.resets_at for each in periods if each.resets_at and each.limit)
+        return Headroom(
+            balance.account,
+            balance.plan,
+            balance.resource,
+            left,
+            out_of=left + sum(each.used + each.held for each in counters),
+            is_capped=is_capped,
+            resets_at=min(resets, default=None),
+        )
+
+    rooms = [room([cap], [], is_capped=True) for cap in balance.caps if cap.by == "account"]
+    payers = list(filter(None, [balance.bonus, balance.allowance, balance.overage]))
+    if all(each.limit is not None for each in payers):
+        live = [grant for grant in balance.grants if grant.remaining or grant.held]
+        rooms.append(room(payers, live, is_capped=False))
+    return max(rooms, key=lambda each: each.share, default=None)
 
 
 def shortlist(

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from quota_ledger_api.database import Query, only_value
+from quota_ledger_api.database import Query
 
 
 class Carrier(NamedTuple):
@@ -18,6 +18,13 @@ class Carrier(NamedTuple):
     grant_id: str | None
     is_rollover: bool | None
     scope: str
+
+
+class Stored(NamedTuple):
+    journal_end: datetime | None
+    """Just past its last entry. The journal is in time order, so this bounds the search for its steps."""
+    estimate: dict[str, int] | None
+    """The usage that it was reserved for."""
 
 
 def carriers(account: str, id: str) -> Query[list[Carrier]]:
@@ -40,11 +47,10 @@ def carriers(account: str, id: str) -> Query[list[Carrier]]:
     )
 
 
-def journal_end(account: str, id: str) -> Query[datetime | None]:
-    """Just past its last entry. The journal is in time order, so this bounds the search for its steps."""
+def stored(account: str, id: str) -> Query[Stored]:
     return Query(
-        "SELECT max(coalesce(changed_at, created_at)) + interval '1 microsecond' FROM quota.reservations"
-        " WHERE account = :account AND id = :id",
+        "SELECT coalesce(changed_at, created_at) + interval '1 microsecond' AS journal_end, usage AS estimate"
+        " FROM quota.reservations WHERE account = :account AND id = :id",
         {"account": account, "id": id},
-        only_value,
+        lambda rows: Stored(**rows[0]) if rows else Stored(None, None),
     )

@@ -35,9 +35,22 @@ async def test_the_nearest_their_limit_are_those_with_the_least_available(api, l
         ("halfway", "50%"),
         ("rich-0", "<0.1%"),
     ]
-    assert "0 of 900 tokens available, under a cap" in nearest
+    assert "0 of 900 tokens left, under a cap" in nearest
     assert "rich-8" in await follow(api, "/accounts", "nearest", "Less near")
     assert "capped" not in await read_page(api, "/accounts", "nearest", resource="requests")
+
+
+async def test_an_idle_members_cap_does_not_hide_that_the_account_is_nearly_out(api, ledger):
+    caps = [{"limit": 5, "per": "day", "by": "member"}]
+    ledger.set_account("acme", overrides={"requests": {"allowance": 20, "caps": caps}})
+    for member, requests in (("ann", 5), ("bob", 3), ("cy", 4)):
+        ledger.charge("acme", "requests", requests, key=member, member=member)
+
+    assert "acme free 60% 8 of 20 requests left" in await read_page(api, "/accounts", "nearest")
+    assert "5 available to a call with no member" in await read_page(api, "/account", id="acme")
+    assert "2 available to member bob" in await read_page(
+        api, "/account", id="acme", by="member", value="bob"
+    )
 
 
 async def test_a_search_is_trimmed_and_ignores_case(api, ledger):
@@ -46,7 +59,7 @@ async def test_a_search_is_trimmed_and_ignores_case(api, ledger):
 
     found = await read_page(api, "/accounts", "found", search="ACME ")
 
-    assert ("acme free 50% 5 of 10 requests available" in found, "other" in found) == (True, False)
+    assert ("acme free 50% 5 of 10 requests left" in found, "other" in found) == (True, False)
 
 
 async def test_a_customer_whose_first_call_was_refused_is_found(api, ledger):
@@ -86,7 +99,7 @@ async def test_a_suspended_account_is_not_said_to_have_anything_available(api, l
 
     for page in (await read_page(api, "/account", id="acme"), await read_page(api, "/accounts")):
         assert not missing(page, "suspended", "Nothing can be spent")
-        assert not re.search(r"(\d|requests) available", page)
+        assert not re.search(r"\d available|requests left", page)
 
 
 async def test_a_reset_in_the_accounts_own_zone_names_it(api, ledger):

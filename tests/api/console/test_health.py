@@ -8,7 +8,7 @@ import pytest
 from quota_ledger_api.console import health
 from tests.support.consoles import POLICY, follow, missing, read_page, sign_in
 from tests.support.services import in_process
-from tests.support.webhooks import SECRETS, deliver, standard_event
+from tests.support.webhooks import SECRETS, deliver, standard_event, subscription, subscription_event
 
 
 @pytest.fixture
@@ -55,6 +55,16 @@ async def test_a_billers_event_shows_whom_it_is_about(console, ledger, sql, prov
     )
 
     assert f"evt {shown} why" in await read_page(console, "/health", "webhooks")
+
+
+async def test_an_applied_subscription_is_on_its_accounts_page(console, use_policy):
+    sold = POLICY.replace("[plans.pro]\n", '[plans.pro]\nstripe_prices = ["price_pro"]\n')
+    use_policy(sold + '[addons.seat]\nstripe_prices = ["price_pro"]\nadds = { tokens = 5 }')
+    await deliver(console, subscription_event("created", subscription()))
+
+    page = await read_page(console, "/account", id="acme")
+
+    assert not missing(page, "seat (1, 1 by subscription)", "sub_1 Stripe active pro, seat (1)")
 
 
 async def test_the_other_lists_are_worst_first_and_go_on(console, ledger, clock, sql, monkeypatch):

@@ -56,6 +56,16 @@ async def test_a_search_that_cannot_match_says_why_and_keeps_what_was_typed(api,
     assert not missing(response.text, cause, f'value="{text}"')
 
 
+async def test_an_erased_account_is_said_to_be_and_nothing_of_it_is_shown(api, ledger):
+    ledger.erase_account("acme")
+
+    assert "has been erased" in await read_page(api, "/search", q="acme")
+    assert "Nothing has that id" in await read_page(api, "/search", q="job-ann")
+    assert "Accounts" in await read_page(api, "/accounts")
+    for page in ("account?id=acme", "reservation?account=acme&id=job-ann", "grant?account=acme&id=launch"):
+        assert (await api.get(f"/console/{page}")).status_code == 410
+
+
 async def test_a_reservation_tells_its_whole_story(api, ledger, clock):
     ledger.grant("acme", "credits", 25, key="gift", priority=5)
     work = {"rate": "large", "member": "ann", "tags": {"team": "ads"}, "also": {"requests": 2}}
@@ -79,7 +89,7 @@ async def test_a_reservation_tells_its_whole_story(api, ledger, clock):
         "000Z 45 credits Allowance per month the period from 1 Jul, 00:00 2 requests",
         "Cap on ann per 5h the period from 1 Jul, 12:00 70 credits",
         "Own cap on team ads per day",
-        "1 Jul, 12:00:00 reserve 120 credits 0 chat",
+        "1 Jul, 12:00:00 reserve 120 credits 0 chat large: for 8,000 output",
         "1 Jul, 12:00:05 commit 90 credits 90 90 from grants chat large: 6,000 output",
         "3 Jul, 12:00:05 refund 20 credits -20 20 back to grants ticket-9 cut off",
     )

@@ -19,6 +19,8 @@ async def test_an_account_shows_what_it_has_bought_and_how_it_was_used(api):
     assert not missing(
         page,
         "Add-ons seat (2) Features audit-log, sso",
+        "The plan gives 10,000 per month; rolls over for one period, up to 50,000.",
+        "Each seat adds 20,000, and it has 2.",
         "Allowance per month 0 of 50,000",
         "Grant launch, priority 10 30 of 30",
         "Rolled over 60 of 49,600 Expires in 30 days, on 1 Aug, 00:00",
