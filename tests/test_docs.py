@@ -151,6 +151,13 @@ def test_links_and_named_tests_exist(page):
         assert not anchor or anchor in anchors(target), (path, anchor)
 
 
+def test_the_readme_or_the_list_of_recipes_leads_to_every_page():
+    lists = (ROOT / "README.md", ROOT / "docs/recipes/README.md")
+    linked = {each.parent / path for each in lists for path in re.findall(r"\]\(([^)#]+)", each.read_text())}
+
+    assert [name_of(page) for page in ROOT.glob("docs/**/*.md") if page not in linked] == []
+
+
 def test_every_error_code_and_setting_is_documented():
     rest, operations = ((ROOT / "docs" / name).read_text() for name in ("rest.md", "operations.md"))
 

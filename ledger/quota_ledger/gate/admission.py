@@ -44,7 +44,7 @@ class Gate:
     """Decides whether a request may go ahead.
 
     With a `ledger`, it follows the policy in PostgreSQL, shares rate limits through the ledger's Redis, and
-    debits budgets. With a `policy` file instead, it applies rate limits alone, in `redis_url` if given.
+    charges budgets. With a `policy` file instead, it applies rate limits alone, in `redis_url` if given.
     It may be used from any thread or event loop, and after a fork.
 
     Args:
@@ -101,17 +101,17 @@ class Gate:
         """Decide one request, named by its `operation` or by its `method` and decoded `path`.
 
         A refusal is a `Decision`, not an exception. Each call spends rate limits, a repeat too, but a
-        repeat whose debit was made is let in all the same.
+        repeat whose charge was made is let in all the same.
 
         Args:
             ip: the peer's address. `forwarded_for` is believed if that is one of `trusted_proxies`.
-            identity: or a coroutine function, which is called only once `before_identity` rules have passed.
+            identity: who is calling. A coroutine function is called only once `before_identity` rules pass.
             skip_rate_limits: as in `Identity`, but known early enough for `before_identity` rules.
             amount: replaces the operation's `cost`.
             usage: in place of `amount`, quantities for `rate` or the operation's rate to price.
             also: amounts of further resources, beside or in place of the operation's.
             tags: beside or in place of the identity's.
-            key: makes the debit safe to repeat. Never let the end user choose it.
+            key: makes the charge safe to repeat. Never let the end user choose it.
             hold: False charges even an operation with `hold = true`, for a caller that cannot `settle`.
 
         Raises:
@@ -204,7 +204,7 @@ class Gate:
         )
 
     async def flush(self) -> None:
-        """Write out the refusal log and the traffic tally now, rather than within a second."""
+        """Write out the refusal log and the traffic counts now, not within a second."""
         await self._records.get().flush()
 
     async def close(self) -> None:

@@ -78,7 +78,7 @@ class Decision:
     """The account's plan, or "anonymous"."""
     exempt: bool = False
     reservation: Reservation | None = None
-    """The debit, if the caller has an account and the operation a resource."""
+    """The hold or charge, if the caller has an account and the operation a resource."""
     refusal: QuotaError | None = None
     seconds: float = 0.0
     """How long deciding took."""
