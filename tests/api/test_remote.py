@@ -15,6 +15,7 @@ from aiohttp.test_utils import RawTestServer
 from psycopg import AsyncConnection
 
 from quota_ledger import (
+    AccountErased,
     AsyncLedger,
     AsyncRemoteLedger,
     BudgetExhausted,
@@ -201,6 +202,15 @@ def test_refusals_are_the_local_ledgers(remote, ledger, call):
 def test_a_bad_argument_is_named_and_not_quoted(url, given):
     with pytest.raises(InvalidRequest, match=f"^{next(iter(given))}: (?!.*secret)"):
         RemoteLedger(**{"url": url, "api_key": ADMIN_KEY} | given)
+
+
+def test_an_account_is_erased(remote):
+    remote.charge("acme", "tokens", 1, key="job")
+
+    remote.erase_account("acme")
+
+    with pytest.raises(AccountErased):
+        remote.charge("acme", "tokens", 1, key="another")
 
 
 def test_a_wrong_api_key_and_a_transaction_are_refused(url, remote, admin):

@@ -43,6 +43,14 @@ def test_every_command_has_a_method():
 
 
 @pytest.mark.slow
+def test_all_but_the_express_middleware_compiles_with_only_the_webs_apis():
+    installed()
+    options = ("--noEmit", "--strict", "--module", "nodenext", "--lib", "es2023,dom,dom.iterable")
+
+    run(PACKAGE / "node_modules/.bin/tsc", *options, "--typeRoots", "none", "src/index.ts")
+
+
+@pytest.mark.slow
 def test_the_generated_files_are_current():
     installed()
     files = runpy.run_path(str(ROOT / "scripts" / "generate_typescript.py"))["generated"]()

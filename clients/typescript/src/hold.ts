@@ -182,7 +182,7 @@ export function keepAlive(calls: Calls, held: Held & { replayed?: boolean }, rep
 /** A timer that does not keep the process running. */
 export function later(action: () => unknown, seconds: number): ReturnType<typeof setTimeout> {
   const timer = setTimeout(action, 1000 * seconds);
-  timer.unref?.();
+  (timer as { unref?(): void }).unref?.(); // a browser's timer is a number
   return timer;
 }
 
