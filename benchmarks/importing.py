@@ -8,7 +8,8 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import psutil
-from rig import fresh_ledger, require_clean_audit, run_command
+import psycopg
+from rig import fresh_ledger, run_command
 
 POLICY = """
 default_plan = "free"
@@ -19,6 +20,11 @@ budgets.tokens = { allowance = 1_000, per = "month" }
 [plans.pro]
 budgets.tokens = { allowance = 1_000_000, per = "billing_month", caps = [{ limit = 500_000, per = "week" }] }
 """
+USED = "SELECT sum(used) FROM quota.counters WHERE kind = 'allowance'"
+
+
+def used_by(number):
+    return 1 + number * 37 % 1_200_000  # some are over their limit
 
 
 def write_accounts(path, count):
@@ -32,7 +38,7 @@ def write_accounts(path, count):
             "timezone": "Europe/Berlin",
             "stripe_customer": f"cus_{number}",
             "resource": "tokens",
-            "used": 1 + number * 37 % 1_200_000,
+            "used": used_by(number),
             "credits": 5_000,
             "credits_expire_at": now + timedelta(days=365, minutes=number),
         }
@@ -76,4 +82,7 @@ if __name__ == "__main__":
         print("|---|--:|--:|--:|--:|")
         measure("Import", url, server, path)
         measure("The same file again", url, server, path)
-        require_clean_audit(url)
+        with psycopg.connect(url) as connection:
+            (used,) = connection.execute(USED).fetchone()
+        if used != sum(map(used_by, range(count))):
+            sys.exit("The ledger's usage is not the file's.")

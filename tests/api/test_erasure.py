@@ -4,7 +4,15 @@ from datetime import timedelta
 import psycopg
 import pytest
 
-from quota_ledger import AccountErased, AsyncLedger, Identity, UnknownAccount, UnknownPlan, commands
+from quota_ledger import (
+    AccountErased,
+    AsyncLedger,
+    Identity,
+    Unavailable,
+    UnknownAccount,
+    UnknownPlan,
+    commands,
+)
 from quota_ledger.billing.stripe.meters import MeterSender
 from quota_ledger.client import internals
 from quota_ledger.ledger.erasure import tables
@@ -286,7 +294,9 @@ async def test_while_redis_is_away_the_rows_go_and_the_erasure_stays_open(
         await ledger.charge("acme", "tokens", 1, key="job")
         await ledger.erase_account("acme")
 
-        assert (await ledger.finish_erasures(), (await ledger.erase_account("acme")).state) == (0, "erasing")
+        with pytest.raises(Unavailable, match="Redis"):
+            await ledger.finish_erasures()
+        assert (await ledger.erase_account("acme")).state == "erasing"
     assert sql("SELECT * FROM quota.entries") == []
 
 
@@ -372,7 +382,7 @@ def test_serve_reports_the_meter_and_erases_by_itself(
 ):
     use_policy(METERED)
     meters = Meters(stripe_stand_in, clock)
-    with serving(database_url=database_url, **stripe_stand_in.settings) as server:
+    with serving("--test-clock", database_url=database_url, **stripe_stand_in.settings) as server:
         ledger.set_account("gone", stripe_customer="cus_gone")
         ledger.charge("gone", "tokens", 70, key="job")
         wait_until(lambda: server.client.delete("/v1/accounts/gone").json()["state"] == "erased", seconds=90)

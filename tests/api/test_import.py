@@ -227,6 +227,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(text):
         ("a/b", "account 'a/b' must be valid Unicode with no '/'"),
         ("1.23457E+11", "rounded by a spreadsheet"),
         ("Page 1 of 1", "looks like a note"),
+        ("```", "looks like a note"),
         ("acme,free", "gives 'acme' another plan than row 2 does"),
         ("acme,,,,,,exports,5", "gives 'acme' other figures for exports than row 3 does"),
         ("b,,2027-01-31", "has plan_expires_at, and no plan"),
@@ -291,7 +292,7 @@ def test_a_date_may_be_spelt_in_many_ways(cell, order, meaning):
         ("2026-07-02 25:00", None, "no such time"),
         ("2026-07-02 09:30 EST", None, "not a date"),
         ("July 2026", None, "not a date"),
-        ("46205", None, "not a date"),
+        ("46205", None, "format the column as a date"),
     ],
 )
 def test_a_date_is_never_guessed(cell, order, fault):

@@ -11,6 +11,7 @@ DateOrder = Literal["dmy", "mdy"]
 _MONTHS = {name.lower(): number for names in (month_name, month_abbr) for number, name in enumerate(names)}
 _MONTHS["sept"] = 9
 _UNIX_TIME = re.compile(r"[0-9]{10}")
+_DAY_NUMBER = re.compile(r"[0-9]{5}([.,][0-9]+)?")
 _DATE_AND_TIME = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>.+?)"
     r"(?:(?:t|,? (?:at )?)(?P<hour>\d{1,2})(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap])?(?:\.?m\.?)?"
@@ -33,6 +34,8 @@ def read_time(cell: str, order: DateOrder | None = None) -> datetime:
     text = " ".join(cell.removeprefix("'").split())
     if _UNIX_TIME.fullmatch(text):
         return datetime.fromtimestamp(int(text), UTC)
+    if _DAY_NUMBER.fullmatch(text):
+        raise ValueError("is a spreadsheet's number for a day: format the column as a date")
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     if (parts := _DATE_AND_TIME.fullmatch(text.lower())) is None:

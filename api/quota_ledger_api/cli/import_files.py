@@ -31,6 +31,7 @@ _HEADINGS = {
     column: [column, *_OTHER_HEADINGS.get(column, ()), column.replace("_", "")]
     for column in ("account", *ACCOUNT_FIELDS, "resource", *Opening._fields)
 }
+_NOTE = re.compile(r".*\s.*|\W+|#.*")
 _ROUNDED_ID = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 
 
@@ -108,7 +109,7 @@ class ImportFile:
             return
         if not account:
             raise ValueError("has no account")
-        if len(cells) == 1 < len(sheet.columns) and " " in account:
+        if len(cells) == 1 < len(sheet.columns) and _NOTE.fullmatch(account):
             raise ValueError(f"{account[:80]!r} looks like a note. Delete the row, or give it a plan.")
         values = {}
         for column, cell in cells.items():

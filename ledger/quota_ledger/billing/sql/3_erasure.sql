@@ -30,7 +30,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_customer text := (SELECT stripe_customer FROM quota.erasures WHERE account = p_account);
 BEGIN
-    IF v_customer IS NOT NULL AND NOT EXISTS (SELECT FROM quota.accounts WHERE stripe_customer = v_customer) THEN
+    IF v_customer IS NOT NULL AND NOT EXISTS (SELECT 1 FROM quota.accounts WHERE stripe_customer = v_customer) THEN
         RETURN QUERY VALUES ('stripe', 'customer', v_customer);
     END IF;
     RETURN QUERY

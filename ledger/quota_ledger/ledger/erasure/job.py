@@ -4,8 +4,10 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Protocol, TypeVar
 
+from quota_ledger.db import clock
 from quota_ledger.db.calls import Query, only_value
 from quota_ledger.db.database import execute
+from quota_ledger.errors import Unavailable
 from quota_ledger.ledger.erasure import tables, webhook_bodies
 from quota_ledger.ledger.walk import Runner, Setbacks
 
@@ -17,9 +19,10 @@ METER_PATIENCE = timedelta(hours=24)  # by then, a meter that is running has giv
 _ACCOUNTS_PER_QUERY = 200
 _NEXT = f"SELECT account FROM quota.erasures WHERE account > :after ORDER BY 1 LIMIT {_ACCOUNTS_PER_QUERY}"
 _TAKE = "SELECT true FROM quota.erasures WHERE account = :account FOR UPDATE SKIP LOCKED"
-_HAS_EVER_METERED = "SELECT EXISTS (SELECT FROM quota.metered)"
+_FINISH = "DELETE FROM quota.erasures WHERE account = :account"
+_HAS_EVER_METERED = "SELECT EXISTS (SELECT 1 FROM quota.metered)"  # Citus needs a column
 _OWES_A_REPORT = """
-SELECT quota.now() < closed_at + :patience AND (
+SELECT :now < closed_at + :patience AND (
            EXISTS (SELECT FROM quota.outbox
                     WHERE account = :account AND state = 'waiting' AND type = 'stripe.meter_event')
            OR :is_metered AND stripe_customer IS NOT NULL
@@ -45,13 +48,27 @@ async def finish_erasures(
 
     Args:
         reports_usage: This instance runs Stripe's meters. Otherwise they are waited for if any ever has.
+
+    Raises:
+        Unavailable: after the accounts' rows are gone, if Redis is away.
     """
     finished, after, setbacks = 0, "", Setbacks("erasure")
+    redis_outage: Unavailable | None = None
     while rows := await stores.database.rows(_NEXT, after=after):
         is_metered = await _is_metered(stores, reports_usage)
         for row in rows:
             with setbacks.of(after := row["account"]), suppress(_NotOurs):
-                finished += await _Erasure(stores, after, rows_per_step).finish(is_metered)
+                erasure = _Erasure(stores, after, rows_per_step)
+                if await erasure.delete_rows(is_metered) and not redis_outage:
+                    try:
+                        await stores.forget_in_redis(after)
+                    except Unavailable as error:
+                        redis_outage = error
+                    else:
+                        await erasure.finish()
+                        finished += 1
+    if redis_outage:
+        raise redis_outage
     return finished
 
 
@@ -64,11 +81,11 @@ class _Erasure:
     def __init__(self, stores: Stores, account: str, rows_per_step: int) -> None:
         self._stores, self._account, self._rows_per_step = stores, account, rows_per_step
 
-    async def finish(self, is_metered: bool) -> bool:
+    async def delete_rows(self, is_metered: bool) -> bool:
         """False while its meter has something left to report."""
         database, account = self._stores.database, {"account": self._account}
         await self._step(Query("SELECT quota.write_tombstone(:account)", account, len))
-        meter = {"is_metered": is_metered, "patience": METER_PATIENCE}
+        meter = {"is_metered": is_metered, "patience": METER_PATIENCE, "now": await database.run(clock.now())}
         if await self._step(Query(_OWES_A_REPORT, account | meter, only_value)):
             return False
 
@@ -80,9 +97,10 @@ class _Erasure:
             some = table.delete_some(self._account, self._rows_per_step)
             while await self._step(some) == self._rows_per_step:
                 pass
-        await self._stores.forget_in_redis(self._account)
-        await self._step(Query("DELETE FROM quota.erasures WHERE account = :account", account, len))
         return True
+
+    async def finish(self) -> None:
+        await self._step(Query(_FINISH, {"account": self._account}, len))
 
     async def _step(self, query: Query[T]) -> T:
         """Runs it in a transaction of its own, during which the account stays closed."""
