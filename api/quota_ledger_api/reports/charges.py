@@ -4,6 +4,7 @@ The journal is indexed by account, and an index by time would cost every call. S
 `charge_totals` as it ages, and whatever has not been summed is read from the journal itself.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -19,7 +20,8 @@ MOST_ENTRIES = 200_000  # that one answer reads from the journal
 SETTLED_AFTER = timedelta(minutes=10)  # by then, a hold's expiry and a slow transaction have been written
 FIRST_SUMMED = timedelta(days=31)  # how far back a ledger that has no totals yet is summed
 
-_SUMMED_AT_ONCE = 3 * GRAIN
+_MOST_SUMMED_AT_ONCE = timedelta(days=1)
+_QUICK_SECONDS = 1.0
 _FROM_THE_JOURNAL = """
 SELECT date_bin(:step, e.at, :origin) AS at, resource,
        coalesce((SELECT coalesce(previous_plan, '') FROM quota.plan_changes c
@@ -92,10 +94,14 @@ async def sum_settled_charges(database: Database) -> None:
     if start is None:
         (oldest,) = await database.rows("SELECT min(created_at) AS at FROM quota.accounts")
         start = start_of(max(oldest["at"] or now, now - FIRST_SUMMED))
+    grains = 1
     while start < settled:
-        end = min(start + _SUMMED_AT_ONCE, settled)
+        end, began = min(start + grains * GRAIN, settled), time.monotonic()
         steps = [start + GRAIN * step for step in range((end - start) // GRAIN)]
         await database.rows(_ADD_TOTALS, start=start, end=end, step=GRAIN, origin=start, summed=steps)
+        # Each statement visits every account, so a quiet journal is better read in few of them.
+        was_quick = time.monotonic() - began < _QUICK_SECONDS
+        grains = min(2 * grains, _MOST_SUMMED_AT_ONCE // GRAIN) if was_quick else max(grains // 2, 1)
         start = end
     await database.rows("DELETE FROM quota.charge_totals WHERE at < :oldest", oldest=now - LONGEST)
 
