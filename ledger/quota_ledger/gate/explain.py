@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import lru_cache
 
 from quota_ledger.errors import Banned, CapacityExceeded, NotInPlan, QuotaError, RateLimited
-from quota_ledger.gate.rate_limits import NEVER, Outcome, Verdict
+from quota_ledger.gate.rate_limits import NEVER, Outcome, Rule, Verdict
 from quota_ledger.grounds import Grounds
 from quota_ledger.policy.fields import format_duration
 
@@ -76,16 +77,21 @@ def missing_feature(operation: str | None, feature: str, account: str | None) ->
 
 
 def _refusal(verdict: Verdict, remedy: str, retry_after: int | None) -> QuotaError:
-    rule, window = verdict.rule, verdict.rule.terms.window
-    unit = "units" if rule.counts == "cost" else rule.counts
-    per = format_duration(window) if isinstance(window, timedelta) else window
-    cause = f"The rate limit {rule.name!r} allows {rule.limit} {unit} per {per} {_SCOPES[rule.by]}"
-    terms = (
-        f"{rule.limit:,} {unit.removesuffix('s') if rule.limit == 1 else unit} per {per} {_SCOPES[rule.by]}"
-    )
-    if verdict.outcome >= Outcome.LIMITED_AND_BANNED and (ban := rule.terms.ban):
+    is_banned = verdict.outcome >= Outcome.LIMITED_AND_BANNED
+    cause, grounds = _in_words(verdict.rule, is_banned, verdict.remaining)
+    error = _error_type(verdict)(f"{cause}. {remedy}", blocked_by=verdict.rule.name, retry_after=retry_after)
+    error._grounds = grounds
+    return error
+
+
+@lru_cache(maxsize=1024)  # refusals come in floods, all alike
+def _in_words(rule: Rule, is_banned: bool, remaining: int) -> tuple[str, Grounds]:
+    """For the caller, and for the log."""
+    unit, window = "units" if rule.counts == "cost" else rule.counts, rule.terms.window
+    per = f"per {format_duration(window) if isinstance(window, timedelta) else window} {_SCOPES[rule.by]}"
+    cause = f"The rate limit {rule.name!r} allows {rule.limit} {unit} {per}"
+    terms = f"{rule.limit:,} {unit.removesuffix('s') if rule.limit == 1 else unit} {per}"
+    if is_banned and (ban := rule.terms.ban):
         cause += ", and too many refusals have led to a ban"
         terms += f", and a ban of {format_duration(ban.lasts)} after {ban.after:,} refusals"
-    error = _error_type(verdict)(f"{cause}. {remedy}", blocked_by=rule.name, retry_after=retry_after)
-    error._grounds = Grounds(limit=rule.limit, available=verdict.remaining, terms=terms)
-    return error
+    return cause, Grounds(limit=rule.limit, available=remaining, terms=terms)

@@ -180,3 +180,20 @@ async def test_a_reason_stays_text(api):
 
     assert MARKUP not in preview.text + done.text
     assert f'Grant 5 requests, with no end acme "{MARKUP} env' in await read_page(api, "/actions", "actions")
+
+
+async def test_the_preview_shows_that_a_refund_to_an_ended_period_adds_nothing(api, clock):
+    async def afterwards():
+        preview = await review(api, "/console/action?do=refund&account=acme&id=job", {"reason": "r"})
+        words = " ".join(re.sub("<[^>]*>", " ", preview.text).split())
+        return re.search("Available requests (.*) Available tokens", words)[1]
+
+    assert await afterwards() == "40 100"
+    clock.advance(days=1)
+    assert await afterwards() == "100 the same"
+
+
+async def test_change_goes_back_to_the_form_as_it_was_filled(api, written):
+    form = await api.post(GRANT, data=hidden(await review(api, GRANT, FIVE)) | {"change": "1"})
+
+    assert ('value="Ticket 7"' in form.text, written()) == (True, (0, 0))

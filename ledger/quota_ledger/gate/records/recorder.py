@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.client.refusal_log import RefusalLog, Refused
-from quota_ledger.errors import QuotaError
 from quota_ledger.gate import explain
 from quota_ledger.gate.decision import Decision
 from quota_ledger.gate.identity import Identity
@@ -37,7 +36,8 @@ class Records:
                 causes.append((True, explain.refusal(verdict, None), _after(decision._now, verdict.wait)))
         for dry_run, error, lifts_at in causes:
             who = decision.identity or _NOBODY
-            grounds = self._with_what_was_asked(error, decision.operation, given)
+            grounds = error._grounds
+            resource, amount = self._what_was_asked(grounds, decision.operation, given)
             refused = Refused.of(
                 dry_run=dry_run,
                 code=error.code,
@@ -46,9 +46,9 @@ class Records:
                 operation=decision.operation,
                 account=who.account,
                 address=decision.address,
-                resource=grounds.resource,
+                resource=resource,
                 limit=grounds.limit,
-                amount=grounds.amount,
+                amount=amount,
                 available=grounds.available,
                 terms=grounds.terms,
                 member=who.member,
@@ -69,13 +69,16 @@ class Records:
         if self._tally:
             await self._tally.close()
 
-    def _with_what_was_asked(self, error: QuotaError, name: str | None, given: Particulars) -> Grounds:
+    def _what_was_asked(
+        self, grounds: Grounds, name: str | None, given: Particulars
+    ) -> tuple[str | None, int | None]:
         """The ledger says so when it refuses. A rule knows of no resource."""
-        grounds, policy = error._grounds, self._policy()
-        operation = policy.operations.get(name or "")
-        if grounds.resource or operation is None or operation.resource is None:
-            return grounds if grounds.resource else grounds._replace(amount=given.amount)
-        return grounds._replace(resource=operation.resource, amount=weight(policy, operation, given))
+        if grounds.resource:
+            return grounds.resource, grounds.amount
+        policy = self._policy()
+        if (operation := policy.operations.get(name or "")) is None or operation.resource is None:
+            return None, given.amount
+        return operation.resource, weight(policy, operation, given)
 
 
 def _lifts_at(decision: Decision) -> datetime | None:
@@ -83,7 +86,10 @@ def _lifts_at(decision: Decision) -> datetime | None:
     if decision.refusal is None or decision.refusal.retry_after is None:
         return None
     by_the_rules = _after(decision._now, explain.longest_wait(decision._verdicts))
-    return max(filter(None, (by_the_rules, decision.refusal._grounds.lifts_at)), default=None)
+    by_the_budget = decision.refusal._grounds.lifts_at
+    return (
+        max(by_the_rules, by_the_budget) if by_the_rules and by_the_budget else by_the_rules or by_the_budget
+    )
 
 
 def _after(now: int, wait: int) -> datetime | None:
