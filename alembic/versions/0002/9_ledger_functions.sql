@@ -2131,7 +2131,8 @@ BEGIN
     v_holds := ARRAY(SELECT r FROM quota.reservations r WHERE account = p_account AND id = ANY (p_ids));
     UPDATE quota.reservations
        SET state = 'expired', changed_at = expires_at, parts = NULL, also = CASE WHEN also IS NOT NULL THEN ARRAY(
-               SELECT jsonb_populate_record(line, '{"parts": null}') FROM unnest(also) line) END
+               SELECT ROW(resource, reserved, committed, refunded, uncovered, /* parts */ NULL)::quota.line
+                 FROM unnest(also) line) END
      WHERE account = p_account AND id = ANY (p_ids);
     INSERT INTO quota.outbox (account, id, type, data, occurred_at)
     SELECT p_account, gen_random_uuid(), 'reservation.expired', quota.expiry_event(hold), expires_at
@@ -3188,15 +3189,16 @@ BEGIN
         RETURN 0;
     END IF;
 
-    UPDATE quota.entries
-       SET moves = quota.packed(ARRAY(
-               SELECT move FROM unnest(quota.array_literal(moves)::quota.move[]) move WHERE counter <> ALL (v_ids)))
-     WHERE account = p_account AND at >= v_from AND at < p_pruned_before AND kind = 'checkpoint'
-       AND EXISTS (SELECT FROM unnest(quota.array_literal(moves)::quota.move[]) WHERE counter = ANY (v_ids));
+    UPDATE quota.entries e SET moves = kept.moves
+      FROM (SELECT at, id, quota.packed(array_agg(move ORDER BY counter) FILTER (WHERE counter <> ALL (v_ids))) AS moves
+              FROM quota.entries, unnest(quota.array_literal(moves)::quota.move[]) move
+             WHERE account = p_account AND at >= v_from AND at < p_pruned_before AND kind = 'checkpoint'
+             GROUP BY at, id HAVING bool_or(counter = ANY (v_ids))) kept
+     WHERE e.account = p_account AND e.at = kept.at AND e.id = kept.id;
     DELETE FROM quota.entries
-     WHERE account = p_account AND at >= v_from AND at < p_pruned_before AND CASE kind
-        WHEN 'checkpoint' THEN num_nonnulls(moves, usage, from_allowance, from_grants, from_overage, uncovered) = 0
-        ELSE kind IN ('grant', 'revoke') AND key = ANY (v_grants) END;
+     WHERE account = p_account AND at >= v_from AND at < p_pruned_before AND (
+        kind = 'checkpoint' AND num_nonnulls(moves, usage, from_allowance, from_grants, from_overage, uncovered) = 0
+        OR kind IN ('grant', 'revoke') AND key = ANY (v_grants));
     DELETE FROM quota.grants WHERE account = p_account AND id = ANY (v_grants);
     DELETE FROM quota.counters WHERE account = p_account AND id = ANY (v_ids);
     RETURN cardinality(v_ids);
@@ -3450,7 +3452,7 @@ END $$;
 CREATE OR REPLACE FUNCTION quota.accounts_of(p_batch jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT jsonb_array_elements(p_batch) ->> 'account');
+    RETURN array_remove(ARRAY(SELECT jsonb_array_elements(p_batch) ->> 'account'), NULL);
 END $$;
 
 CREATE OR REPLACE FUNCTION quota.call_shard(p_account text, p_batch jsonb) RETURNS json
@@ -3462,11 +3464,13 @@ DECLARE
     v_shards bigint[] := quota.shards_of(p_account || quota.accounts_of(p_batch));
     v_locked jsonb;
 BEGIN
-    IF v_shards[1] <> ANY (v_shards) THEN
+    IF v_shards[1] = ALL (v_shards) THEN
+        -- On the shard's node, as in quota.lock.
+        SELECT quota.lock_all(p_batch) INTO v_locked FROM quota.accounts WHERE account = p_account HAVING count(*) >= 0;
+    END IF;
+    IF quota.accounts_of(v_locked) = '{}' THEN
         RETURN to_json(array_fill(NULL::json, ARRAY[jsonb_array_length(p_batch)]));
     END IF;
-    -- On the shard's node, as in quota.lock.
-    SELECT quota.lock_all(p_batch) INTO v_locked FROM quota.accounts WHERE account = p_account HAVING count(*) >= 0;
     RETURN to_json(quota.dispatch_all(v_settings, v_locked));
 END $$;
 

@@ -242,7 +242,8 @@ BEGIN
     v_holds := ARRAY(SELECT r FROM quota.reservations r WHERE account = p_account AND id = ANY (p_ids));
     UPDATE quota.reservations
        SET state = 'expired', changed_at = expires_at, parts = NULL, also = CASE WHEN also IS NOT NULL THEN ARRAY(
-               SELECT jsonb_populate_record(line, '{"parts": null}') FROM unnest(also) line) END
+               SELECT ROW(resource, reserved, committed, refunded, uncovered, /* parts */ NULL)::quota.line
+                 FROM unnest(also) line) END
      WHERE account = p_account AND id = ANY (p_ids);
     INSERT INTO quota.outbox (account, id, type, data, occurred_at)
     SELECT p_account, gen_random_uuid(), 'reservation.expired', quota.expiry_event(hold), expires_at

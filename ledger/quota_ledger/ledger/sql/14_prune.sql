@@ -178,15 +178,16 @@ BEGIN
         RETURN 0;
     END IF;
 
-    UPDATE quota.entries
-       SET moves = quota.packed(ARRAY(
-               SELECT move FROM unnest(quota.array_literal(moves)::quota.move[]) move WHERE counter <> ALL (v_ids)))
-     WHERE account = p_account AND at >= v_from AND at < p_pruned_before AND kind = 'checkpoint'
-       AND EXISTS (SELECT FROM unnest(quota.array_literal(moves)::quota.move[]) WHERE counter = ANY (v_ids));
+    UPDATE quota.entries e SET moves = kept.moves
+      FROM (SELECT at, id, quota.packed(array_agg(move ORDER BY counter) FILTER (WHERE counter <> ALL (v_ids))) AS moves
+              FROM quota.entries, unnest(quota.array_literal(moves)::quota.move[]) move
+             WHERE account = p_account AND at >= v_from AND at < p_pruned_before AND kind = 'checkpoint'
+             GROUP BY at, id HAVING bool_or(counter = ANY (v_ids))) kept
+     WHERE e.account = p_account AND e.at = kept.at AND e.id = kept.id;
     DELETE FROM quota.entries
-     WHERE account = p_account AND at >= v_from AND at < p_pruned_before AND CASE kind
-        WHEN 'checkpoint' THEN num_nonnulls(moves, usage, from_allowance, from_grants, from_overage, uncovered) = 0
-        ELSE kind IN ('grant', 'revoke') AND key = ANY (v_grants) END;
+     WHERE account = p_account AND at >= v_from AND at < p_pruned_before AND (
+        kind = 'checkpoint' AND num_nonnulls(moves, usage, from_allowance, from_grants, from_overage, uncovered) = 0
+        OR kind IN ('grant', 'revoke') AND key = ANY (v_grants));
     DELETE FROM quota.grants WHERE account = p_account AND id = ANY (v_grants);
     DELETE FROM quota.counters WHERE account = p_account AND id = ANY (v_ids);
     RETURN cardinality(v_ids);

@@ -8,10 +8,11 @@ BEGIN
     RETURN ARRAY(SELECT get_shard_id_for_distribution_column('quota.accounts', name) FROM unnest(p_accounts) name);
 END $$;
 
+-- Without those that quota.lock_all found busy.
 CREATE FUNCTION quota.accounts_of(p_batch jsonb) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT jsonb_array_elements(p_batch) ->> 'account');
+    RETURN array_remove(ARRAY(SELECT jsonb_array_elements(p_batch) ->> 'account'), NULL);
 END $$;
 
 -- quota.call_batch for accounts that share a shard with p_account, to whose node Citus sends it. If they do not,
@@ -25,11 +26,13 @@ DECLARE
     v_shards bigint[] := quota.shards_of(p_account || quota.accounts_of(p_batch));
     v_locked jsonb;
 BEGIN
-    IF v_shards[1] <> ANY (v_shards) THEN
+    IF v_shards[1] = ALL (v_shards) THEN
+        -- On the shard's node, as in quota.lock.
+        SELECT quota.lock_all(p_batch) INTO v_locked FROM quota.accounts WHERE account = p_account HAVING count(*) >= 0;
+    END IF;
+    IF quota.accounts_of(v_locked) = '{}' THEN
         RETURN to_json(array_fill(NULL::json, ARRAY[jsonb_array_length(p_batch)]));
     END IF;
-    -- On the shard's node, as in quota.lock.
-    SELECT quota.lock_all(p_batch) INTO v_locked FROM quota.accounts WHERE account = p_account HAVING count(*) >= 0;
     RETURN to_json(quota.dispatch_all(v_settings, v_locked));
 END $$;
 
