@@ -8,6 +8,7 @@ from quota_ledger import (
     AccountErased,
     AsyncLedger,
     Identity,
+    RemoteLedger,
     Unavailable,
     UnknownAccount,
     UnknownPlan,
@@ -22,7 +23,7 @@ from tests.support import webhooks as hooks
 from tests.support.erasure import dump_of, names_in_redis, tables_with
 from tests.support.gates import IP, emptied
 from tests.support.servers import wait_until
-from tests.support.services import in_process, serving
+from tests.support.services import ADMIN_KEY, in_process, serving
 from tests.support.stripe_meters import Meters
 
 POLICY = (
@@ -385,6 +386,9 @@ def test_serve_reports_the_meter_and_erases_by_itself(
     with serving("--test-clock", database_url=database_url, **stripe_stand_in.settings) as server:
         ledger.set_account("gone", stripe_customer="cus_gone")
         ledger.charge("gone", "tokens", 70, key="job")
-        wait_until(lambda: server.client.delete("/v1/accounts/gone").json()["state"] == "erased", seconds=90)
+        with RemoteLedger(server.url, api_key=ADMIN_KEY, timeout=60) as remote:
+            wait_until(lambda: remote.erase_account("gone").state == "erased", seconds=90)
+            with pytest.raises(AccountErased):
+                remote.charge("gone", "tokens", 1, key="late")
 
     assert (meters.values, tables_with("gone", dump_of(database_url))) == ([70], set())
