@@ -2509,11 +2509,16 @@ END $$;
 
 CREATE OR REPLACE FUNCTION quota.lock_all(p_batch jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_account text;
+    v_earlier text[] := '{}';
 BEGIN
     FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
-        IF NOT quota.lock(p_batch #>> ARRAY[i::text, 'account'], 'exclusive', 0, false) THEN
+        v_account := p_batch #>> ARRAY[i::text, 'account'];
+        IF v_account = ANY (v_earlier) OR NOT quota.lock(v_account, 'exclusive', 0, false) THEN
             p_batch := jsonb_set(p_batch, ARRAY[i::text], '{}');
         END IF;
+        v_earlier := v_earlier || v_account;
     END LOOP;
     RETURN p_batch;
 END $$;

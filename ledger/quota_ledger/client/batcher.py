@@ -264,8 +264,11 @@ def _account_of(group: Group) -> str:
 
 
 def _take(queue: Group, most: int) -> Group:
-    taken = [waiter for waiter in queue[:most] if not waiter.answer.done()]
-    del queue[:most]
+    """Leaves calls behind only if it has taken `most`, so a batch has no room to take the account again."""
+    taken: Group = []
+    while queue and (room := most - len(taken)):
+        taken += [waiter for waiter in queue[:room] if not waiter.answer.done()]
+        del queue[:room]
     return taken
 
 

@@ -80,6 +80,26 @@ async def test_cancelling_one_caller_does_not_cancel_its_batch(async_ledger):
     assert (await second).available == 80
 
 
+async def test_callers_that_have_gone_do_not_put_an_account_in_a_batch_twice(async_ledger):
+    await async_ledger.reserve("acme", "tokens", 50, key="job")
+    all_but_two_places = range(batcher.MIN_SPLIT - 2)
+    others = [async_ledger.charge("zenith", "tokens", 1, key=str(n)) for n in all_but_two_places]
+    own = [
+        async_ledger.extend("acme", "job", hold_seconds=60),
+        async_ledger.charge("acme", "tokens", 1, key="gone"),
+        async_ledger.commit("acme", "job", 30),
+    ]
+    *_, gone, _ = tasks = [asyncio.create_task(call) for call in others + own]
+    await asyncio.sleep(0)  # all are queued
+
+    gone.cancel()
+    await outcomes(*tasks)
+
+    assert (await async_ledger.get_reservation("acme", "job")).state == "committed"
+    assert (await async_ledger.balance("acme", "tokens")).available == 70
+    assert (await async_ledger.audit()).ok
+
+
 async def test_calls_past_the_queues_bound_are_refused_at_once_and_only_for_their_account(
     async_ledger, monkeypatch
 ):

@@ -60,6 +60,21 @@ def test_accounts_that_no_longer_share_a_shard_are_busy_and_unchanged(sharded):
     assert not connection.execute("SELECT FROM quota.accounts WHERE account IN ('c1', 'd1')").rowcount
 
 
+def test_an_account_named_twice_in_a_batch_is_busy_the_second_time(sharded):
+    url, connection = sharded
+    calls = [{"op": "extend", "id": "job", "hold_seconds": 60}, {"op": "commit", "id": "job", "amount": 30}]
+    batch = [{"account": "f1", "calls": [call]} for call in calls]
+    with Ledger(url) as ledger:
+        ledger.reserve("f1", "tokens", 50, key="job")
+
+        [([extended], second)] = connection.execute(
+            "SELECT quota.call_shard('f1', %s)", [Jsonb(batch)]
+        ).fetchone()
+
+        assert (extended["state"], second) == ("held", None)
+        assert ledger.audit().ok
+
+
 def test_an_account_reads_the_same_from_a_shard_as_from_the_view(sharded):
     url, connection = sharded
     with Ledger(url) as ledger:

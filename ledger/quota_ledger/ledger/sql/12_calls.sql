@@ -50,14 +50,20 @@ BEGIN
     RETURN to_json(quota.dispatch_all(v_settings, quota.lock_all(p_batch)));
 END $$;
 
--- Tries each account's lock on this node, and empties the groups of those that are busy.
+-- Tries each account's lock on this node, and empties the groups of those that are busy. An account's second group
+-- counts as busy: it would be read ahead without what the first one writes.
 CREATE FUNCTION quota.lock_all(p_batch jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_account text;
+    v_earlier text[] := '{}';
 BEGIN
     FOR i IN 0 .. jsonb_array_length(p_batch) - 1 LOOP
-        IF NOT quota.lock(p_batch #>> ARRAY[i::text, 'account'], 'exclusive', 0, false) THEN
+        v_account := p_batch #>> ARRAY[i::text, 'account'];
+        IF v_account = ANY (v_earlier) OR NOT quota.lock(v_account, 'exclusive', 0, false) THEN
             p_batch := jsonb_set(p_batch, ARRAY[i::text], '{}');
         END IF;
+        v_earlier := v_earlier || v_account;
     END LOOP;
     RETURN p_batch;
 END $$;
