@@ -1,6 +1,8 @@
 """Connections that give up in time, and never take an unconfirmed commit for a success."""
 
+import asyncio
 from contextlib import suppress
+from threading import Thread
 from typing import Any
 
 import psycopg
@@ -11,7 +13,10 @@ from pydantic_core import from_json
 
 from quota_ledger.db.failures import Unconfirmed
 
-_CANCEL_SECONDS = 0.5
+# The caller waits only briefly for a cancel request, which then goes on by itself. PgBouncer 1.18 crashes
+# if the sender of one hangs up before PostgreSQL has taken it.
+_CANCEL_WAIT_SECONDS, _CANCEL_SECONDS = 0.5, 15
+_cancelling: set[asyncio.Task[None]] = set()
 
 
 class _Bounded(psycopg.BaseConnection[Any]):
@@ -48,13 +53,17 @@ class BoundedConnection(psycopg.Connection[Any], _Bounded):
             result = super().wait(gen, interval, timeout or self._timeout)
         except psycopg.OperationalError:
             if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
-                with suppress(psycopg.Error):
-                    self.cancel_safe(timeout=_CANCEL_SECONDS)
+                (thread := Thread(target=self._ask_to_cancel, daemon=True)).start()
+                thread.join(_CANCEL_WAIT_SECONDS)
             raise
         finally:
             self._hang_up_if_busy()
         self._check_confirmed()
         return result
+
+    def _ask_to_cancel(self) -> None:
+        with suppress(psycopg.Error):
+            self.cancel_safe(timeout=_CANCEL_SECONDS)
 
 
 class BoundedAsyncConnection(psycopg.AsyncConnection[Any], _Bounded):
@@ -63,10 +72,15 @@ class BoundedAsyncConnection(psycopg.AsyncConnection[Any], _Bounded):
             result = await super().wait(gen, interval, timeout or self._timeout)
         except psycopg.OperationalError:
             if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
-                with suppress(psycopg.Error):
-                    await self.cancel_safe(timeout=_CANCEL_SECONDS)
+                _cancelling.add(task := asyncio.create_task(self._ask_to_cancel()))
+                task.add_done_callback(_cancelling.discard)
+                await asyncio.wait([task], timeout=_CANCEL_WAIT_SECONDS)
             raise
         finally:
             self._hang_up_if_busy()
         self._check_confirmed()
         return result
+
+    async def _ask_to_cancel(self) -> None:
+        with suppress(psycopg.Error):
+            await self.cancel_safe(timeout=_CANCEL_SECONDS)

@@ -1,15 +1,13 @@
 """Behind a real PgBouncer in transaction mode, with fewer server connections than clients."""
 
 import asyncio
-import os
-import subprocess
 
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from quota_ledger import AsyncLedger, Ledger, Unavailable
 from tests.support.ledgers import differences, prepare
-from tests.support.servers import free_port, is_listening, program, wait_until
+from tests.support.poolers import pgbouncer
 from tests.support.services import in_process, run_command
 
 pytestmark = pytest.mark.slow
@@ -22,23 +20,12 @@ plans.free.budgets.tokens = { allowance = 100, per = "lifetime" }
 
 
 @pytest.fixture
-def bounced_url(own_postgres, data_dir):
-    port, server = free_port(), conninfo_to_dict(own_postgres.url)
-    config = data_dir / "pgbouncer.ini"
-    config.write_text(
-        f"[databases]\nledger = host={server['host']} port={server['port']} user=postgres dbname=postgres\n"
-        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
-        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
-    )
-    for folder in (data_dir, own_postgres.data_dir, own_postgres.data_dir / "postgres"):
+def bounced_url(own_postgres):
+    server = conninfo_to_dict(own_postgres.url)
+    for folder in (own_postgres.data_dir, own_postgres.data_dir / "postgres"):
         folder.chmod(0o711)
-    # It refuses to run as root, and only the server's own user can reach the socket.
-    user = own_postgres.main_process().username() if os.geteuid() == 0 else None
-    bouncer = subprocess.Popen([program("pgbouncer"), config], user=user)
-    wait_until(lambda: is_listening(port))
-    yield f"postgresql://postgres@127.0.0.1:{port}/ledger"
-    bouncer.kill()
-    bouncer.wait()
+    with pgbouncer(own_postgres, host=server["host"], port=server["port"], pool_size=3) as bouncer:
+        yield bouncer.url
 
 
 async def test_migrating_spending_and_reading_need_no_session(bounced_url, own_postgres):
@@ -76,6 +63,27 @@ async def test_it_works_with_no_setting_changed(bounced_url):
         return balance.available
 
     assert await asyncio.gather(*(spend(f"account-{n}") for n in range(4))) == [95] * 4
+
+
+async def test_calls_that_time_out_do_not_take_it_down(bounced_url, own_postgres):
+    await asyncio.to_thread(prepare, bounced_url, POLICY)
+    with Ledger(bounced_url, timeout=3) as blocking:
+        async with AsyncLedger(bounced_url, timeout=3) as awaited:
+
+            def charges(key):
+                yield asyncio.to_thread(blocking.charge, "acme", "tokens", 1, key=f"blocking-{key}")
+                yield awaited.charge("other", "tokens", 1, key=f"awaited-{key}")
+
+            await asyncio.gather(*charges("to connect"), return_exceptions=True)
+            own_postgres.pause()
+            failures = await asyncio.gather(*charges("frozen"), return_exceptions=True)
+            await asyncio.sleep(0.5)  # for it to notice any who have hung up
+            own_postgres.resume()
+            await asyncio.sleep(1)  # for the cancel requests to get through
+
+    assert all(isinstance(failure, Unavailable) for failure in failures)
+    with Ledger(bounced_url, timeout=20) as ledger:
+        assert ledger.charge("later", "tokens", 1, key="job").available == 99
 
 
 def test_a_server_without_the_tls_that_the_url_requires_is_named(bounced_url):
