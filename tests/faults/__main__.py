@@ -1,79 +1,83 @@
 """Runs the ledger under faults, and checks its books. Exits with 1 if a guarantee was broken."""
 
 import argparse
-import asyncio
-import gc
+import multiprocessing
 import signal
 import sys
-from collections import Counter
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from math import ceil
+from pathlib import Path
 
-import uvloop
-
-from tests.faults.faults import KINDS
-from tests.faults.harness import Round, run
-from tests.faults.record import Record
+from tests.faults.faults import IN_AN_UPGRADE, KINDS
+from tests.faults.harness import Round
+from tests.faults.rounds import play
 from tests.faults.sabotage import SABOTAGES
+from tests.faults.summary import Summary
 
-PROGRESS_SECONDS = 15
-EXAMPLES_PER_RULE = 5
+CALLS_PER_ROUND = 100_000  # a round's record is kept in memory until it is checked
+CALLS_PER_UPGRADE = 6000
 
 
-def parse_round():
+def parse_options():
     parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
-    parser.add_argument("--calls", type=int, default=20_000, help="at least this many; retries do not count")
-    parser.add_argument("--faults", type=int, default=len(KINDS))
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--clients", type=int, default=Round.clients)
-    parser.add_argument(
-        "--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help="%(choices)s"
-    )
-    parser.add_argument(
-        "--sabotage", nargs="+", choices=SABOTAGES, default=(), help="the check must then fail"
-    )
-    return Round(**vars(parser.parse_args()))
+    option = parser.add_argument
+    option("--calls", type=int, default=20_000, help="at least this many; retries do not count")
+    option("--faults", type=int, default=len(KINDS))
+    option("--upgrades", type=int, default=0, help="further rounds, which start on the previous release")
+    option("--seed", type=int, default=1, help="of the first round; the others count on from it")
+    option("--at-once", type=int, default=3, help="rounds: while one waits for a fault, others use the cores")
+    option("--clients", type=int, default=512, help="in each round")
+    option("--scale", type=int, default=16, help="an account gets this many hundred jobs")
+    option("--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help="%(choices)s")
+    option("--sabotage", nargs="+", choices=SABOTAGES, default=(), help="the check must then fail")
+    return parser.parse_args()
 
 
-async def run_with_progress(round):
-    record = Record()
-    running = asyncio.create_task(run(round, record))
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
-    while not (await asyncio.wait([running], timeout=PROGRESS_SECONDS))[0]:
-        print(f"{record.calls:,} calls, {record.faults.total()} faults", file=sys.stderr)
-    return running.result()
-
-
-def report(round, outcome):
-    def show(title, counts):
-        parts = ", ".join(f"{name} {count:,}" for name, count in counts.most_common())
-        print(f"{title}: {counts.total():,}" + (f" ({parts})" if parts else ""))
-
-    record = outcome.record
-    calls = [call for job in record.jobs for call in job.calls]
-    print(f"Seed {round.seed}, {round.clients} clients, {outcome.traffic_seconds:.0f} s of traffic")
-    show("Faults", record.faults)
-    show("Calls", Counter(call.op for call in calls))
-    show("Attempts", record.attempts)
-    print(f"Calls that were retried: {sum(call.in_doubt for call in calls):,}")
-    print(f"Retries that found the work done: {record.landed_unseen:,}")
-    print(f"Accounts: {len(outcome.books):,}")
-    show("Entries", Counter(entry["kind"] for books in outcome.books.values() for entry in books.entries))
-    print(f"Tracebacks in the servers' log: {outcome.servers_log.count('Traceback')}")
-    print(f"Differences in the ledger's own audit: {len(outcome.audit_differences):,}")
-    rules = Counter(violation.rule for violation in outcome.violations)
-    show("Violations", rules)
-    for rule in rules:
-        for violation in [each for each in outcome.violations if each.rule == rule][:EXAMPLES_PER_RULE]:
-            print(f"  {rule}: {violation.account}: {violation.detail}")
-    if (start := outcome.servers_log.find("Traceback")) >= 0:
-        print(outcome.servers_log[start : start + 8000], file=sys.stderr)
+def plan_rounds(options):
+    count = ceil(options.calls / CALLS_PER_ROUND)
+    for number in range(count):
+        yield Round(
+            calls=ceil(options.calls / count),
+            faults=ceil(options.faults / count),
+            seed=options.seed + number,
+            **{name: getattr(options, name) for name in ("clients", "scale", "kinds", "sabotage")},
+        )
+    kinds = tuple(kind for kind in options.kinds if kind in IN_AN_UPGRADE)
+    for number in range(count, count + options.upgrades):
+        seed, sabotage = options.seed + number, options.sabotage
+        yield Round(CALLS_PER_UPGRADE, len(kinds), seed, kinds=kinds, is_upgrade=True, sabotage=sabotage)
 
 
 def main():
-    gc.set_threshold(100_000)  # the record only grows, and looking through it would stall the clients
-    round = parse_round()
-    outcome = uvloop.run(run_with_progress(round))
-    report(round, outcome)
-    sys.exit(1 if outcome.violations or outcome.audit_differences else 0)
+    options, whole, started = parse_options(), Summary(), time.monotonic()
+    rounds, evidence = list(plan_rounds(options)), Path(tempfile.mkdtemp(prefix="quota-ledger-faults-"))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with ProcessPoolExecutor(options.at_once, max_tasks_per_child=1) as pool:
+        playing = [pool.submit(play, round, evidence / f"seed-{round.seed}") for round in rounds]
+        try:
+            for done, played in enumerate(as_completed(playing), start=1):
+                whole.add(summary := played.result())
+                totals = (
+                    f"{whole.total(title):,} {title.lower()}" for title in ("Calls", "Faults", "Violations")
+                )
+                progress = (
+                    f"{time.monotonic() - started:.0f} s, {done} of {len(rounds)} rounds: {', '.join(totals)}"
+                )
+                print(progress, *summary.problems, sep="\n", file=sys.stderr)
+        except KeyboardInterrupt:
+            whole.problems.append("It was interrupted. Only the rounds that had ended are counted.")
+            for waiting in playing:
+                waiting.cancel()
+            for process in multiprocessing.active_children():
+                process.terminate()
+
+    print(f"Seeds {rounds[0].seed} to {rounds[-1].seed}, in {time.monotonic() - started:.0f} s")
+    print(*whole.lines(), sep="\n")
+    if not any(evidence.iterdir()):
+        evidence.rmdir()
+    sys.exit(1 if whole.problems else 0)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """Judges a run from the clients' record and the books alone. It imports nothing from the product.
 
-This file holds each job to its answers. `replay.py` holds each account to its limits.
+This file holds each job to its answers. `replay.py` holds each account to its limits, and `history.py`
+looks at its webhooks and its pruning.
 """
 
 from collections import Counter, defaultdict
 from itertools import accumulate, groupby
 
+from tests.faults.history import check_pruning, check_webhooks, unpruned
 from tests.faults.prices import cost_of
 from tests.faults.record import Violation, seconds
 from tests.faults.replay import check_replay
@@ -16,21 +18,22 @@ ENTRY_KIND = {"admit": "charge"}  # any other call's entry has the call's name
 
 def check(record, books):
     """Every violation, given each account's `Books`."""
-    jobs, events = defaultdict(dict), defaultdict(list)
-    for job in record.jobs:
-        jobs[job.account][job.id] = job
+    events = defaultdict(list)
     for event in record.events.values():
         events[event["data"]["account"]].append(event)
     return [
         Violation(rule, name, detail)
         for name in sorted(books)
-        for rule, detail in _check_account(
-            record, record.accounts[name], jobs[name], books[name], events[name]
-        )
+        for rule, detail in _check_account(record, record.accounts[name], books[name], events[name])
     ]
 
 
-def _check_account(record, account, jobs, books, events):
+def _check_account(record, account, books, events):
+    yield from check_webhooks(account, books, events)
+    if account.pruned_before:
+        yield from check_pruning(account, books)
+        books = unpruned(account, books)
+    jobs = account.jobs
     entries = defaultdict(list)
     for entry in books.entries:
         entries[entry["reservation"] or entry["key"]].append(entry)
@@ -45,7 +48,7 @@ def _check_account(record, account, jobs, books, events):
             found = _check_job(record, account, job, entries[job.id])
         for rule, detail in found:
             yield rule, f"{job.id}: {detail}"
-    yield from check_replay(record, account, jobs, books, events)
+    yield from check_replay(record, account, books, events)
     yield from _check_expiry_events(books.entries, events)
     yield from _check_final_state(books)
 
@@ -56,10 +59,27 @@ def _check_job(record, account, job, entries):
     yield from _check_expiry(job, tokens)
     yield from _check_labels(job, entries)
     yield from _check_requests(job, tokens, requests)
+    if _was_given_up(job):
+        yield from _check_it_was_taken_back(job, tokens)
+        return
     # One list of prices must explain all of the job, and it must be one that the reserve can have met.
     opened_at = max([job.calls[0].answered_at, *(seconds(entry["at"]) for entry in tokens[:1])])
     policies = record.policies_between(job.calls[0].sent_at, opened_at)
     yield from min((list(_check_bill(job, tokens, policy.prices)) for policy in policies), key=len)
+
+
+def _was_given_up(job):
+    return job.way == "remote" and job.calls[0].code != "ok"
+
+
+def _check_it_was_taken_back(job, entries):
+    """The remote client undoes a debit that it says has failed, or logs that its caller has to."""
+    kinds = [entry["kind"] for entry in entries if entry["kind"] == "release" or entry["amount"]]
+    allowed = [[], ["reserve", "release"], ["charge", "refund"]]
+    if job.calls[0].code == "reservation_closed":  # it expired before a retry could say that it was held
+        allowed.append(["reserve"])
+    if kinds not in allowed or sum(entry["net"] for entry in entries):
+        yield "unasked", f"the remote client raised {job.calls[0].code}, and left {kinds} in the journal"
 
 
 def _check_answers(account, job):
@@ -67,18 +87,20 @@ def _check_answers(account, job):
     for call in job.calls:
         allowed = {"ok"}
         if call is first and call.op != "grant":
-            allowed |= DEBIT_REFUSALS
+            allowed |= DEBIT_REFUSALS | ({"unavailable"} if job.way == "remote" else set())
         hold_may_have_expired = call.op == "extend" or (call.op == "reserve" and call.in_doubt)
         charge_may_have_landed = call.op == "release" and first.op != "reserve" and first.in_doubt
         if hold_may_have_expired or charge_may_have_landed:
             allowed.add("reservation_closed")
         if call.ask.operation == "export":  # a feature that comes with a seat
-            if call.sent_at < account.seats.answered_at:
+            if call.sent_at < account.first_seat.answered_at:
                 allowed.add("not_in_plan")
-            if call.answered_at < account.seats.sent_at:
+            if call.answered_at < account.first_seat.sent_at:
                 allowed.remove("ok")
         if call.code not in allowed:
             yield "wrong_answer", f"{call.ask.operation or call.op} was answered {call.code}"
+        if call.about not in (None, job.id):
+            yield "wrong_answer", f"its {call.op} got the answer that belongs to {call.about}"
 
 
 def _check_bill(job, entries, prices):
@@ -148,7 +170,7 @@ def _check_requests(job, tokens, requests):
             owed = reserved if told is None else told
         elif entry["kind"] in ("charge", "expire", "release"):
             owed = reserved if entry["amount"] else 0
-        elif entry["kind"] == "refund" and entry["key"].endswith(":undo"):
+        elif entry["kind"] == "refund" and (entry["key"].endswith(":undo") or _was_given_up(job)):
             owed = 0
     if (billed := sum(entry["net"] + entry["uncovered"] for entry in requests)) != owed:
         yield "wrong_figure", f"the journal bills {billed} requests, and the answers say {owed}"

@@ -1,231 +1,194 @@
-"""The clients: they do jobs over REST, retry as the docs say to, and write down every answer."""
+"""The clients: they do jobs, retry as the docs say to, and write down every answer."""
 
 import asyncio
-import json
 import time
-from collections import Counter
-from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 from random import Random
-from typing import NamedTuple
 
-import aiohttp
+from tests.faults.accounts import Accounts
+from tests.faults.record import NEVER, Ask, Call, Job
 
-from tests.faults.record import NEVER, Account, Applied, Ask, Call, Job, seconds
-
-# A few accounts are busy at a time, and each is asked for more than it has before the next takes over.
-BUSY_ACCOUNTS = 8
-JOBS_PER_ACCOUNT = 100
 MEMBERS = ("ana", "bo", "cy")
 TEAMS = ("red", "blue", None)
-LONGEST_MONTH_SECONDS = 3
-SHORT_HOLD_SECONDS = 1
-GIVE_UP_SECONDS = 300
+SHORT_HOLD_SECONDS, LONG_HOLD_SECONDS = 1, 60
 
-_COLLECTIONS = {"reserve": "reservations", "charge": "charges", "grant": "grants"}
+# How often each job and each way to end a hold comes. A job that a larger scale adds is a cheap one.
+JOBS = {"reserve": 64, "charge": 14, "admit": 12, "grant": 3, "item": 7}
+ENDINGS = {"commit": 78, "release": 12, "change of mind": 4, "commit late": 2, "abandon": 4}
+CHEAP_JOBS = {name: JOBS[name] for name in ("reserve", "charge")}
+CHEAP_ENDINGS = {name: ENDINGS[name] for name in ("commit", "release", "change of mind")}
+
 _COSTS = {"reserve": "reserved", "charge": "committed", "commit": "committed", "extend": "used_so_far"}
 
 
-class Request(NamedTuple):
-    method: str
-    path: str
-    body: dict | None
-    key: str | None = None
-
-
 class Clients:
-    def __init__(self, session, servers, record, seed):
-        self._session, self._servers, self._record, self._seed = session, servers, record, seed
+    def __init__(self, ways, record, round, seed):
+        self._ways, self._record, self._round, self._seed = ways, record, round, seed
+        self._accounts = Accounts(ways, record, round, seed)
         self._numbers = count()
-        self._openings = {}
-        self._jobs_so_far = Counter()
+        self.has_batches = not round.is_upgrade
         self.stopping = False
 
     def busy_account(self, random):
-        return _account(len(self._record.jobs), random)
+        return self._accounts.name(self._accounts.number_for(len(self._record.jobs), random))
 
     async def work(self):
         """One client. What a job tries follows from the seed and its number, whoever does it."""
         while not self.stopping:
             number = next(self._numbers)
             random = Random(f"{self._seed}/{number}")
-            job = Job(_account(number, random), f"job-{number}", random.choice(MEMBERS), random.choice(TEAMS))
-            await self._look_after(job.account)
-            self._record.jobs.append(job)
-            await self._do(job, random)
+            account = self._accounts.number_for(number, random)
+            await self._accounts.look_after(account)
+
+            is_cheap = random.random() >= 1 / self._round.scale
+            kind = _draw(random, CHEAP_JOBS if is_cheap else JOBS)
+            if kind == "item" and self._round.is_upgrade:
+                kind = "charge"
+            team = None if kind == "admit" or self._round.is_upgrade else random.choice(TEAMS)
+            way = self._way(kind, account, is_cheap, random)
+            job = Job(self._accounts.name(account), f"job-{number}", random.choice(MEMBERS), team, way)
+            self._record.add(job)
+            # Two servers that serve one account wait for each other, which makes its calls dear.
+            server = account // 2 % 2 if is_cheap else None
+            await getattr(Doing(self._ways, self._record, self._round, job, random, server), kind)()
             job.ended_at = time.time()
+            if not any(call.in_doubt for call in job.calls):
+                job.needed_from = NEVER
 
-    async def _look_after(self, name):
-        """Opens the account before its first job. It may gain seats, and a cap, amid its traffic."""
-        if name not in self._openings:
-            self._openings[name] = asyncio.create_task(self._open(name))
-        await self._openings[name]
-        self._jobs_so_far[name] += 1
-        account, random = self._record.accounts[name], Random(f"{self._seed}/{name}/terms")
-        seats, seats_at = random.randint(1, 3), random.randint(1, 60)
-        limit, limit_at = random.randint(600, 2000), random.randint(1, 120)
-        # Each is set once, so that a copy which arrives late changes nothing.
-        if self._jobs_so_far[name] == seats_at:
-            account.seats = Applied(seats, *await self._put(name, "", {"addons": {"seat": seats}}))
-        if self._jobs_so_far[name] == limit_at:
-            cap = {"resource": "tokens", "limit": limit, "per": "lifetime"}
-            account.own_cap = Applied(limit, *await self._put(name, "/caps/chosen", cap))
+    def _way(self, kind, account, is_cheap, random):
+        if kind in ("admit", "item") or not self.has_batches or (not is_cheap and random.random() < 0.5):
+            return "route"
+        if self._accounts.is_remote(account):
+            return "remote"
+        return "route" if kind == "grant" else "batch"
 
-    async def _open(self, name):
-        """Its billing month is made to end in a moment, so that a boundary is crossed by the real clock."""
-        lasts = Random(f"{self._seed}/{name}").uniform(0.1, LONGEST_MONTH_SECONDS)
-        anchor = datetime.fromtimestamp(time.time() + lasts, UTC).isoformat()
-        request = Request("PUT", f"/v1/accounts/{name}", {"billing_anchor": anchor})
-        _, account, _ = await self._insist(request, 0)
-        is_in_time = seconds(account["created_at"]) < seconds(anchor)
-        self._record.accounts[name] = Account(seconds(anchor) if is_in_time else NEVER)
 
-    async def _put(self, name, path, body):
-        sent_at = time.time()
-        status, answer, _ = await self._insist(Request("PUT", f"/v1/accounts/{name}{path}", body), 1)
-        assert status < 300, answer
-        return sent_at, time.time()
+class Doing:
+    """One job, with a method for each kind. A cheap one keeps to one `server`, until that fails."""
 
-    async def _do(self, job, random):
-        async def call(op, **terms):
-            job.calls.append(answer := await self._call(job, random, Ask(op, **terms)))
-            return answer
+    def __init__(self, ways, record, round, job, random, server):
+        self._ways, self._record, self._job, self._random, self._server = ways, record, job, random, server
+        self._is_plain = round.is_upgrade  # it asks only what the previous release knows
+        self._scale = round.scale
 
-        match random.choices(("reserve", "charge", "admit", "grant", "item"), (64, 14, 12, 3, 7))[0]:
-            case "grant":
-                await call("grant", amount=random.randint(1, 100), priority=random.choice((None, 10, 40, 90)))
-            case "item":
-                for size in random.sample(range(1, 5), random.randint(1, 2)):
-                    await call("item", amount=size, force=random.random() < 0.05)
-                if random.random() < 0.5:
-                    await call("item", amount=0)
-            case "admit":
-                job.team = None
-                operation = random.choice(("lookup", "export"))
-                await _undo_if_in_doubt(job, call, await call("admit", **_plain(random), operation=operation))
-            case "charge":
-                await _undo_if_in_doubt(job, call, await call("charge", **_debit(random)))
-            case "reserve":
-                await _hold(job, call, random)
+    async def grant(self):
+        priority = None if self._is_plain else self._random.choice((None, 10, 40, 90))
+        await self._call("grant", amount=self._random.randint(1, 100) * self._scale, priority=priority)
 
-    async def _call(self, job, random, ask):
-        request, sent_at = _request(job, ask), time.time()
-        if random.random() < 0.03:  # an impatient client, which asks both servers at once
-            answers = await asyncio.gather(self._insist(request, 0), self._insist(request, 1))
+    async def item(self):
+        random = self._random
+        for size in random.sample(range(1, 5), random.randint(1, 2)):
+            await self._call("item", amount=size, force=random.random() < 0.05)
+        if random.random() < 0.5:
+            await self._call("item", amount=0)
+
+    async def admit(self):
+        operation = "lookup" if self._is_plain else self._random.choice(("lookup", "export"))
+        await self._undo_if_in_doubt(await self._call("admit", amount=self._amount(), operation=operation))
+
+    async def charge(self):
+        await self._undo_if_in_doubt(await self._call("charge", **self._debit()))
+
+    async def reserve(self):
+        ending = _draw(self._random, ENDINGS if self._server is None else CHEAP_ENDINGS)
+        if ending == "change of mind" and self._job.way == "batch":
+            await self._reserve_and_release_in_one_batch()
+            return
+        hold_seconds = SHORT_HOLD_SECONDS if ending in ("commit late", "abandon") else LONG_HOLD_SECONDS
+        opening = await self._call("reserve", **self._debit(), hold_seconds=hold_seconds)
+        if opening.code != "ok":
+            await self._undo_if_in_doubt(opening)
+        elif ending in ("release", "change of mind"):
+            await self._call("release")
+        elif ending == "abandon":
+            if self._random.random() < 0.5:
+                await self._call("extend", **self._cost(opening, at_most=1), hold_seconds=hold_seconds)
         else:
-            answers = [await self._insist(request, random.randrange(2))]
+            if ending == "commit late":
+                await asyncio.sleep(SHORT_HOLD_SECONDS)
+            await self._commit(opening)
+
+    async def _reserve_and_release_in_one_batch(self):
+        """If the release overtook it, the reserve would find its key closed."""
+        server = self._first_server()
+        asks = (Ask("reserve", **self._debit(), hold_seconds=LONG_HOLD_SECONDS), Ask("release"))
+        self._job.calls += await asyncio.gather(*(self._send(ask, [server]) for ask in asks))
+
+    async def _commit(self, opening):
+        random, job = self._random, self._job
+        rate = random.choice((None, None, None, "small")) if opening.ask.usage else None
+        requests = random.choice((None, 0, 4)) if opening.ask.requests else None
+        commit = await self._call("commit", **self._cost(opening, at_most=1.5), rate=rate, requests=requests)
+        charged = commit.cost - commit.uncovered if commit.code == "ok" else 0
+        while charged > 0 and random.random() < 0.25:
+            amount = random.randint(1, charged)
+            await self._call("refund", amount=amount, key=f"{job.id}:{len(job.calls)}")
+            charged -= amount
+
+    async def _undo_if_in_doubt(self, opening):
+        """An attempt that had no answer may still land. A release shuts it out, or shows that it has."""
+        job = self._job
+        if opening.code == "ok" or not opening.in_doubt:
+            return
+        if job.way == "remote" and job.id not in self._ways.not_taken_back:
+            return
+        if (await self._call("release")).code != "ok":
+            await self._call("refund", key=f"{job.id}:undo")
+
+    async def _call(self, op, **terms):
+        # Now and then an impatient client asks both servers at once.
+        asks_both = self._job.way != "remote" and self._server is None and self._random.random() < 0.05
+        call = await self._send(Ask(op, **terms), [0, 1] if asks_both else [self._first_server()])
+        self._job.calls.append(call)
+        return call
+
+    async def _send(self, ask, servers):
+        job, sent_at = self._job, time.time()
+        job.needed_from = min(job.needed_from, sent_at + (ask.hold_seconds or 0))
+        send = partial(getattr(self._ways, job.way), job, ask)
+        answers = await asyncio.gather(*map(send, servers)) if servers[1:] else [await send(servers[0])]
         self._record.calls += 1
 
         # Of two answers, one that no client should get outranks a success, and a success a refusal.
-        status, answer, _ = max(answers, key=lambda each: (each[0] not in (403, 409, 429), each[0]))
-        in_doubt = any(in_doubt for _, _, in_doubt in answers)
-        call = Call(ask, answer["code"] if status >= 300 else "ok", in_doubt, sent_at, time.time())
+        status, body, _ = max(answers, key=lambda each: (each.status not in (403, 409, 429), each.status))
+        in_doubt = any(answer.in_doubt for answer in answers)
         if status >= 300:
-            return call
-        answer = answer.get("reservation", answer)
-        cost = answer[_COSTS[ask.op]] if ask.op in _COSTS else None
-        return call._replace(
-            cost=cost, uncovered=answer.get("uncovered", 0), expires_at=answer.get("expires_at")
+            return Call(ask, body["code"], in_doubt, sent_at, time.time())
+        body = body.get("reservation", body)
+        return Call(
+            *(ask, "ok", in_doubt, sent_at, time.time()),
+            about=body.get("id"),
+            cost=body.get(_COSTS.get(ask.op)),
+            uncovered=body.get("uncovered", 0),
+            expires_at=body.get("expires_at"),
         )
 
-    async def _insist(self, request, server):
-        """Sends the same bytes to each server in turn, until the answer is not `unavailable`."""
-        body = json.dumps(request.body).encode() if request.body is not None else None
-        headers = {"Idempotency-Key": request.key} if request.key else None
-        deadline = time.monotonic() + GIVE_UP_SECONDS
-        attempt = 0
-        while time.monotonic() < deadline:
-            try:
-                url = self._servers[(server + attempt) % 2].url_for_clients + request.path
-                async with self._session.request(request.method, url, data=body, headers=headers) as response:
-                    answer = json.loads(await response.read() or "{}")
-            except (aiohttp.ClientError, TimeoutError):
-                self._record.attempts["no answer"] += 1
-            else:
-                self._record.attempts[answer.get("code", "ok")] += 1
-                if response.status != 503:
-                    self._record.landed_unseen += attempt > 0 and "Idempotent-Replayed" in response.headers
-                    return response.status, answer, attempt > 0
-            await asyncio.sleep(min(0.02 * attempt**2, 0.5))
-            attempt += 1
-        raise TimeoutError(f"{request.path} was not answered in {GIVE_UP_SECONDS} s")
+    def _first_server(self):
+        return self._random.randrange(2) if self._server is None else self._server
 
+    def _amount(self):
+        return self._random.randint(1, 100)
 
-async def _hold(job, call, random):
-    ending = random.choices(("commit", "release", "commit late", "abandon"), (78, 16, 2, 4))[0]
-    hold_seconds = 60 if ending in ("commit", "release") else SHORT_HOLD_SECONDS
-    opening = await call("reserve", **_debit(random), hold_seconds=hold_seconds)
-    is_priced = opening.ask.usage is not None
-    if opening.code != "ok":
-        await _undo_if_in_doubt(job, call, opening)
-    elif ending == "release":
-        await call("release")
-    elif ending == "abandon":
+    def _usage(self):
+        draw = self._random.randint
+        return {"input": draw(1, 2400), "cached_input": draw(0, 500), "output": draw(0, 600)}
+
+    def _debit(self):
+        random = self._random
+        if self._is_plain:
+            return {"amount": self._amount()}
+        requests = random.choice((None, None, 1, 3))
         if random.random() < 0.5:
-            so_far = {"usage": _usage(random)} if is_priced else {"amount": random.randint(0, opening.cost)}
-            await call("extend", **so_far, hold_seconds=hold_seconds)
-    else:
-        if ending == "commit late":
-            await asyncio.sleep(SHORT_HOLD_SECONDS)
-        if is_priced:
-            cost = {"usage": _usage(random), "rate": random.choice((None, None, None, "small"))}
-        else:
-            cost = {"amount": random.randint(0, opening.cost * 3 // 2)}
-        requests = random.choice((None, 0, 4)) if opening.ask.requests else None
-        commit = await call("commit", **cost, requests=requests)
-        charged = commit.cost - commit.uncovered if commit.code == "ok" else 0
-        while charged and random.random() < 0.25:
-            refund = await call("refund", amount=random.randint(1, charged), key=f"{job.id}:{len(job.calls)}")
-            charged -= refund.ask.amount
+            return {"amount": self._amount(), "requests": requests}
+        return {"rate": random.choice(("large", "small")), "usage": self._usage(), "requests": requests}
+
+    def _cost(self, opening, *, at_most):
+        """`at_most` is in times what was reserved."""
+        if opening.ask.usage:
+            return {"usage": self._usage()}
+        return {"amount": self._random.randint(0, int(opening.cost * at_most))}
 
 
-async def _undo_if_in_doubt(job, call, opening):
-    """An attempt that had no answer may still land. A release shuts it out, or shows that it has."""
-    if opening.code != "ok" and opening.in_doubt and (await call("release")).code != "ok":
-        await call("refund", key=f"{job.id}:undo")
-
-
-def _plain(random):
-    return {"amount": random.randint(1, 100)}
-
-
-def _usage(random):
-    return {
-        "input": random.randint(1, 2400),
-        "cached_input": random.randint(0, 500),
-        "output": random.randint(0, 600),
-    }
-
-
-def _debit(random):
-    priced = {"rate": random.choice(("large", "small")), "usage": _usage(random)}
-    return {**random.choice((_plain(random), priced)), "requests": random.choice((None, None, 1, 3))}
-
-
-def _account(job_number, random):
-    newest = job_number // JOBS_PER_ACCOUNT + random.randrange(BUSY_ACCOUNTS)
-    # A few go back to an earlier account, whose window may have ended by now.
-    return f"account-{random.randint(0, newest) if random.random() < 0.03 else newest}"
-
-
-def _request(job, ask):
-    account = f"/v1/accounts/{job.account}"
-    if ask.op == "item":
-        body = {"amount": ask.amount, "force": ask.force} if ask.amount else None
-        return Request("PUT" if body else "DELETE", f"{account}/items/projects/{job.id}", body)
-
-    fields = {
-        "used" if ask.op == "extend" else "amount": ask.amount,
-        **{name: getattr(ask, name) for name in ("rate", "usage", "hold_seconds", "priority", "operation")},
-        "also": None if ask.requests is None else {"requests": ask.requests},
-    }
-    path, key = f"{account}/reservations/{job.id}/{ask.op}", ask.key
-    if ask.op == "admit":
-        path, key = "/v1/admit", job.id
-        fields.update(ip="203.0.113.7", account=job.account, member=job.member)
-    elif ask.op in _COLLECTIONS:
-        path, key = f"{account}/{_COLLECTIONS[ask.op]}", job.id
-        fields.update(resource="tokens")
-        if ask.op != "grant":
-            fields.update(member=job.member, tags=job.team and {"team": job.team})
-    return Request("POST", path, {name: value for name, value in fields.items() if value is not None}, key)
+def _draw(random, weights):
+    return random.choices(list(weights), weights.values())[0]

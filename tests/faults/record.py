@@ -32,6 +32,7 @@ class Call(NamedTuple):
     in_doubt: bool  # some attempt was not answered, so it may have landed, or may yet
     sent_at: float
     answered_at: float
+    about: str | None = None  # the id in the answer
     cost: int | None = None  # as the answer gave it
     uncovered: int = 0
     expires_at: str | None = None
@@ -49,14 +50,16 @@ class Job:
     id: str
     member: str
     team: str | None
+    way: str  # "route", "batch" or "remote"
     calls: list[Call] = field(default_factory=list)
     ended_at: float = NEVER
+    needed_from: float = NEVER  # pruning past here could free a key that a call of this job may yet use
 
 
 class Limits(NamedTuple):
     """One policy's terms. Only the payers of tokens, and the window, ever reset."""
 
-    allowance: int
+    allowances: dict[str, int]  # by plan
     overage: int
     bonus: int
     per_seat: int
@@ -92,13 +95,44 @@ class AppliedPolicy(NamedTuple):
     answered_at: float
 
 
+class Webhook(NamedTuple):
+    """A `plan.changed` from a biller."""
+
+    id: str
+    rank: int  # its place by the biller's time
+    plan: str
+    seats: int
+    states: set[str]  # as its deliveries were answered
+    sent_at: float
+    done_at: float  # never, if it was only said to be waiting
+
+
 @dataclass(slots=True)
 class Account:
-    """What the clients did to an account as a whole."""
+    """What was done to an account."""
 
+    name: str
     month_ends_at: float  # a few seconds into its life, or never if it was opened too late for that
-    seats: Applied = NOT_SET
+    jobs: dict[str, Job] = field(default_factory=dict)
+    jobs_begun: int = 0
+    seats: Applied = NOT_SET  # by a call; an account that has webhooks gets its seats from those
+    webhooks: list[Webhook] = field(default_factory=list)
     own_cap: Applied = NOT_SET
+    pruned_before: float = 0
+    archive: list[dict] = field(default_factory=list)  # the entries up to there, as they were
+
+    @property
+    def first_seat(self):
+        """It comes at some moment between these two times, and is never taken away."""
+        spans = [(self.seats.sent_at, self.seats.answered_at)]
+        spans += [(webhook.sent_at, webhook.done_at) for webhook in self.webhooks]
+        return Applied(1, *map(min, zip(*spans, strict=True)))
+
+
+class Fault(NamedTuple):
+    kind: str
+    dealt_at: float
+    mended_at: float
 
 
 class Violation(NamedTuple):
@@ -113,10 +147,14 @@ class Record:
     accounts: dict[str, Account] = field(default_factory=dict)
     policies: list[AppliedPolicy] = field(default_factory=list)
     events: dict[str, dict] = field(default_factory=dict)  # as received, by their id
-    faults: Counter = field(default_factory=Counter)
+    faults: list[Fault] = field(default_factory=list)
     attempts: Counter = field(default_factory=Counter)  # by how each ended
     calls: int = 0
     landed_unseen: int = 0  # calls whose retry found the work of an attempt that had no answer
+
+    def add(self, job):
+        self.jobs.append(job)
+        self.accounts[job.account].jobs[job.id] = job
 
     def policies_between(self, start, end):
         """Those that can have been in force at some moment between two times."""
@@ -140,6 +178,7 @@ class Books(NamedTuple):
     balance: dict
     held: list[dict]
     items: list[dict]
+    plan_changes: list[dict]
 
 
 def seconds(moment):

@@ -8,8 +8,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tests.faults.history import applied_webhooks
+from tests.faults.policies import DEFAULT_PLAN
 from tests.faults.prices import cost_of
-from tests.faults.record import NEVER, Job, Limits, seconds
+from tests.faults.record import NEVER, Job, Webhook, seconds
 
 WINDOW_SECONDS = 60
 USUAL_PRIORITY, ROLLOVER_PRIORITY = 50, 25
@@ -51,38 +53,40 @@ class Line:
 
 
 class Step(NamedTuple):
-    """An entry, the sending of a call that was refused, or else the end of the month."""
+    """An entry, the sending of a refused call, a webhook taking effect, or else the end of the month."""
 
     at: float
     entry: dict | None = None
     refused: Job | None = None
+    webhook: Webhook | None = None
 
 
-def check_replay(record, account, jobs, books, events):
+def check_replay(record, account, books, events):
     steps = [Step(account.month_ends_at)] if account.month_ends_at != NEVER else []
     steps += [Step(seconds(entry["at"]), entry) for entry in books.entries]
-    for job in jobs.values():
+    steps += [Step(at, webhook=webhook) for at, webhook in applied_webhooks(account, books)]
+    for job in account.jobs.values():
         if job.calls[0].op != "item" and job.calls[0].code in ("budget_exhausted", "concurrency_exceeded"):
             steps.append(Step(job.calls[0].sent_at, refused=job))
     steps.sort(key=lambda step: step.at)
 
     # The journal does not say when the seats came. Some moment while they were being set must explain it.
-    times, best = [step.at for step in steps], None
+    times = [step.at for step in steps]
     first, last = bisect_left(times, account.seats.sent_at), bisect_right(times, account.seats.answered_at)
-    for seats_from in range(last, first - 1, -1):
-        found = list(Replay(record, account, jobs).run(steps, seats_from, books, events))
-        if best is None or len(found) < len(best):
-            best = found
-        if not best:
-            break
-    return best
+
+    def violations(seats_from):
+        return Replay(record, account).run(steps, seats_from, books, events)
+
+    if any(next(violations(seats_from), None) is None for seats_from in range(last, first - 1, -1)):
+        return []
+    return min((list(violations(seats_from)) for seats_from in {first, last}), key=len)
 
 
 class Replay:
-    def __init__(self, record, account, jobs):
-        self.record, self.account, self.jobs = record, account, jobs
+    def __init__(self, record, account):
+        self.record, self.account, self.jobs = record, account, account.jobs
         self.terms = record.policies[0].limits
-        self.seats = 0
+        self.plan, self.seats = DEFAULT_PLAN, 0
         self.grants = {}
         self.caps = defaultdict(Pot)
         self.window, self.window_ends_at = Pot(), 0
@@ -102,10 +106,11 @@ class Replay:
                 unexplained.remove(job)
                 yield "wrongly_refused", f"{job.id}: it fitted from when it was sent until it was answered"
             if index == seats_from:
-                self.seats = self.account.seats.value
-                self.allowance.size += self.seats * self.terms.per_seat
+                self.change_terms(self.plan, self.account.seats.value or self.seats)
             if step.refused:
                 unexplained.append(step.refused)
+            elif step.webhook:
+                self.change_terms(step.webhook.plan, step.webhook.seats)
             elif step.entry:
                 yield from self.apply(step.entry, step.at)
             else:
@@ -115,8 +120,16 @@ class Replay:
 
     def begin_month(self):
         self.bonus = Pot("from_allowance", self.terms.bonus)
-        self.allowance = Pot("from_allowance", self.terms.allowance + self.seats * self.terms.per_seat)
+        self.allowance = Pot("from_allowance", self.allowance_size())
         self.overage = Pot("from_overage", self.terms.overage)
+
+    def allowance_size(self):
+        return self.terms.allowances[self.plan] + self.seats * self.terms.per_seat
+
+    def change_terms(self, plan, seats):
+        self.may_announce |= self.unspent() > self.terms.low
+        self.plan, self.seats = plan, seats
+        self.allowance.size = self.allowance_size()
 
     def end_month(self):
         if left := min(self.allowance.room, self.terms.rollover_max):
@@ -154,8 +167,11 @@ class Replay:
         """The room that each limit has for the job's tokens, at most or at least, with the terms in doubt."""
         policies = self.record.policies_between(min(job.calls[0].sent_at, at), max(job.ended_at, at))
         pick = max if at_most else min
-        limits = Limits(*map(pick, zip(*(policy.limits for policy in policies), strict=True)))
-        rooms = {name: getattr(limits, name) - pot.taken for name, pot in self.caps_on(job, at).items()}
+
+        def limit(name):
+            return pick([getattr(policy.limits, name) for policy in policies])
+
+        rooms = {name: limit(name) - pot.taken for name, pot in self.caps_on(job, at).items()}
         rooms["payers"] = sum(pot.room for pot in self.payers())
         own = self.account.own_cap
         if at_most and at > own.answered_at:
@@ -163,7 +179,7 @@ class Replay:
         elif not at_most and max(job.ended_at, at) >= own.sent_at:
             # It starts from what was charged before, and refunds of that do not lower it.
             rooms["own_cap"] = own.value - self.caps["all"].taken - self.refunded
-        return rooms, limits.concurrency - len(self.holds)
+        return rooms, limit("concurrency") - len(self.holds)
 
     def may_refuse(self, job, at):
         call, seats = job.calls[0], self.account.seats
@@ -271,7 +287,7 @@ class Replay:
         shown = {name: books.balance.get(name) or {} for name in ("bonus", "allowance", "overage")}
         for name, usage in shown.items():
             pot = getattr(self, name)
-            if (usage.get("limit"), usage.get("used")) != (pot.size, pot.used):
+            if (usage.get("limit", 0), usage.get("used", 0)) != (pot.size, pot.used):
                 yield "wrong_payer", f"the {name} is {usage}, and should have {pot.used} used of {pot.size}"
         used = {grant.get("source") or grant["id"]: grant["used"] for grant in books.balance["grants"]}
         if used != (expected := {id: pot.used for id, pot in self.grants.items()}):

@@ -1,7 +1,11 @@
 """Ways to break the ledger on purpose, to show that the checker can fail.
 
-They change rows as these are written, or replace a function whole, so none depends on a function's text.
+Most change rows as these are written, or replace a function whole, so none depends on a function's text.
+As a program, this file is `quota-ledger` with some of its Python replaced.
 """
+
+import asyncio
+import sys
 
 import psycopg
 
@@ -31,7 +35,7 @@ def without_caps(condition):
     return in_terms(f"caps = ARRAY(SELECT cap FROM unnest(caps) cap WHERE NOT ({condition}))")
 
 
-SABOTAGES = {
+IN_THE_DATABASE = {
     "idempotency": on_write("keys", "RETURN NULL")
     + on_write("reservations", "RETURN NULL", when="NEW.state = 'committed'"),
     "durability": _NO_DURABILITY.format("off"),
@@ -51,9 +55,48 @@ SABOTAGES = {
     "rollover": in_terms("rollover_max = 1"),
     "seats": on_write("addon_sources", "NEW.quantity := NEW.quantity + 1"),
     "refusals": in_terms("concurrency = 1"),
+    "webhook_order": on_write("latest_changes", "NEW.as_of := clock_timestamp()"),
+    "webhooks": on_write("plan_sources", "RETURN NULL"),
+    "pruning": on_write("entries", "NEW.usage := NULL", when="NEW.kind = 'checkpoint'"),
+    "migration": "UPDATE quota.counters SET size = size + 1, used = used + 1 WHERE kind = 'cap'",
 }
 
 
-def sabotage(database_url, name):
-    with psycopg.connect(database_url, autocommit=True) as connection:
-        connection.execute(SABOTAGES[name])
+def _reverse_the_answers(batch):
+    to_json = batch.to_json
+    batch.to_json = lambda answer: to_json({"results": answer["results"][::-1]})
+
+
+def _hold_back_the_reserves(batch):
+    result = batch._result
+
+    async def later(service, call):
+        await asyncio.sleep(0.01 if call["op"] == "reserve" else 0)
+        return await result(service, call)
+
+    batch._result = later
+
+
+IN_THE_SERVERS = {"batch_answers": _reverse_the_answers, "batch_order": _hold_back_the_reserves}
+IN_THE_CLIENTS = ("give_up",)
+SABOTAGES = (*IN_THE_DATABASE, *IN_THE_SERVERS, *IN_THE_CLIENTS)
+
+
+def sabotage_database(url, names):
+    with psycopg.connect(url, autocommit=True) as connection:
+        for name in IN_THE_DATABASE.keys() & names:
+            connection.execute(IN_THE_DATABASE[name])
+
+
+def server_command(names):
+    chosen = ",".join(IN_THE_SERVERS.keys() & names)
+    return [sys.executable, "-P", __file__, chosen] if chosen else [sys.executable, "-m", "quota_ledger_api"]
+
+
+if __name__ == "__main__":
+    from quota_ledger_api.__main__ import main
+    from quota_ledger_api.routes import batch
+
+    for name in sys.argv.pop(1).split(","):
+        IN_THE_SERVERS[name](batch)
+    main()

@@ -1,9 +1,9 @@
-"""A short round of the fault harness, and proof that its checker can fail."""
+"""Short rounds of the fault harness, and proof that its checker notices small errors in their books."""
 
+import json
 import subprocess
 import sys
 from copy import deepcopy
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,106 +11,101 @@ import uvloop
 
 from tests.faults.checker import check
 from tests.faults.faults import KINDS
-from tests.faults.harness import Round, run
+from tests.faults.harness import Round, staged
+from tests.faults.summary import Summary, keep_evidence, summarise
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
-QUICK = {"seed": 1, "clients": 64, "longest_seconds": 1}
-
-
-@pytest.fixture(scope="module")
-def outcome():
-    return uvloop.run(run(Round(calls=3000, faults=len(KINDS), **QUICK)))
+MOST_PLAYS = 5
 
 
 def rules(violations):
     return {violation.rule for violation in violations}
 
 
-def test_the_guarantees_hold_under_every_kind_of_fault(outcome):
-    assert outcome.violations == []
-    assert outcome.audit_differences == []
-    assert "Traceback" not in outcome.servers_log
+def untested(outcome):
+    """What the traffic happened not to reach. That depends on timing, so a round is played until it has."""
+    record, counts = outcome.record, summarise(outcome).counts
+    entries = [entry for books in outcome.books.values() for entry in books.entries]
+    grants = [grant for books in outcome.books.values() for grant in books.balance["grants"]]
+    seen = {name for counted in counts.values() for name in +counted} | {e["resource"] for e in entries}
+    seen |= {"a retry that found its work done"} if record.landed_unseen else set()
+    seen |= {grant.get("source") for grant in grants if grant["used"]}
+    seen |= {"an abandoned hold"} if list(whole_entries(outcome, "expire")) else set()
+    return {
+        *KINDS,
+        *("route", "batch", "remote", "no answer", "a retry that found its work done", "an abandoned hold"),
+        *("budget_exhausted", "not_in_plan", "requests", "projects", "cap", "checkpoint", "rollover"),
+        *("balance.low", "plan.changed"),
+    } - seen
+
+
+def whole_entries(outcome, kind):
+    """Each with its account and place, of jobs that were accepted, on accounts that were not pruned."""
+    for name, books in outcome.books.items():
+        account = outcome.record.accounts[name]
+        for index, entry in enumerate([] if account.pruned_before else books.entries):
+            if (entry["kind"], entry["resource"]) == (kind, "tokens"):
+                calls = account.jobs[entry["reservation"]].calls
+                if calls[0].code == "ok" and (kind != "expire" or calls[-1].op in ("reserve", "extend")):
+                    yield name, index, entry
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    async def play_until_all_is_tested():
+        played = []
+        async with staged(
+            Round(calls=4000, clients=32, faults=len(KINDS), seed=1, longest_seconds=1)
+        ) as play:
+            while not played or (untested(played[-1]) and len(played) < MOST_PLAYS):
+                played.append(await play())
+        return played
+
+    return uvloop.run(play_until_all_is_tested())
+
+
+@pytest.fixture
+def outcome(outcomes):
+    return outcomes[-1]
+
+
+def test_the_guarantees_hold_under_every_kind_of_fault(outcomes):
+    for outcome in outcomes:
+        assert outcome.violations == []
+        assert outcome.audit_differences == []
+        assert "Traceback" not in outcome.servers_log
 
 
 def test_the_round_put_the_guarantees_to_the_test(outcome):
-    record = outcome.record
-
-    assert record.faults.keys() == set(KINDS)
-    assert record.attempts.keys() >= {"no answer", "budget_exhausted", "not_in_plan"}
-    assert record.landed_unseen > 0
-    assert any(entry["kind"] == "expire" for books in outcome.books.values() for entry in books.entries)
-    entries = [entry for books in outcome.books.values() for entry in books.entries]
-    assert {entry["resource"] for entry in entries} == {"tokens", "requests", "projects"}
-    assert {entry["kind"] for entry in entries} >= {"cap", "item"}
-    assert any(entry.get("usage") for entry in entries)
-    assert any(
-        grant.get("source") and grant["used"] for b in outcome.books.values() for grant in b.balance["grants"]
-    )
-    assert any(event["type"] == "balance.low" for event in record.events.values())
+    assert untested(outcome) == set()
 
 
-@pytest.mark.parametrize(
-    ("sabotage", "fault", "rule"),
-    [
-        ("idempotency", "drop_replies", "twice"),
-        ("durability", "crash_postgres", "lost"),
-        ("standby", "failover", "lost"),
-    ],
-)
-def test_the_checker_fails_on_a_ledger_that_is_broken_on_purpose(sabotage, fault, rule):
-    outcome = uvloop.run(run(Round(calls=1200, faults=3, kinds=(fault,), sabotage=(sabotage,), **QUICK)))
+def test_the_guarantees_hold_through_a_rolling_upgrade():
+    async def upgrade():
+        kinds = ("drop_replies", "deliver_late", "crash_postgres")
+        round = Round(
+            calls=1200, faults=6, seed=1, clients=32, kinds=kinds, longest_seconds=1, is_upgrade=True
+        )
+        async with staged(round) as play:
+            return await play()
 
-    assert rule in rules(outcome.violations)
+    summary = summarise(uvloop.run(upgrade()))
 
-
-@cache
-def sabotaged(names):
-    return uvloop.run(run(Round(calls=1200, faults=0, kinds=(), sabotage=names, **QUICK))).violations
+    assert summary.problems == []
+    assert (summary.counts["Faults"]["migrate"], summary.counts["Faults"]["replace_server"]) == (1, 2)
+    assert summary.counts["Calls by way"].keys() == {"route", "batch", "remote"}
 
 
-# Sabotages share a round where none can set off another's check.
-ROUNDS = [
-    ("prices", "also", "tag_caps", "own_caps", "windows", "stock", "features", "low_balance"),
-    ("seats", "refusals"),
-    ("priority",),
-    ("bonus",),
-    ("rollover",),
-]
-
-
-@pytest.mark.parametrize(
-    ("sabotage", "rule", "words"),
-    [
-        ("prices", "wrong_price", "priced at"),
-        ("also", "overspent", "passed requests"),
-        ("tag_caps", "overspent", "passed team_cap"),
-        ("tag_caps", "overspent", "passed red_team_cap"),
-        ("tag_caps", "overspent", "passed large_rate_cap"),
-        ("own_caps", "overspent", "passed own_cap"),
-        ("windows", "overspent", "passed window_cap"),
-        ("stock", "overspent", "took projects"),
-        ("features", "wrong_answer", "export was answered ok"),
-        ("low_balance", "wrong_event", "balance.low"),
-        ("priority", "wrong_payer", "from_grants"),
-        ("bonus", "wrong_payer", "the bonus"),
-        ("rollover", "wrong_rollover", "rolled over"),
-        ("seats", "wrong_payer", "the allowance"),
-        ("refusals", "wrongly_refused", "it fitted"),
-    ],
-)
-def test_the_checker_fails_on_each_broken_feature(sabotage, rule, words):
-    violations = sabotaged(next(names for names in ROUNDS if sabotage in names))
-
-    assert any(violation.rule == rule and words in violation.detail for violation in violations)
-
-
-@pytest.mark.parametrize("limit", ["allowance", "cap", "member_cap", "concurrency"])
+@pytest.mark.parametrize("limit", ["allowances", "cap", "member_cap", "concurrency"])
 def test_the_checker_notices_each_limit_being_passed(outcome, limit):
     record = deepcopy(outcome.record)
-    record.policies = [each._replace(limits=each.limits._replace(**{limit: 1})) for each in record.policies]
+    smaller = dict.fromkeys(record.policies[0].limits.allowances, 1) if limit == "allowances" else 1
+    record.policies = [
+        each._replace(limits=each.limits._replace(**{limit: smaller})) for each in record.policies
+    ]
     # A smaller allowance also changes who should have paid, what rolls over, and when the balance is low.
-    follows = {"wrong_payer", "wrong_rollover", "wrong_event"} if limit == "allowance" else set()
+    follows = {"wrong_payer", "wrong_rollover", "wrong_event"} if limit == "allowances" else set()
 
     assert rules(check(record, outcome.books)) - follows == {"overspent"}
 
@@ -126,18 +121,31 @@ def test_the_checker_notices_each_limit_being_passed(outcome, limit):
     ],
 )
 def test_the_checker_notices_one_wrong_entry(outcome, kind, tamper, rule):
-    settled = {job.id for job in outcome.record.jobs if job.calls[-1].op in ("release", "commit")}
-    account, index, entry = next(
-        (account, index, entry)
-        for account, books in outcome.books.items()
-        for index, entry in enumerate(books.entries)
-        if (entry["kind"], entry["resource"]) == (kind, "tokens")
-        and (kind != "expire" or entry["reservation"] not in settled)
-    )
+    account, index, entry = next(whole_entries(outcome, kind))
     books = outcome.books | {account: deepcopy(outcome.books[account])}
     books[account].entries[index : index + 1] = tamper(entry)
 
     assert rule in rules(check(outcome.record, books))
+
+
+def test_rounds_add_up_and_a_violation_leaves_its_evidence(outcome, tmp_path):
+    account, index, entry = next(whole_entries(outcome, "commit"))
+    broken = deepcopy(outcome)
+    del broken.books[account].entries[index]
+    broken.violations = check(broken.record, broken.books)
+
+    whole = Summary()
+    for each in (outcome, broken):
+        whole.add(summarise(each))
+    keep_evidence(broken, tmp_path)
+
+    assert whole.total("Calls") == 2 * outcome.record.calls
+    assert any(line.startswith(f"lost: {account}: {entry['reservation']}") for line in whole.lines())
+    kept = json.loads((tmp_path / f"{account}.json").read_text())
+    assert "commit" in [call["ask"]["op"] for call in kept["jobs"][entry["reservation"]]["calls"]]
+    assert {fault["kind"] for fault in json.loads((tmp_path / "round.json").read_text())["faults"]} == {
+        *KINDS
+    }
 
 
 def test_the_checker_shares_no_code_with_the_product():
