@@ -327,3 +327,24 @@ BEGIN
     END IF;
     RETURN p_work;
 END $$;
+
+-- A key is stored with its request's fingerprint: on the reservation or the grant that has it as id, or else
+-- in quota.keys. With none stored, no request is another.
+CREATE FUNCTION quota.is_other_request(p_earlier bigint, p_call jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT (p_earlier <> (p_call ->> 'fingerprint')::bigint) IS TRUE
+$$;
+
+CREATE FUNCTION quota.earlier_request(p_entry quota.entry) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT fingerprint FROM quota.keys
+        WHERE account = p_entry.account AND kind = p_entry.kind AND key = p_entry.key);
+END $$;
+
+CREATE FUNCTION quota.claim_key(p_entry quota.entry, p_call jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO quota.keys (account, kind, key, fingerprint, created_at)
+    VALUES (p_entry.account, p_entry.kind, p_entry.key, (p_call ->> 'fingerprint')::bigint, p_entry.at);
+END $$;
