@@ -85,7 +85,7 @@ def rest(traffic, *, baseline="on_sqlalchemy", distant=False, client=None, note=
 
 
 @contextmanager
-def _sharded_ledger(coordinator_url, policy):
+def _sharded_ledger(coordinator_url, traffic):
     """Yields the URL of a ledger on the cluster, and drops it afterwards. It refuses to touch another."""
     with psycopg.connect(coordinator_url, autocommit=True) as connection:
         if connection.execute("SELECT to_regnamespace('quota')").fetchone() != (None,):
@@ -93,7 +93,8 @@ def _sharded_ledger(coordinator_url, policy):
         try:
             with Ledger(coordinator_url) as ledger:
                 ledger.migrate()
-                ledger.apply_policy(parse_policy(policy))
+                ledger.apply_policy(parse_policy(traffic.policy))
+            open_accounts(coordinator_url, traffic.accounts, traffic.members)
             run_command(coordinator_url, "distribute")
             yield coordinator_url
         finally:
@@ -104,10 +105,9 @@ def _sharded_ledger(coordinator_url, policy):
 def citus(coordinator_url, traffic=MANY_ACCOUNTS):
     with (
         fresh_ledger(traffic.policy) as (plain_url, folder),
-        _sharded_ledger(coordinator_url, traffic.policy) as sharded_url,
+        _sharded_ledger(coordinator_url, traffic) as sharded_url,
     ):
-        for url in (plain_url, sharded_url):
-            open_accounts(url, traffic.accounts, traffic.members)
+        open_accounts(plain_url, traffic.accounts, traffic.members)
         with our_service(plain_url) as (plain, plain_worker), our_service(sharded_url) as (sharded, worker):
             yield Row(
                 f"{traffic.title}, on Citus",

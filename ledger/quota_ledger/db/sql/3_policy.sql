@@ -79,7 +79,7 @@ BEGIN
           JOIN quota.resources stored USING (name)
          WHERE stored.stock <> (wanted.stock IS TRUE)
     LOOP
-        IF EXISTS (SELECT FROM quota.entries WHERE resource = v_name) THEN
+        IF EXISTS (SELECT 1 FROM quota.entries WHERE resource = v_name) THEN  -- Citus needs a column
             RETURN format('resources.%s.stock: cannot change once the resource has entries; use a new name', v_name);
         END IF;
     END LOOP;
