@@ -92,13 +92,13 @@ def _to_utc(moment: datetime) -> datetime:
 
 
 @cache
-def _zone_names() -> set[str]:
+def zone_names() -> set[str]:
     return available_timezones() - {"localtime", "Factory"}
 
 
 def _check_timezone(name: str) -> str:
-    if name not in _zone_names():
-        raise ValueError(f"{name[:80]!r} is not an IANA time zone{did_you_mean(name, _zone_names())}")
+    if name not in zone_names():
+        raise ValueError(f"{name[:80]!r} is not an IANA time zone{did_you_mean(name, zone_names())}")
     return name
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from quota_ledger.billing.comparison.cells import as_text, from_text, read_quantity
 from quota_ledger.errors import InvalidRequest
+from quota_ledger_api.cli.cells import as_text, from_text, read_quantity
 from quota_ledger_api.cli.exports import Layout, parse_export, read_export
 from quota_ledger_api.cli.sheets import MAX_LINE_CHARACTERS
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from quota_ledger.billing.comparison.cells import AmbiguousNumber, DecimalMark, from_text, read_quantity
 from quota_ledger.billing.comparison.usage import Billed
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.values import check_id
+from quota_ledger_api.cli.cells import AmbiguousNumber, DecimalMark, from_text, read_quantity
 from quota_ledger_api.cli.sheets import BLANK, TOTAL, MissingColumns, Sheet, read_file
 
 MAX_FAULTS_LISTED = 20

@@ -7,13 +7,12 @@ from datetime import UTC, datetime, tzinfo
 from difflib import get_close_matches
 from sys import intern
 from typing import Any, TextIO
-from zoneinfo import available_timezones
 
 from quota_ledger import Policy
-from quota_ledger.billing.comparison.cells import AmbiguousNumber, DecimalMark, from_text, read_quantity
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger.importing import Fault, Newcomer, Opening
-from quota_ledger.values import EARLIEST_YEAR, LATEST_YEAR, MAX_AMOUNT, check_id, did_you_mean
+from quota_ledger.values import EARLIEST_YEAR, LATEST_YEAR, MAX_AMOUNT, check_id, did_you_mean, zone_names
+from quota_ledger_api.cli.cells import AmbiguousNumber, DecimalMark, from_text, read_quantity
 from quota_ledger_api.cli.dates import AmbiguousDate, DateOrder, in_utc, read_time
 from quota_ledger_api.cli.sheets import BLANK, TOTAL, Sheet, plain
 
@@ -75,7 +74,7 @@ class ImportFile:
             **dict.fromkeys(("plan_expires_at", "billing_anchor", "credits_expire_at"), self._read_time),
             "plan": _Names(policy.plans, "a plan of the policy"),
             "resource": _Names(policy.resources, "a resource of the policy"),
-            "timezone": _Names(available_timezones() - {"localtime", "Factory"}, "an IANA time zone"),
+            "timezone": _Names(zone_names(), "an IANA time zone"),
         }
         sheet = Sheet(file, _HEADINGS, required=["account"])
         _refuse_misspelt_headings(sheet)

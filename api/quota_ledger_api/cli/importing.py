@@ -2,27 +2,22 @@
 
 from pathlib import Path
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 import typer
 
 from quota_ledger import AsyncLedger
-from quota_ledger.billing.comparison.cells import DecimalMark
 from quota_ledger.errors import InvalidRequest, Unavailable
 from quota_ledger.ledger import importing
-from quota_ledger.values import Input, Timezone, validated
+from quota_ledger_api.cli.cells import DecimalMark
 from quota_ledger_api.cli.common import DataDir, err, out, progress_bar, with_ledger
 from quota_ledger_api.cli.dates import DateOrder
 from quota_ledger_api.cli.import_files import MAX_FAULTS_SOUGHT, Conventions, ImportFile
+from quota_ledger_api.cli.ranges import read_zone
 from quota_ledger_api.cli.sheets import read_file
 from quota_ledger_api.database import internals
 from quota_ledger_api.logs import printable
 
 commands = typer.Typer()
-
-
-class _Flags(Input):
-    timezone: Timezone
 
 
 @commands.command("import")
@@ -42,8 +37,7 @@ def import_accounts(
     The other columns are plan, plan_expires_at, billing_anchor, timezone, stripe_customer, resource, used,
     credits and credits_expire_at. Every row is checked before anything changes. Safe to repeat.
     """
-    validated(_Flags, timezone=timezone)
-    conventions = Conventions(decimal, dates, ZoneInfo(timezone))
+    conventions = Conventions(decimal, dates, read_zone(timezone))
 
     async def run(ledger: AsyncLedger) -> importing.Outcome:
         policy, stores = await ledger.get_policy(), internals(ledger)

@@ -8,16 +8,20 @@ from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger.ranges import Range, between
 from quota_ledger.values import Input, Timezone, validated
 
-__all__ = ["Range", "between", "midnight_if_a_date", "read_range"]
+__all__ = ["Range", "between", "midnight_if_a_date", "read_range", "read_zone"]
 
 
 class _Zone(Input):
     timezone: Timezone
 
 
+def read_zone(timezone: str) -> ZoneInfo:
+    return ZoneInfo(validated(_Zone, timezone=timezone).timezone)
+
+
 def read_range(*, month: str | None, from_: str | None, to: str | None, timezone: str) -> Range:
     """From what a person typed. A month, or a date with no time, starts at midnight in `timezone`."""
-    zone = ZoneInfo(validated(_Zone, timezone=timezone).timezone)
+    zone = read_zone(timezone)
     if month is None and from_ is not None and to is not None:
         return between(midnight_if_a_date(from_, zone), midnight_if_a_date(to, zone))
     if month is None or from_ is not None or to is not None:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from quota_ledger import AsyncLedger
-from quota_ledger.billing.comparison.cells import DecimalMark
 from quota_ledger.billing.comparison.usage import UsageReport, reconcile_usage
 from quota_ledger.errors import InvalidRequest
+from quota_ledger_api.cli.cells import DecimalMark
 from quota_ledger_api.cli.common import (
     FINDING,
     AsJson,

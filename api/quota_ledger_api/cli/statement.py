@@ -13,8 +13,8 @@ from pydantic_core import to_json
 from rich.cells import cell_len
 
 from quota_ledger import AccountLine, AsyncLedger
-from quota_ledger.billing.comparison.cells import as_text
 from quota_ledger.errors import InvalidRequest
+from quota_ledger_api.cli.cells import as_text
 from quota_ledger_api.cli.common import AsJson, DataDir, progress_bar, shown_cell, with_ledger
 from quota_ledger_api.cli.ranges import Range
 from quota_ledger_api.cli.reporting import From, Month, To, Zone, chosen_range
