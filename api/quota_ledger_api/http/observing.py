@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from quota_ledger_api.http.problems import MEDIA_TYPE
 from quota_ledger_api.logs import current_request
-from quota_ledger_api.metrics.worker import WorkerMetrics
+from quota_ledger_api.metrics.worker import DEBITS, WorkerMetrics
 
 FAILURES_LOGGED_PER_SECOND = 10
 
@@ -21,7 +21,6 @@ log = logging.getLogger("quota_ledger.requests")
 
 _CALLERS_ID = re.compile(rb"[\w.:=+/-]{1,128}")
 _PROBLEM = (b"content-type", MEDIA_TYPE.encode())
-_DEBITS = ("reserve", "charge")
 _NO_ANSWER = 499  # the client left first
 
 
@@ -62,7 +61,7 @@ class Observing:
             route = getattr(scope.get("route"), "name", "other")
             self._metrics.requests[route, status] += 1
             self._metrics.seconds[route].observe(seconds)
-            if route in _DEBITS and (code or status < 400):
+            if route in DEBITS and (code or status < 400):
                 self._metrics.ledger_decisions[code or "allowed"] += 1
             if self._access_log or (status >= 400 and self._may_log()):
                 self._log(scope, status, code, seconds)

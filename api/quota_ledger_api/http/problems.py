@@ -41,8 +41,12 @@ def problem_response(error: QuotaError) -> Response:
     return Response(to_json(error.problem()), error.status, {**error.headers, **challenge}, MEDIA_TYPE)
 
 
+def our_fault() -> InternalError:
+    return InternalError("Something went wrong on our side. Retry with the same key.")
+
+
 def fault_response() -> Response:
-    return problem_response(InternalError("Something went wrong on our side. Retry with the same key."))
+    return problem_response(our_fault())
 
 
 async def _refused(request: Request, error: QuotaError) -> Response:

@@ -23,6 +23,7 @@ from quota_ledger import Decision
 from quota_ledger_api.service import Service
 
 PUBLISH_SECONDS = 0.25
+DEBITS = ("reserve", "charge")  # the commands whose outcomes are `ledger_decisions`
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0)
 _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 

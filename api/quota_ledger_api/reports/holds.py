@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import column, func, literal_column, or_, select, table
+from sqlalchemy import func, literal_column, or_, select
 
-from quota_ledger_api.database import Query
+from quota_ledger_api.database import Query, quota_table
 
 
 class Held(NamedTuple):
@@ -30,7 +30,7 @@ class Trouble(NamedTuple):
     uncovered: int
 
 
-_ENTRY = table("entry", *map(column, Trouble._fields), schema="quota")
+_ENTRY = quota_table("entry", *Trouble._fields)
 # With literals, not parameters, so that a prepared plan can use the index entries_of_trouble.
 _EXPIRED = _ENTRY.c.kind == literal_column("'expire'")
 _IS_TROUBLE = or_(_EXPIRED, _ENTRY.c.uncovered != literal_column("0"))

@@ -13,13 +13,13 @@ from starlette.responses import Response
 
 from quota_ledger import Reservation
 from quota_ledger.commands import IN_BATCHES, BoundCommand, Command
-from quota_ledger.errors import IdempotencyKeyMissing, InternalError, InvalidRequest, QuotaError
+from quota_ledger.errors import IdempotencyKeyMissing, InvalidRequest, QuotaError
 from quota_ledger.values import Id, Input, Output, invalid_request
 from quota_ledger_api.api_keys import Scope
-from quota_ledger_api.http.problems import Problem
+from quota_ledger_api.http.problems import Problem, our_fault
 from quota_ledger_api.http.reading import read_body
 from quota_ledger_api.http.routing import NEEDS, ApiRoute, api_router, may_raise
-from quota_ledger_api.metrics.worker import WorkerMetrics
+from quota_ledger_api.metrics.worker import DEBITS, WorkerMetrics
 from quota_ledger_api.service import Service
 
 MAX_CALLS = 1000
@@ -30,7 +30,6 @@ router = api_router("Reservations")
 
 _COMMANDS = {command.name: command for command in IN_BATCHES}
 (_SCOPE,) = {Scope(command.scope) for command in IN_BATCHES}  # so checking the batch checks each call
-_DEBITS = ("reserve", "charge")
 _IDS = {"account": "Who pays.", "id": "The reservation's id, which is the key that made it."}
 _KEY = "Unique within the account. A repeat with the same fields changes nothing."
 
@@ -107,7 +106,7 @@ async def _result(service: Service, call: object) -> dict[str, Any]:
         return _failure(error)
     except Exception:
         log.exception("a call in a batch failed")
-        return _failure(InternalError("Something went wrong on our side. Retry with the same key."))
+        return _failure(our_fault())
     return {"status": bound.command.status, "replayed": reservation.replayed, "body": reservation}
 
 
@@ -134,7 +133,7 @@ def _bind(call: object) -> BoundCommand[Reservation]:
 
 def _count_decisions(metrics: WorkerMetrics, calls: list[Any], results: list[dict[str, Any]]) -> None:
     for call, result in zip(calls, results, strict=True):
-        if isinstance(call, dict) and call.get("op") in _DEBITS:
+        if isinstance(call, dict) and call.get("op") in DEBITS:
             metrics.ledger_decisions["allowed" if result["status"] < 400 else result["body"]["code"]] += 1
 
 

@@ -16,7 +16,7 @@ from quota_ledger.gate import explain
 from quota_ledger.gate.budgets import Budgets
 from quota_ledger.gate.charging import Visit
 from quota_ledger.gate.decision import Decision, Gauge
-from quota_ledger.gate.identity import Identity, Skip, counted_as, either_skip, subject_key
+from quota_ledger.gate.identity import NOBODY, Identity, Skip, counted_as, either_skip, subject_key
 from quota_ledger.gate.orders import NO_PARTICULARS, Order, Particulars, weight
 from quota_ledger.gate.rate_limits import ActiveBan, Limiter, Verdict
 from quota_ledger.gate.records.recorder import Records
@@ -28,7 +28,7 @@ from quota_ledger.values import did_you_mean
 
 logger = logging.getLogger("quota_ledger.gate")
 
-_NOBODY, _NO_OPERATION = Identity(), Operation()
+_NO_OPERATION = Operation()
 _EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
 
 
@@ -88,7 +88,7 @@ class Gate:
         path: str | None = None,
         ip: str | None,
         forwarded_for: str | None = None,
-        identity: Identity | Callable[[], Awaitable[Identity]] = _NOBODY,
+        identity: Identity | Callable[[], Awaitable[Identity]] = NOBODY,
         skip_rate_limits: Skip = False,
         amount: int | None = None,
         rate: str | None = None,
@@ -245,7 +245,7 @@ class Gate:
         """The rate limits, then the feature, then the budget. Raises the first refusal."""
         operation, refusal = order.operation, None
         if operation.resource and order.given is not NO_PARTICULARS:
-            order.request(_NOBODY)  # so that one which makes no sense spends nothing
+            order.request(NOBODY)  # so that one which makes no sense spends nothing
         try:
             await self._limit(
                 book, decision, identity, skip, weight(book.policy, operation, order.given), now
@@ -298,7 +298,7 @@ class Gate:
         _judge(decision, verdicts, now)
 
     async def _require(self, policy: Policy, decision: Decision, feature: str) -> None:
-        account = (decision.identity or _NOBODY).account
+        account = (decision.identity or NOBODY).account
         features: list[str] = []
         if account and self._budgets:
             features = await self._budgets.features(account)

@@ -16,14 +16,13 @@ from quota_ledger.db.local import PerProcess
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.gate.admission import Gate, GateStats
 from quota_ledger.gate.decision import Decision
-from quota_ledger.gate.identity import Identity, Skip
+from quota_ledger.gate.identity import NOBODY, Identity, Skip
 from quota_ledger.gate.rate_limits import ActiveBan
 from quota_ledger.policy import Policy
 
 T = TypeVar("T")
 AwaitedIdentity = Identity | Callable[[], Awaitable[Identity]]
 
-_NOBODY = Identity()
 _gates: WeakSet["BlockingGate"] = WeakSet()
 
 
@@ -72,7 +71,7 @@ class BlockingGate:
         path: str | None = None,
         ip: str | None,
         forwarded_for: str | None = None,
-        identity: Identity | Callable[[], Identity] = _NOBODY,
+        identity: Identity | Callable[[], Identity] = NOBODY,
         skip_rate_limits: Skip = False,
         amount: int | None = None,
         rate: str | None = None,

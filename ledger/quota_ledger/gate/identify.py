@@ -8,7 +8,7 @@ from inspect import isawaitable
 
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.gate.http import AnyRequest, route_path
-from quota_ledger.gate.identity import Identity, Skip, either_skip
+from quota_ledger.gate.identity import NOBODY, Identity, Skip, either_skip
 from quota_ledger.gate.tokens import TokenReader, bearer_token
 from quota_ledger.policy.routes import Router
 
@@ -16,8 +16,6 @@ MIN_SECRET_CHARACTERS = 32
 
 Found = Identity | Awaitable[Identity | None] | None
 Identify = Callable[[AnyRequest], Found]
-
-_NOBODY = Identity()
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +58,7 @@ class Chain:
         return self._caller(request, found)
 
     def _caller(self, request: AnyRequest, found: object) -> Identity:
-        identity = _NOBODY if found is None else found
+        identity = NOBODY if found is None else found
         if not isinstance(identity, Identity):
             raise TypeError(f"identify must return an Identity or None, not {type(found).__name__}")
         if self.bypasses and (skip := self.skips(request)):

@@ -54,6 +54,9 @@ class Identity:
             validated(_Checked, metadata=dict(self.metadata), tags=self.tags)
 
 
+NOBODY = Identity()
+
+
 def subject_key(subject: str) -> str:
     """A subject is whatever a stranger typed, so a long or unprintable one is counted by its hash."""
     if len(subject) <= MAX_ID_BYTES and subject.isprintable():

@@ -10,6 +10,7 @@ from quota_ledger.db.retries import State
 from quota_ledger.values import Output, UtcTime
 
 EVENT_TYPES = ["budget.threshold", "reservation.expired", "plan.changed", "balance.low", "dispute.lost"]
+METER_EVENT = "stripe.meter_event"
 UNWANTED_AFTER = timedelta(hours=1)
 _ROWS_PER_STEP = 1000
 

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from quota_ledger.db import clock
 from quota_ledger.db.calls import AccountBusy, Query, Row, only_value, run_until_free
 from quota_ledger.db.database import Database, execute
+from quota_ledger.ledger.outbox import METER_EVENT
 from quota_ledger.ledger.recovery import catch_up
 from quota_ledger.ledger.walk import Progress, Setbacks, SkippedAccount, pages_of_accounts
 from quota_ledger.policy import versions
@@ -19,7 +20,7 @@ ROWS_PER_STEP = 1000
 _ACCOUNTS_PER_QUERY = 1000
 _LOCK_PATIENCE_SECONDS = 1.0
 # Usage that has yet to be summed for a Stripe meter stays.
-_DUE = """
+_DUE = f"""
 SELECT account, before FROM (
     SELECT account, coalesce(pruned_before, '-infinity') AS pruned_before,
            CASE WHEN NOT :has_meters OR stripe_customer IS NULL THEN :before
@@ -32,7 +33,7 @@ SELECT account, before FROM (
          WHERE r.account = a.account AND resource IS NULL AND created_at < a.before LIMIT 1)
     OR (SELECT true FROM quota.outbox o
          WHERE o.account = a.account AND occurred_at < a.before
-           AND (state = 'done' OR type <> 'stripe.meter_event') LIMIT 1)
+           AND (state = 'done' OR type <> '{METER_EVENT}') LIMIT 1)
  ORDER BY account
 """
 # One that is waiting or has failed stays until someone has dealt with it.

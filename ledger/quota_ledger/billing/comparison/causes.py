@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Text, asc, cast, column, desc, exists, func, select, table
+from sqlalchemy import ColumnElement, Text, asc, cast, desc, exists, func, select
 
 from quota_ledger.db.calls import Query, Row
 from quota_ledger.db.database import Database
+from quota_ledger.db.listing import quota_table
 from quota_ledger.ledger.ranges import Range, shown
 
 Figure = Literal["net", "from_overage"]
@@ -18,8 +19,8 @@ LATE_REFUNDS_WITHIN = timedelta(days=35)
 
 _MOST_ENTRIES = 1000
 _COLUMNS = ("account", "id", "at", "kind", "resource", "reservation", "net", "from_overage", "uncovered")
-_JOURNAL = table("entry", *map(column, _COLUMNS), schema="quota").c
-_RESERVATIONS = table("reservations", *map(column, ("account", "id", "created_at")), schema="quota").c
+_JOURNAL = quota_table("entry", *_COLUMNS).c
+_RESERVATIONS = quota_table("reservations", "account", "id", "created_at").c
 
 
 class _Line(NamedTuple):

@@ -20,6 +20,7 @@ from quota_ledger.db.calls import Row
 from quota_ledger.db.database import Database
 from quota_ledger.db.retries import OUTBOX, GiveUp, RetryLater, drain, retry_after
 from quota_ledger.errors import AccountErased, Unavailable
+from quota_ledger.ledger.outbox import METER_EVENT
 from quota_ledger.ledger.recovery import catch_up
 from quota_ledger.policy import Policy, parse_policy
 from quota_ledger.policy.versions import policy_in_force
@@ -27,7 +28,6 @@ from quota_ledger.values import Output
 
 log = logging.getLogger("quota_ledger.meters")
 
-METER_EVENT = "stripe.meter_event"
 RESEND_WITHIN = timedelta(hours=23)  # Stripe remembers an identifier for 24
 BILLABLE_AFTER_A_PERIOD = timedelta(minutes=45)  # Stripe finalises an invoice after 60
 

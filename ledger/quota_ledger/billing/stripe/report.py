@@ -6,7 +6,7 @@ import stripe
 from pydantic import Field
 
 from quota_ledger.billing.stripe.api import failure
-from quota_ledger.billing.stripe.meters import METER_EVENT, meters_of
+from quota_ledger.billing.stripe.meters import meters_of
 from quota_ledger.billing.stripe.payments import PaymentComparison, PaymentDifference
 from quota_ledger.billing.stripe.plans import PlanDifference, compare_plans
 from quota_ledger.billing.stripe.totals import MeterDifference, compare_meters
@@ -15,6 +15,7 @@ from quota_ledger.db import clock
 from quota_ledger.db.database import Database
 from quota_ledger.errors import InvalidRequest, Unavailable
 from quota_ledger.ledger.checkpoints import refuse_to_split_a_checkpoint
+from quota_ledger.ledger.outbox import METER_EVENT
 from quota_ledger.ledger.ranges import Range, between
 from quota_ledger.ledger.walk import Progress
 from quota_ledger.policy.versions import policy_in_force

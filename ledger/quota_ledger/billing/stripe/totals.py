@@ -10,8 +10,9 @@ import stripe
 from pydantic import Field
 
 from quota_ledger.billing.stripe.api import Json, everything, failure
-from quota_ledger.billing.stripe.meters import METER_EVENT, Meter
+from quota_ledger.billing.stripe.meters import Meter
 from quota_ledger.db.database import Database
+from quota_ledger.ledger.outbox import METER_EVENT
 from quota_ledger.ledger.ranges import Range, shown
 from quota_ledger.ledger.walk import Progress
 from quota_ledger.values import Output

@@ -7,14 +7,12 @@ from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.client.refusal_log import RefusalLog, Refused
 from quota_ledger.gate import explain
 from quota_ledger.gate.decision import Decision
-from quota_ledger.gate.identity import Identity
+from quota_ledger.gate.identity import NOBODY
 from quota_ledger.gate.orders import Particulars, weight
 from quota_ledger.gate.rate_limits import NEVER
 from quota_ledger.gate.records.tally import Tally
 from quota_ledger.grounds import Grounds
 from quota_ledger.policy import Policy
-
-_NOBODY = Identity()
 
 
 class Records:
@@ -35,7 +33,7 @@ class Records:
             if verdict.outcome and verdict.rule.dry_run:
                 causes.append((True, explain.refusal(verdict, None), _after(decision._now, verdict.wait)))
         for dry_run, error, lifts_at in causes:
-            who = decision.identity or _NOBODY
+            who = decision.identity or NOBODY
             grounds = error._grounds
             resource, amount = self._what_was_asked(grounds, decision.operation, given)
             refused = Refused.of(

@@ -9,6 +9,7 @@ from quota_ledger.db.calls import Query, only_value
 from quota_ledger.db.database import execute
 from quota_ledger.errors import Unavailable
 from quota_ledger.ledger.erasure import tables, webhook_bodies
+from quota_ledger.ledger.outbox import METER_EVENT
 from quota_ledger.ledger.walk import Runner, Setbacks
 
 T = TypeVar("T")
@@ -21,10 +22,10 @@ _NEXT = f"SELECT account FROM quota.erasures WHERE account > :after ORDER BY 1 L
 _TAKE = "SELECT true FROM quota.erasures WHERE account = :account FOR UPDATE SKIP LOCKED"
 _FINISH = "DELETE FROM quota.erasures WHERE account = :account"
 _HAS_EVER_METERED = "SELECT EXISTS (SELECT 1 FROM quota.metered)"  # Citus needs a column
-_OWES_A_REPORT = """
+_OWES_A_REPORT = f"""
 SELECT :now < closed_at + :patience AND (
            EXISTS (SELECT FROM quota.outbox
-                    WHERE account = :account AND state = 'waiting' AND type = 'stripe.meter_event')
+                    WHERE account = :account AND state = 'waiting' AND type = '{METER_EVENT}')
            OR :is_metered AND stripe_customer IS NOT NULL
               AND coalesce(first_month_from, billing_anchor) <= closed_at
               AND EXISTS (SELECT FROM quota.entries
