@@ -5,8 +5,8 @@ import os
 from alembic import context
 from sqlalchemy import Connection, create_engine
 
-from quota_ledger.db.engines import sqlalchemy_url
 from quota_ledger.db.migrate import TAKE_TURNS
+from quota_ledger.db.urls import sqlalchemy_url
 
 
 def upgrade(connection: Connection) -> None:

@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError
 
 from quota_ledger import Unavailable
 from quota_ledger.client import internals
-from quota_ledger.db.engines import sqlalchemy_url
+from quota_ledger.db.urls import sqlalchemy_url
 from quota_ledger.ledger.retention import _prune_account
 from tests.faults.accounts import BUSY_ACCOUNTS
 from tests.faults.books import entries_between

@@ -12,7 +12,7 @@ import pytest
 from sqlalchemy import create_engine
 
 from quota_ledger import Ledger, Reservation
-from quota_ledger.db.engines import sqlalchemy_url
+from quota_ledger.db.urls import sqlalchemy_url
 from tests.ledger import racers
 from tests.support.ledgers import differences, prepare
 from tests.support.servers import wait_until

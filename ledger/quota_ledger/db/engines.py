@@ -14,9 +14,7 @@ from quota_ledger.db.connections import BoundedAsyncConnection, BoundedConnectio
 from quota_ledger.db.failures import Misconfigured
 from quota_ledger.db.hosts import Hosts
 from quota_ledger.db.revision import REVISION_QUERY, check_revision
-from quota_ledger.db.urls import libpq_options, sqlalchemy_url
-
-__all__ = ["Pool", "sqlalchemy_url"]
+from quota_ledger.db.urls import libpq_options
 
 # Each is set only where the server's own default differs.
 _SESSION = {

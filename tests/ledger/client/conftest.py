@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import create_engine
 
-from quota_ledger.db.engines import sqlalchemy_url
+from quota_ledger.db.urls import sqlalchemy_url
 
 POLICY = """
 default_plan = "free"

@@ -6,7 +6,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 from quota_ledger import BudgetExhausted, InvalidRequest, Ledger, Unavailable
-from quota_ledger.db.engines import sqlalchemy_url
+from quota_ledger.db.urls import sqlalchemy_url
 from tests.ledger.client.conftest import POLICY
 from tests.support.ledgers import prepare
 

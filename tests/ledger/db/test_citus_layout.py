@@ -3,7 +3,7 @@
 from sqlalchemy import NullPool, create_engine
 
 from quota_ledger.db.citus import layout
-from quota_ledger.db.engines import sqlalchemy_url
+from quota_ledger.db.urls import sqlalchemy_url
 
 LATER = """
 CREATE TABLE quota.notes (account text, id text, PRIMARY KEY (account, id));

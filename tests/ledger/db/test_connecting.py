@@ -15,7 +15,8 @@ from sqlalchemy import make_url
 from quota_ledger import AsyncLedger, InvalidRequest, Ledger, Unavailable
 from quota_ledger.db import clock as ledger_clock
 from quota_ledger.db.database import execute_pooled
-from quota_ledger.db.engines import Pool, sqlalchemy_url
+from quota_ledger.db.engines import Pool
+from quota_ledger.db.urls import sqlalchemy_url
 from tests.support.ledgers import prepare
 from tests.support.servers import free_port
 from tests.support.services import in_process

@@ -8,8 +8,9 @@ import pytest
 
 from quota_ledger import AsyncLedger, Ledger, Unavailable, parse_policy
 from quota_ledger.db.database import Database
-from quota_ledger.db.engines import Pool, sqlalchemy_url
+from quota_ledger.db.engines import Pool
 from quota_ledger.db.retries import OUTBOX, drain
+from quota_ledger.db.urls import sqlalchemy_url
 from tests.support.ledgers import differences, prepare
 from tests.support.servers import wait_until
 from tests.support.services import in_process

@@ -8,7 +8,8 @@ import pytest
 
 from quota_ledger import Ledger, Unavailable
 from quota_ledger.db.database import Database
-from quota_ledger.db.engines import Pool, sqlalchemy_url
+from quota_ledger.db.engines import Pool
+from quota_ledger.db.urls import sqlalchemy_url
 from tests.release.dump import DUMPS
 from tests.support.ledgers import differences
 from tests.support.servers import wait_until

@@ -6,7 +6,7 @@ from sqlalchemy import create_engine
 from standardwebhooks import Webhook
 
 from quota_ledger.client import internals
-from quota_ledger.db.engines import sqlalchemy_url
+from quota_ledger.db.urls import sqlalchemy_url
 from quota_ledger.ledger.outbox import backlog, discard_unwanted_events, resend_events
 from quota_ledger_api.payments import Payments
 from quota_ledger_api.settings import Settings

@@ -5,7 +5,7 @@ import asyncio
 from sqlalchemy import create_engine
 
 from quota_ledger import AsyncLedger
-from quota_ledger.db.engines import sqlalchemy_url
+from quota_ledger.db.urls import sqlalchemy_url
 
 
 async def abandon(ledger, accounts, each):

@@ -8,7 +8,8 @@ from quota_ledger.client.asynchronous.methods import AsyncMethods
 from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.commands import BoundCommand, Result
 from quota_ledger.db.calls import AsyncTransaction
-from quota_ledger.db.engines import Pool, sqlalchemy_url
+from quota_ledger.db.engines import Pool
+from quota_ledger.db.urls import sqlalchemy_url
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger import statements
 from quota_ledger.ledger.audit import AuditReport, audit

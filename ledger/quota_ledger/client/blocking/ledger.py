@@ -9,7 +9,8 @@ from quota_ledger.client.blocking.methods import Methods
 from quota_ledger.client.postgres import Postgres
 from quota_ledger.commands import BoundCommand, Result
 from quota_ledger.db.calls import Transaction
-from quota_ledger.db.engines import Pool, sqlalchemy_url
+from quota_ledger.db.engines import Pool
+from quota_ledger.db.urls import sqlalchemy_url
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger import statements
 from quota_ledger.ledger.audit import AuditReport, audit
