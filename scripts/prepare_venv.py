@@ -20,7 +20,14 @@ VENV_PYTHON = VENV / "bin" / "python"
 UNFINISHED = VENV / ".installing"
 PYTHONS = (sys.executable, "python3.14", "python3.13", "python3.12", "python3.11")
 IS_NEW_ENOUGH = "import sys; sys.exit(sys.version_info < (3, 11))"
-PIP = (VENV_PYTHON, "-m", "pip", "--disable-pip-version-check")
+UV = VENV / "bin" / "uv"
+INSTALL = ("install", "--quiet", "--constraint", "constraints.txt")
+# Distributions keep it in a folder of their own.
+FIND_PIP_WHEEL = """
+import ensurepip, glob, sysconfig
+folders = filter(None, [sysconfig.get_config_var("WHEEL_PKG_DIR"), ensurepip.__path__[0] + "/_bundled"])
+print([wheel for folder in folders for wheel in glob.glob(glob.escape(folder) + "/pip-*.whl")][0], end="")
+"""
 UV_VARIABLES = {"index-url": "UV_DEFAULT_INDEX", "cert": "SSL_CERT_FILE"}
 
 
@@ -52,12 +59,21 @@ def create(lock):
         sys.exit("quota-ledger needs Python 3.11 or newer on the PATH.")
     if VENV_PYTHON.exists():
         VENV_PYTHON.unlink()  # First, so that a half-removed environment cannot pass for a whole one.
-    run([python, "-m", "venv", "--clear", VENV], lock)
+    run([python, "-m", "venv", "--clear", "--without-pip", VENV], lock)
+    UNFINISHED.touch()
+    # What ensurepip does, less the compiling, which would be a quarter of a first run.
+    wheel = subprocess.run([VENV_PYTHON, "-c", FIND_PIP_WHEEL], capture_output=True, text=True).stdout
+    if not wheel:
+        sys.exit(f"{python} came without ensurepip. On Debian, run: sudo apt-get install python3-venv")
+    pip = [VENV_PYTHON, f"{wheel}/pip", "--disable-pip-version-check"]
+    run([*pip, *INSTALL, "--no-compile", wheel, "uv"], lock)
 
 
 def mirror_of_pip():
     """The index and certificate that pip is set to use, as variables for uv, which does not read them."""
-    listed = subprocess.run([*PIP, "config", "list"], capture_output=True, text=True).stdout
+    listed = subprocess.run(
+        [VENV_PYTHON, "-m", "pip", "config", "list"], capture_output=True, text=True
+    ).stdout
     settings = dict(line.split("=", 1) for line in listed.splitlines())
     return {
         variable: ast.literal_eval(settings[f"{section}.{name}"])
@@ -68,14 +84,9 @@ def mirror_of_pip():
 
 
 def install(extras, lock):
-    options = ["--quiet", "--constraint", "constraints.txt"]
-    run([*PIP, "install", *options, "--no-compile", "uv"], lock)
-    uv_install = [VENV / "bin" / "uv", "pip", "install", "--python", VENV_PYTHON, "--no-cache"]
-    run(
-        [*uv_install, *options, "--editable", f".[{','.join(extras)}]"],
-        lock,
-        {**mirror_of_pip(), **os.environ},
-    )
+    project = ["--editable", f".[{','.join(extras)}]"]
+    variables = {**mirror_of_pip(), **os.environ}
+    run([UV, "pip", *INSTALL, "--python", VENV_PYTHON, "--no-cache", *project], lock, variables)
 
 
 def prepare(extras):
@@ -90,7 +101,7 @@ def prepare(extras):
         return
 
     print(f"Installing the dependencies into {VENV} ...", file=sys.stderr)
-    if not (intact and can_run(VENV_PYTHON, f"import pip.__main__; {IS_NEW_ENOUGH}")):
+    if not (intact and UV.exists() and can_run(VENV_PYTHON, f"import pip.__main__; {IS_NEW_ENOUGH}")):
         create(lock)
     UNFINISHED.touch()
     install(extras, lock)
