@@ -196,7 +196,7 @@ async def test_bad_input_is_named_and_changes_nothing(api, sql, body, status, ca
         ("GET", "/v1/accounts?cursor=nonsense", "invalid_request"),
         ("GET", f"{ACME}/entries?from=1700000000", "invalid_request"),
         ("GET", "/v1/nothing", "not_found"),
-        ("DELETE", ACME, "method_not_allowed"),
+        ("PATCH", ACME, "method_not_allowed"),
     ],
 )
 async def test_every_error_has_its_code(api, method, path, code):

@@ -4,6 +4,7 @@ import { BodyTooLarge, Unavailable } from "./generated/errors.js";
 import { type Answer, failure, Setback, type Transport } from "./transport.js";
 
 const LANES = 4;
+const MIN_SPLIT = 32;
 const MAX_CALLS = 1000;
 const MAX_BYTES = 1_000_000; // proxies commonly stop at 1 MiB
 
@@ -24,6 +25,7 @@ export class Batcher {
   readonly #transport: Transport;
   readonly #queue = new Set<Waiting>();
   #busyLanes = 0;
+  #callsInFlight = 0;
 
   constructor(transport: Transport) {
     this.#transport = transport;
@@ -46,21 +48,27 @@ export class Batcher {
   }
 
   #dispatch(): void {
+    // Half at a time: the service works on one half while this process hands out the other.
+    const half = Math.ceil((this.#queue.size + this.#callsInFlight) / 2);
+    const room = Math.min(Math.max(half, MIN_SPLIT), MAX_CALLS);
     while (this.#queue.size > 0 && this.#busyLanes < LANES) {
+      const calls = this.#take(room);
       this.#busyLanes++;
-      void this.#send(this.#take()).finally(() => {
+      this.#callsInFlight += calls.length;
+      void this.#send(calls).finally(() => {
         this.#busyLanes--;
+        this.#callsInFlight -= calls.length;
         this.#dispatch();
       });
     }
   }
 
-  #take(): Waiting[] {
+  #take(room: number): Waiting[] {
     const calls: Waiting[] = [];
     let bytes = 0;
     for (const call of this.#queue) {
       bytes += call.bytes;
-      if (calls.length === MAX_CALLS || bytes > MAX_BYTES) break;
+      if (calls.length === room || bytes > MAX_BYTES) break;
       this.#queue.delete(call);
       calls.push(call);
     }

@@ -146,6 +146,7 @@ async def test_stripe_events_agree_in_every_order_without_an_api_key(shop, story
     await check_every_order(shop, *STRIPE[story])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("story", STRIPE)
 async def test_stripe_events_agree_in_every_order_with_an_api_key(fetching_shop, stripe_stand_in, story):
     await check_every_order(fetching_shop, *STRIPE[story], stripe_stand_in)

@@ -213,6 +213,7 @@ def rules(draw, name):
     )
 
 
+@pytest.mark.slow
 def test_redis_and_in_process_answers_are_equal(redis_url):
     shared = Limiter(redis_url)
     pauses = st.sampled_from([0, 0, 1, 333, 999, 1000, 7000, 60_000]) | st.integers(0, 3000)

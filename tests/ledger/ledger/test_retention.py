@@ -66,7 +66,7 @@ def random_call(ledger, generator, step, made):
     return made.append((account, key))
 
 
-@pytest.mark.parametrize(("seed", "rows_per_step"), [(1, 3), (2, 1000)])
+@pytest.mark.parametrize(("seed", "rows_per_step"), [pytest.param(1, 3, marks=pytest.mark.slow), (2, 1000)])
 async def test_audit_balances_and_monthly_statements_are_unchanged(
     ledger, async_ledger, database, clock, seed, rows_per_step
 ):

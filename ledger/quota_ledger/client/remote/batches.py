@@ -11,7 +11,7 @@ from quota_ledger.ledger.models import Reservation
 
 LANES = 4
 SLOW_SECONDS = 0.25  # then a batch gives up its lane, so that a locked account cannot take them all
-MIN_SPLIT, MAX_BATCH = 64, 256
+MIN_SPLIT, MAX_BATCH = 32, 256
 FULL_BATCH_BYTES = 512 * 1024  # well under the 1 MiB that proxies often allow
 MAX_CALLS_IN_FLIGHT = 4096  # well under what the service will queue for one account
 

@@ -114,14 +114,15 @@ BEGIN
            coalesce((given.account).seen_at, (given.account).created_at) <= p_now,
            given.reservations, running.slots, running.keys,
            CASE WHEN running.has_grants THEN '{}' ELSE coalesce(running.resources, '{}') END
-      FROM (SELECT batch.account AS name, calls,
+      FROM (SELECT number, batch.account AS name, calls,
                    CASE WHEN p_names IS NULL THEN (SELECT a FROM quota.account a WHERE a.account = batch.account)
                         ELSE p_accounts[array_position(p_names, batch.account)] END AS account,
                    ARRAY(SELECT (SELECT ROW(r.*)::quota.reservations FROM quota.reservations r
                                   WHERE r.account = batch.account AND r.id = call ->> 'id'
                                     AND quota.is_among(r.account, p_names))
                            FROM (SELECT jsonb_array_elements(calls) AS call) listed) AS reservations
-              FROM jsonb_to_recordset(p_batch) AS batch (account text, calls jsonb) OFFSET 0) given,
+              FROM ROWS FROM (jsonb_to_recordset(p_batch) AS (account text, calls jsonb))
+                   WITH ORDINALITY batch (account, calls, number) ORDER BY number OFFSET 0) given,
            LATERAL (
                SELECT array_agg(quota.as_slot(c, (c).size)) FILTER (WHERE kind <> 'grant') AS slots,
                       array_agg(quota.key(resource, kind, per) || member) FILTER (WHERE kind <> 'grant') AS keys,
@@ -139,5 +140,6 @@ BEGIN
                      SELECT ROW(c.*)::quota.counters AS c, kind, resource, per, member FROM quota.counters c
                       WHERE c.account = given.name AND resource = wanted AND member = scope
                         AND ends_at > p_now AND starts_at <= p_now AND quota.is_among(c.account, p_names)
-                     OFFSET 0) found) running;
+                     OFFSET 0) found) running
+     ORDER BY given.number;
 END $$;
