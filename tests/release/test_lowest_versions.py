@@ -20,9 +20,10 @@ ROOT = Path(__file__).parents[2]
 EXTRAS = ["service", "prices"]
 IMPORT_EVERYTHING = """
 import importlib, pkgutil, quota_ledger, quota_ledger_api
+need_their_hosts = ("quota_ledger.django", "quota_ledger.litellm", "quota_ledger_api.pytest_plugin")
 for package in (quota_ledger, quota_ledger_api):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        if module.name not in ("quota_ledger.litellm", "quota_ledger_api.pytest_plugin"):  # need their hosts
+        if module.name not in need_their_hosts:
             importlib.import_module(module.name)
 """
 

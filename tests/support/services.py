@@ -22,8 +22,9 @@ COMMAND = [sys.executable, "-m", "quota_ledger_api"]
 
 
 def environment(**settings):
-    """This process's, with only the given QUOTA_LEDGER_ settings."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("QUOTA_LEDGER_")}
+    """This process's, with only the given QUOTA_LEDGER_ settings, and none of this test run's options."""
+    ours = ("QUOTA_LEDGER_", "PYTEST_ADDOPTS")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     return inherited | {f"QUOTA_LEDGER_{name.upper()}": str(value) for name, value in settings.items()}
 
 
