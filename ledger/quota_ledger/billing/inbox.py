@@ -17,7 +17,7 @@ from quota_ledger.billing.applying import LOCKED_PAUSE_SECONDS, apply, applying,
 from quota_ledger.billing.biller import Delivery, Incoming, Provider
 from quota_ledger.billing.erased import ERASED, PAID_WHILE_ERASED, AboutErased
 from quota_ledger.billing.facts import Fact, PackBought
-from quota_ledger.billing.lists import WebhookEvent, list_events
+from quota_ledger.billing.lists import WebhookEvent, list_events, named_in
 from quota_ledger.billing.transaction import AccountLocked, NotInPolicy, NotLinked
 from quota_ledger.billing.turns import NoTurn, Turn, Turns
 from quota_ledger.client import AsyncLedger, internals
@@ -97,20 +97,22 @@ class Inbox:
             incoming = Incoming(f"unreadable-{digest}", "unreadable", delivery.body)
         if incoming is None:
             return Receipt(state="ignored")
-        async with self._storing.one():
+        named = named_in(name, incoming.body)
+        payer = named.customer or named.account
+        async with self._storing.one(payer):
             store = _STORE_AFRESH if incoming.only_points else _STORE_ONCE
             await self._database.rows(store, provider=name, **incoming._asdict())
         try:
-            event = await self.replay(name, incoming.id)
+            event = await self.replay(name, incoming.id, payer)
         except NoTurn:
-            async with self._storing.one():
+            async with self._storing.one(payer):
                 await self._database.make_durable()
             return Receipt(state="waiting", reason="Many events came at once. It is applied in its turn.")
         return Receipt(state=event.state, reason=event.reason)
 
-    async def replay(self, provider: str, id: str) -> WebhookEvent:
+    async def replay(self, provider: str, id: str, payer: str | None = None) -> WebhookEvent:
         """Tries a stored event now, unless it is done, and then those that were waiting for it."""
-        async with self._applying.one() as turn:
+        async with self._applying.one(payer) as turn:
             handle = partial(self._handle, turn, time.monotonic() + self._database.pool.timeout)
             await try_once(self._database, INBOX, {"provider": provider, "id": id}, handle, insist=True)
             # Both the event that waits and the one that links look here after their own write, so

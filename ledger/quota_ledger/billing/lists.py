@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from sqlalchemy import select, text
 
@@ -31,6 +32,13 @@ class WebhookEvent(Output):
 class OpenEvent(WebhookEvent):
     """Its `account` may be only the one that its body names."""
 
+    customer: str | None
+
+
+class Named(NamedTuple):
+    """Whom an event seems to be about, before it is read. Nothing is applied on this."""
+
+    account: str | None
     customer: str | None
 
 
@@ -73,13 +81,18 @@ def open_events(*, limit: int, offset: int) -> Query[list[OpenEvent]]:
 
 
 def _open_event(row: Row) -> OpenEvent:
-    ids = _ids_in(row["body"])
+    named = named_in(row["provider"], row["body"])
+    return OpenEvent(**{**row, "account": row["account"] or named.account}, customer=named.customer)
+
+
+def named_in(provider: str, body: bytes) -> Named:
+    ids = _ids_in(body)
 
     def first(keys: tuple[str, ...]) -> str | None:
         return next((ids[key] for key in keys if key in ids), None)
 
-    named = first(_OUR_OWN_ACCOUNT_KEYS if row["provider"] == "standard" else _ACCOUNT_KEYS)
-    return OpenEvent(**{**row, "account": row["account"] or named}, customer=first(_CUSTOMER_KEYS))
+    account = first(_OUR_OWN_ACCOUNT_KEYS if provider == "standard" else _ACCOUNT_KEYS)
+    return Named(account=account, customer=first(_CUSTOMER_KEYS))
 
 
 def _ids_in(body: bytes) -> dict[str, str]:

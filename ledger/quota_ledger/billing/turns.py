@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
 
 from quota_ledger.errors import Unavailable
 
@@ -12,12 +13,13 @@ class NoTurn(Unavailable):
 
 
 class Turn:
-    def __init__(self, places: asyncio.Semaphore) -> None:
-        self._places = places
+    def __init__(self, places: asyncio.Semaphore, line: asyncio.Lock) -> None:
+        self._places, self._line = places, line
         self._is_held = False
 
     async def take(self) -> None:
-        self._is_held = await self._places.acquire()
+        async with self._line:  # only the first of each line waits for a place
+            self._is_held = await self._places.acquire()
 
     def give_up(self) -> None:
         if self._is_held:
@@ -37,15 +39,19 @@ class Turn:
 
 
 class Turns:
-    """First come, first served. Whoever has a turn uses one connection at a time."""
+    """Each payer has a line, and the lines are served in rotation, so one's burst holds up no other.
+
+    Whoever has a turn uses one connection at a time.
+    """
 
     def __init__(self, at_once: int, patience_seconds: float) -> None:
         self._places = asyncio.Semaphore(at_once)
         self._patience_seconds = patience_seconds
+        self._lines: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def one(self) -> AsyncIterator[Turn]:
-        turn = Turn(self._places)
+    async def one(self, payer: str | None = None) -> AsyncIterator[Turn]:
+        turn = Turn(self._places, self._lines.setdefault(payer, asyncio.Lock()))
         try:
             async with asyncio.timeout(self._patience_seconds):
                 await turn.take()

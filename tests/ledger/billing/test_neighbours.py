@@ -79,3 +79,23 @@ async def test_an_event_that_gets_no_turn_in_time_is_kept_and_applied_later(data
         await inbox.retry_due()
 
     assert ledger.get_account("acme").plan == "pro"
+
+
+async def test_an_event_does_not_queue_behind_another_accounts_burst(database_url, use_policy, sql):
+    async def send(api, account, count):
+        stored = len(sql("SELECT FROM quota.webhook_events")) + count
+        sent = [asyncio.create_task(deliver(api, upgrade(account, NOON + n))) for n in range(count)]
+        while len(sql("SELECT FROM quota.webhook_events")) < stored:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        return sent
+
+    use_policy(POLICY)
+    async with in_process(database_url, **SECRETS, timeout_seconds=60, pool_size=4) as api:
+        async with api.service.payments.inbox._applying.one():
+            burst = await send(api, "busy", 20)
+            (neighbour,) = await send(api, "neighbour", 1)
+        await neighbour
+        answered_first = sum(each.done() for each in burst)
+        await asyncio.gather(*burst)
+
+    assert answered_first < 10
