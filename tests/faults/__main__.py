@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, as_completed, wait
 from math import ceil
 from pathlib import Path
 
@@ -50,14 +50,24 @@ def plan_rounds(options):
         yield Round(CALLS_PER_UPGRADE, len(kinds), seed, kinds=kinds, is_upgrade=True, sabotage=sabotage)
 
 
+def as_played(pool, rounds, at_once, evidence):
+    """Hands a round to the pool only when it can start, since a waiting one would outlive an interruption."""
+    playing = set()
+    for round in rounds:
+        if len(playing) == at_once:
+            ended, playing = wait(playing, return_when=FIRST_COMPLETED)
+            yield from ended
+        playing.add(pool.submit(play, round, evidence / f"seed-{round.seed}"))
+    yield from as_completed(playing)
+
+
 def main():
     options, whole, started = parse_options(), Summary(), time.monotonic()
     rounds, evidence = list(plan_rounds(options)), Path(tempfile.mkdtemp(prefix="quota-ledger-faults-"))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ProcessPoolExecutor(options.at_once, max_tasks_per_child=1) as pool:
-        playing = [pool.submit(play, round, evidence / f"seed-{round.seed}") for round in rounds]
         try:
-            for done, played in enumerate(as_completed(playing), start=1):
+            for done, played in enumerate(as_played(pool, rounds, options.at_once, evidence), start=1):
                 whole.add(summary := played.result())
                 totals = (
                     f"{whole.total(title):,} {title.lower()}" for title in ("Calls", "Faults", "Violations")
@@ -68,8 +78,6 @@ def main():
                 print(progress, *summary.problems, sep="\n", file=sys.stderr)
         except KeyboardInterrupt:
             whole.problems.append("It was interrupted. Only the rounds that had ended are counted.")
-            for waiting in playing:
-                waiting.cancel()
             for process in multiprocessing.active_children():
                 process.terminate()
 

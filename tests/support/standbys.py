@@ -31,6 +31,11 @@ def socket_folder(server):
     return conninfo_to_dict(server.url)["host"]
 
 
+def _is_primary(server):
+    with psycopg.connect(server.url) as connection:
+        return connection.info.parameter_status("in_hot_standby") == "off"
+
+
 class Pair:
     def __init__(self, primary, standby):
         self.primary, self.standby = primary, standby
@@ -56,7 +61,9 @@ class Pair:
     def promote(self):
         """The two change roles. The new primary is alone until `rebuild_standby`."""
         configure(self.standby, synchronous_standby_names="")
-        assert ask(self.standby, "SELECT pg_promote()")
+        # A query that waited for the promotion could be cancelled by the last of the replay.
+        ask(self.standby, "SELECT pg_promote(wait => false)")
+        wait_until(lambda: _is_primary(self.standby))
         self.primary, self.standby = self.standby, self.primary
 
 
