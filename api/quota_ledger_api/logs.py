@@ -35,7 +35,8 @@ class Formatter(logging.Formatter):
     def __init__(self, *, as_json: bool, secrets: Iterable[str] = ()) -> None:
         super().__init__()
         self._as_json = as_json
-        self._secrets = re.compile("|".join([*map(re.escape, secrets), *_SECRETS]))
+        as_used = filter(None, map(str.strip, secrets))  # one that was read from a file ends in a line break
+        self._secrets = re.compile("|".join([*map(re.escape, as_used), *_SECRETS]))
 
     def format(self, record: logging.LogRecord) -> str:
         extra = {name: value for name, value in vars(record).items() if name not in _NOT_EXTRA}

@@ -118,3 +118,11 @@ def test_serve_logs_json_and_every_request_if_asked(database_url, use_policy):
     assert [event["status"] for event in events if event.get("request_id") == "r-1"] == [200]
     assert "[redacted]" in output
     assert ADMIN_KEY not in output
+
+
+def test_a_secret_is_redacted_without_the_space_around_it():
+    formatter = Formatter(as_json=True, secrets=["from-a-file\n", " "])
+
+    line = formatter.format(logging.makeLogRecord({"msg": "it refused from-a-file"}))
+
+    assert json.loads(line)["message"] == "it refused [redacted]"

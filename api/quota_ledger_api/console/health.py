@@ -28,7 +28,7 @@ class _Version(Input):
 @page("/health", "health.html", section="Health")
 async def health(visit: Visit) -> dict[str, Any]:
     since = visit.now - timedelta(days=TROUBLE_DAYS)
-    sends_events = visit.service.settings.events_url is not None
+    sends_events = visit.service.payments.events is not None
     events = await ranked(visit, "events", ROWS, open_events)
     return {
         "health": await read_health(

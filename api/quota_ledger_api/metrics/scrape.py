@@ -81,7 +81,7 @@ async def _of_the_ledger(service: Service) -> list[Sample]:
         service.database,
         now,
         trouble_since=now - timedelta(hours=1),
-        sends_events=service.settings.events_url is not None,
+        sends_events=service.payments.events is not None,
     )
     samples = [
         Sample("reservations_held", found.held.reservations),

@@ -82,3 +82,10 @@ async def test_the_other_lists_are_worst_first_and_go_on(console, ledger, clock,
     assert "newer stuck" in await follow(console, "/health", "trouble", "Next")
     assert "newer" in await read_page(console, "/health", "outbox")
     assert "older" in await follow(console, "/health", "outbox", "Next")
+
+
+async def test_a_blank_events_url_is_shown_as_not_set(database_url):
+    async with in_process(database_url, events_url=" \n") as console:
+        await sign_in(console)
+
+        assert "Events are not being sent" in await read_page(console, "/health", "outbox")
