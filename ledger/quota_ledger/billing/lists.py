@@ -1,6 +1,5 @@
 """The events in the inbox."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -10,11 +9,9 @@ from sqlalchemy import select, text
 from quota_ledger.db.calls import Query, Row
 from quota_ledger.db.listing import matching, quota_table
 from quota_ledger.db.retries import State
+from quota_ledger.ledger.erasure.webhook_bodies import BILLERS_ACCOUNT_KEYS, STANDARD_ACCOUNT_KEYS, fields_in
 from quota_ledger.values import Output, UtcTime, check_id
 
-# What could not be applied may not be readable as an event either, so these are looked for at any depth.
-_ACCOUNT_KEYS = ("quota_account", "client_reference_id")
-_OUR_OWN_ACCOUNT_KEYS = ("account",)  # in a biller's events, that is the seller's
 _CUSTOMER_KEYS = ("customer", "customer_id")
 
 
@@ -86,25 +83,13 @@ def _open_event(row: Row) -> OpenEvent:
 
 
 def named_in(provider: str, body: bytes) -> Named:
-    ids = _ids_in(body)
+    fields = fields_in(body) or []
 
-    def first(keys: tuple[str, ...]) -> str | None:
-        return next((ids[key] for key in keys if key in ids), None)
+    def first_id(keys: tuple[str, ...]) -> str | None:
+        for value in (value for wanted in keys for key, value in fields if key == wanted):
+            with suppress(ValueError):
+                return check_id(value)
+        return None
 
-    account = first(_OUR_OWN_ACCOUNT_KEYS if provider == "standard" else _ACCOUNT_KEYS)
-    return Named(account=account, customer=first(_CUSTOMER_KEYS))
-
-
-def _ids_in(body: bytes) -> dict[str, str]:
-    """By key, the first value in the JSON that could be an id."""
-    ids: dict[str, str] = {}
-
-    def note(pairs: list[tuple[str, object]]) -> None:
-        for key, value in pairs:
-            if isinstance(value, str | int):
-                with suppress(ValueError):
-                    ids.setdefault(key, check_id(str(value)))
-
-    with suppress(ValueError, RecursionError):
-        json.loads(body, object_pairs_hook=note)
-    return ids
+    account = first_id(STANDARD_ACCOUNT_KEYS if provider == "standard" else BILLERS_ACCOUNT_KEYS)
+    return Named(account=account, customer=first_id(_CUSTOMER_KEYS))

@@ -3,14 +3,14 @@
 import json
 import re
 from collections.abc import AsyncIterator, Collection
-from contextlib import suppress
-from typing import Any
 
 from quota_ledger.db.calls import Query
 from quota_ledger.db.database import Database
 
 # An account may be called "pro" or "1", so its id counts only where a biller would put it.
-_ACCOUNT_FIELDS = ("account", "quota_account", "client_reference_id")
+BILLERS_ACCOUNT_KEYS = ("quota_account", "client_reference_id")
+STANDARD_ACCOUNT_KEYS = ("account",)  # in a biller's own events, that is the seller's
+
 _EVENTS_PER_QUERY = 2000
 _NEXT = f"""
 SELECT provider, id,
@@ -45,15 +45,21 @@ def _hint(id: str) -> bytes:
 
 
 def _mentions(body: bytes, account: str, billers_ids: Collection[str]) -> bool:
-    found = False
+    if (fields := fields_in(body)) is None:
+        return account.encode() in body  # it could never be applied, so nothing is lost with it
+    account_keys = BILLERS_ACCOUNT_KEYS + STANDARD_ACCOUNT_KEYS
+    return any(value in billers_ids or (value == account and key in account_keys) for key, value in fields)
 
-    def look_at(fields: list[tuple[str, Any]]) -> None:
-        nonlocal found
-        for name, value in fields:
-            if isinstance(value, str):
-                found |= value in billers_ids or (value == account and name in _ACCOUNT_FIELDS)
 
-    with suppress(ValueError, RecursionError):
-        json.loads(body, object_pairs_hook=look_at, parse_int=str)
-        return found
-    return account.encode() in body  # it could never be applied, so nothing is lost with it
+def fields_in(body: bytes) -> list[tuple[str, str]] | None:
+    """The texts and whole numbers at any depth, since it may not be a valid event. None if it is not JSON."""
+    fields: list[tuple[str, str]] = []
+
+    def note(pairs: list[tuple[str, object]]) -> None:
+        fields.extend((key, value) for key, value in pairs if isinstance(value, str))
+
+    try:
+        json.loads(body, object_pairs_hook=note, parse_int=str)
+    except (ValueError, RecursionError):
+        return None
+    return fields
