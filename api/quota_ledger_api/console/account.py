@@ -8,6 +8,8 @@ from quota_ledger import Balance, Entry, Page
 from quota_ledger.commands import LIST_ENTRIES
 from quota_ledger.errors import InvalidRequest, UnknownAccount
 from quota_ledger.gate.records.refusals import RefusalFilter, list_refusals
+from quota_ledger.policy.model import rate_names
+from quota_ledger.policy.tags import BUILT_IN_TAGS
 from quota_ledger.values import Input, checked_id
 from quota_ledger_api.console import charts
 from quota_ledger_api.console.pages import Visit, page
@@ -59,7 +61,7 @@ async def account(visit: Visit) -> dict[str, Any]:
 
 def _look_up(visit: Visit) -> _LookUp:
     asked = visit.read(_LookUp)
-    if (asked.by or asked.value) and asked.by not in ("member", "rate", *visit.policy.tags):
+    if (asked.by or asked.value) and asked.by not in (*BUILT_IN_TAGS, *visit.policy.tags):
         raise InvalidRequest("by: must be member, rate or a tag of the policy")
     if asked.value:
         checked_id("value", asked.value)
@@ -68,8 +70,7 @@ def _look_up(visit: Visit) -> _LookUp:
 
 def _labels(visit: Visit, asked: _LookUp) -> dict[str, str]:
     """A rate that the policy has dropped still has its usage, but the ledger knows no caps for it."""
-    rates = {rate for resource in visit.policy.resources.values() for rate in resource.rates}
-    if not (asked.by and asked.value) or (asked.by == "rate" and asked.value not in rates):
+    if not (asked.by and asked.value) or (asked.by == "rate" and asked.value not in rate_names(visit.policy)):
         return {}
     return {asked.by: asked.value}
 

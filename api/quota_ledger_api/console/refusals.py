@@ -3,6 +3,7 @@
 from typing import Any
 
 from quota_ledger.gate.records import refusals as queries
+from quota_ledger.policy.tags import BUILT_IN_TAGS
 from quota_ledger_api.console.pages import Visit, page
 from quota_ledger_api.console.ranges import chosen_span
 from quota_ledger_api.reports.noise import SAMPLE_ROWS, noisiest
@@ -25,7 +26,7 @@ async def refusals(visit: Visit) -> dict[str, Any]:
         "wanted": wanted,
         "page": await visit.run(queries.list_refusals(wanted)),
         "noise": await visit.run(noisiest(wanted.model_copy(update={"cursor": None}), top=5)),
-        "cap_rules": [f"{tag}_cap" for tag in ("member", "rate", *visit.policy.tags)],
+        "cap_rules": [f"{tag}_cap" for tag in (*BUILT_IN_TAGS, *visit.policy.tags)],
         "sample_rows": SAMPLE_ROWS,
         "dry_runs": by_cause(await visit.run(queries.totals(*span, span.step)), span, dry_run=True),
         "bans": bans[:BANS],

@@ -12,8 +12,8 @@ from jinja2.runtime import Context
 
 from quota_ledger import AccountCap, GrantUsage, Policy
 from quota_ledger.gate.records.refusals import Refusal
-from quota_ledger.policy import Budget, Cap, format_duration
-from quota_ledger.policy.plans import Bonus, Rollover
+from quota_ledger.policy import Bonus, Budget, Cap, Rollover, format_duration
+from quota_ledger.policy.rules import format_window
 from quota_ledger_api.reports.usage import Cause
 
 _ALLOWANCE_PRIORITY = 50
@@ -92,9 +92,8 @@ def cause_terms(cause: Cause, policy: Policy) -> str:
         return "No longer in the policy"
     if cause.code == "banned" and rule.ban:
         return f"Banned for {format_duration(rule.ban.lasts)} after {rule.ban.after:,} refusals"
-    window = rule.window if isinstance(rule.window, str) else format_duration(rule.window)
     scope = {"ip": "by address", "global": "in all"}.get(rule.by, f"by {rule.by}")
-    return f"{rule.limit:,} per {window}, {scope}"
+    return f"{rule.limit:,} per {format_window(rule.window)}, {scope}"
 
 
 def terms_then(refusal: Refusal) -> str:

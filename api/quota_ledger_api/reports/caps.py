@@ -6,6 +6,8 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from quota_ledger import AsyncLedger, Balance, CapUsage, Policy
+from quota_ledger.policy.model import rate_names
+from quota_ledger.policy.tags import BUILT_IN_TAGS
 from quota_ledger_api.database import Query
 
 
@@ -48,8 +50,8 @@ def busiest_values(
             "now": now,
             "top": top,
             "after": after,
-            "tags": [tag] if tag else ["member", "rate", *policy.tags],
-            "rates": [rate for resource in policy.resources.values() for rate in resource.rates],
+            "tags": [tag] if tag else [*BUILT_IN_TAGS, *policy.tags],
+            "rates": list(rate_names(policy)),
         },
         lambda rows: [Counted(**row) for row in rows],
     )

@@ -37,6 +37,8 @@ class PlanSet(Output):
 Standing = Literal["unstarted", "paid", "past_due", "stopped", "ended"]
 """A subscription never returns to `unstarted`, and never leaves `ended`."""
 
+LIVE: tuple[Standing, ...] = ("paid", "past_due")
+
 
 class Item(Output):
     """One price on a subscription, and what the policy sells at it."""
@@ -92,7 +94,7 @@ class Subscription(Output):
 
     @property
     def is_live(self) -> bool:
-        return self.standing in ("paid", "past_due")
+        return self.standing in LIVE
 
     @property
     def addons(self) -> dict[str, int] | None:

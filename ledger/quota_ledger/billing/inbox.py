@@ -130,6 +130,7 @@ class Inbox:
         """Tries the events whose backoff is over, or whose account or policy has come."""
 
         async def handle(event: Row) -> None:
+            # Not in its payer's line, where a retry would hold one of the drain's few lanes through a burst.
             async with self._applying.one() as turn:
                 await self._handle(turn, time.monotonic(), event)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
-from quota_ledger.policy.model import PolicyFile
+from quota_ledger.policy.model import PolicyFile, rate_names
 from quota_ledger.policy.plans import Addon, Budget, Pack, Plan
 from quota_ledger.policy.routes import Pattern
 from quota_ledger.policy.tags import BUILT_IN_TAGS
@@ -13,7 +13,7 @@ def conflicts(file: PolicyFile) -> Iterator[str]:
     """One line for each, starting with its place."""
     yield from _shared_prices(file)
     yield from _shared_routes(file)
-    rates = {rate for resource in file.resources.values() for rate in resource.rates}
+    rates = rate_names(file)
     for name, plan in file.plans.items():
         for resource, budget in plan.budgets.items():
             place = f"plans.{name}.budgets.{resource}"

@@ -5,7 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from quota_ledger.policy.fields import Duration, Name, PlanName, at_most, between, not_one_of
+from quota_ledger.policy.fields import (
+    Duration,
+    Name,
+    PlanName,
+    PositiveDuration,
+    at_most,
+    between,
+    not_one_of,
+)
 from quota_ledger.policy.plans import Addon, Pack, Plan, Resource
 from quota_ledger.policy.rules import ANONYMOUS, GateSettings, Operation, RateLimit
 from quota_ledger.policy.tags import TagNames
@@ -28,7 +36,7 @@ class Billing(Input):
 
 class Retention(Input):
     ledger: Annotated[Duration, between(SHORTEST_RETENTION)] = timedelta(days=400)
-    refusals: Annotated[Duration, between(timedelta(seconds=1))] = timedelta(days=30)
+    refusals: PositiveDuration = timedelta(days=30)
     webhooks: Annotated[Duration, between(SHORTEST_RETENTION)] = timedelta(days=90)
 
 
@@ -56,3 +64,8 @@ class Policy(PolicyFile):
     """The TOML text that it came from."""
     version: int = Field(default=0, exclude=True)
     """Its number in the ledger; 0 if it was not read from there."""
+
+
+def rate_names(policy: PolicyFile) -> set[str]:
+    """Of every resource."""
+    return {rate for resource in policy.resources.values() for rate in resource.rates}

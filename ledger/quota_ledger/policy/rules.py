@@ -46,7 +46,7 @@ def _parse_window(value: object) -> object:
     )
 
 
-def _format_window(window: timedelta | str) -> str:
+def format_window(window: timedelta | str) -> str:
     return window if isinstance(window, str) else format_duration(window)
 
 
@@ -80,7 +80,7 @@ Network = Annotated[
 Count = Annotated[int, Field(strict=True, ge=1, le=MAX_LIMIT)]
 Timer = Annotated[Duration, between(SECOND, MAX_TIMER)]
 Window = Annotated[
-    timedelta | ClockWindow, PlainValidator(_parse_window), PlainSerializer(_format_window, when_used="json")
+    timedelta | ClockWindow, PlainValidator(_parse_window), PlainSerializer(format_window, when_used="json")
 ]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -11,10 +11,12 @@ from quota_ledger import Policy, commands
 from quota_ledger.billing.lists import list_events
 from quota_ledger.commands import BoundCommand, Command
 from quota_ledger.errors import InvalidRequest, NotCommitted, NotFound, ReservationClosed
+from quota_ledger.policy.tags import BUILT_IN_TAGS
 from quota_ledger.values import validated
 from quota_ledger_api.api_keys import Scope
 from quota_ledger_api.console.actions.action import Action, Field, Form, Outcome, Proposal
 from quota_ledger_api.console.wording import every, link, quantities, whom
+from quota_ledger_api.reports.spans import midnight
 
 ACTIONS: dict[str, Action] = {}
 
@@ -65,7 +67,7 @@ async def _end(form: Form) -> tuple[datetime | None, str]:
         return None, "with no end"
     try:
         day = date.fromisoformat(form.values["last_day"])
-        end = datetime.combine(day + timedelta(days=1), time(), ZoneInfo(form.policy.timezone))
+        end = midnight(day + timedelta(days=1), ZoneInfo(form.policy.timezone))
     except (ValueError, OverflowError):
         raise InvalidRequest("last day: must be a date, such as 2026-11-30") from None
     if end <= await form.service.now():
@@ -148,7 +150,7 @@ async def release(form: Form) -> Proposal:
     _RESOURCE,
     Field("limit", "Limit", kind="number"),
     Field("per", "Per", "Such as day, month, billing_month or 5h."),
-    Field("by", "Counted by", choices=lambda policy: ["account", "member", "rate", *policy.tags]),
+    Field("by", "Counted by", choices=lambda policy: ["account", *BUILT_IN_TAGS, *policy.tags]),
     Field("value", "Only for", "One member, rate or value of the tag. Empty is each.", required=False),
 )
 async def set_cap(form: Form) -> Proposal:

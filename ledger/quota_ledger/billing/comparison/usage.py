@@ -123,9 +123,8 @@ async def _payers(database: Database, names: set[str]) -> _Payers:
             customer_of[row["account"]] = row["stripe_customer"]
     known = {*customer_of, *customer_of.values()}
     spelled = {name: next((each for each in _spellings(name) if each in known), name) for name in names}
-    billed_customers = (
-        set(spelled.values()) - customer_of.keys()
-    )  # an account's own id wins over another's customer
+    # An account's own id wins over another's customer.
+    billed_customers = set(spelled.values()) - customer_of.keys()
     sharers = Counter(customer_of.values())
     payers = _Payers({}, {})
     for account, customer in customer_of.items():

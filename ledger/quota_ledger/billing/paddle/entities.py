@@ -96,11 +96,8 @@ class Subscription(_Owned):
         """Raises `GiveUp` rather than guess at a status or a period."""
         if (standing := _STANDINGS.get(self.status)) is None:
             raise GiveUp(f"The subscription's status {self.status!r} is not one that this release knows.")
-        is_live, period, change = (
-            standing in ("paid", "past_due"),
-            self.current_billing_period,
-            self.scheduled_change,
-        )
+        is_live = standing in facts.LIVE
+        period, change = self.current_billing_period, self.scheduled_change
         items = [
             facts.Item.sold([each.price.id], each.quantity, policy, _PRICES)
             for each in self.items

@@ -37,6 +37,10 @@ def failure(error: stripe.StripeError) -> str:
     return f"Stripe answered {error.http_status}{detail}"
 
 
+def pause_asked_for(error: stripe.StripeError) -> float:
+    return retry_after((error.headers or {}).get("retry-after"))
+
+
 def is_out_of_reach(error: stripe.StripeError) -> bool:
     """The key may not read such things, as a restricted one may not, or the server does not have them."""
     return error.http_status in (403, 404)
@@ -60,8 +64,7 @@ async def patiently(read: Callable[[], Awaitable[T]]) -> T:
         except stripe.StripeError as error:
             if (status := error.http_status or 500) != 429 and status < 500:
                 raise
-            asked_for = retry_after((error.headers or {}).get("retry-after"))
-            await asyncio.sleep(min(max(pause, asked_for), _LONGEST_PAUSE_SECONDS))
+            await asyncio.sleep(min(max(pause, pause_asked_for(error)), _LONGEST_PAUSE_SECONDS))
     return await read()
 
 

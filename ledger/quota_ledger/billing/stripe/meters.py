@@ -14,11 +14,11 @@ from typing import Literal
 import stripe
 from pydantic_core import to_json
 
-from quota_ledger.billing.stripe.api import failure
+from quota_ledger.billing.stripe.api import failure, pause_asked_for
 from quota_ledger.client import AsyncLedger, internals
 from quota_ledger.db.calls import Row
 from quota_ledger.db.database import Database
-from quota_ledger.db.retries import OUTBOX, GiveUp, RetryLater, drain, retry_after
+from quota_ledger.db.retries import OUTBOX, GiveUp, RetryLater, drain
 from quota_ledger.errors import AccountErased, Unavailable
 from quota_ledger.ledger.outbox import METER_EVENT
 from quota_ledger.ledger.recovery import catch_up
@@ -136,8 +136,7 @@ class MeterSender:
         except stripe.StripeError as error:
             if error.http_status == 400 and "already exists with identifier" in str(error):
                 return
-            pause = retry_after((error.headers or {}).get("retry-after"))
-            raise RetryLater(failure(error), after_seconds=pause) from None
+            raise RetryLater(failure(error), after_seconds=pause_asked_for(error)) from None
 
     async def _check_still_safe(self, message: Row) -> None:
         (account,) = await self._database.rows(_ANCHOR, account=message["account"])

@@ -125,7 +125,7 @@ class Subscription(Owned, _Periodic):
         )
         period = main if main and main.current_period_start else self
         start, end = period.current_period_start, period.current_period_end
-        if standing in ("paid", "past_due"):
+        if standing in facts.LIVE:
             if not (main and start and end):
                 raise GiveUp(f"Malformed: the subscription has no {'current period' if main else 'items'}.")
             if self.items.has_more and policy.addons:

@@ -70,16 +70,14 @@ async def compare_plans(
             try:
                 unlisted = await patiently(partial(fetch_subscription, api, row["id"]))
             except stripe.StripeError as error:
-                theirs, note = (
-                    ("not found", None) if error.http_status == 404 else ("unknown", failure(error))
-                )
+                is_gone = error.http_status == 404
                 differences.append(
                     PlanDifference(
                         subscription=row["id"],
                         account=row["account"],
-                        stripe=theirs,
+                        stripe="not found" if is_gone else "unknown",
                         ledger="live",
-                        note=note,
+                        note=None if is_gone else failure(error),
                     )
                 )
             else:
@@ -159,16 +157,9 @@ class _Comparison:
             due = {
                 plan: ends_at for plan, ends_at in claims.ends_by_plan.items() if self._is_running(ends_at)
             }
-            addons[account].subtract(
-                sum(
-                    (
-                        Counter({each.addon: each.quantity})
-                        for each in claims.addons
-                        if self._is_running(each.ends_at)
-                    ),
-                    Counter(),
-                )
-            )
+            for claim in claims.addons:
+                if self._is_running(claim.ends_at):
+                    addons[account][claim.addon] -= claim.quantity
             if due.keys() - plans[account].keys():
                 amiss[account] = "The account does not have the plan."
             elif due != plans[account]:

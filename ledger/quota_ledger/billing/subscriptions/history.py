@@ -133,10 +133,8 @@ def _while_paused(sightings: list[Sighting], history: History, policy: Policy) -
     calendar = paid if began_in_a_paid_period else paused[0]
 
     def as_paid_for(each: Sighting) -> Sighting:
-        given, period = (
-            _no_dearer_than(paid, each, policy),
-            each if each.anchor == calendar.anchor else calendar,
-        )
+        given = _no_dearer_than(paid, each, policy)
+        period = each if each.anchor == calendar.anchor else calendar
         dates = period.model_dump(include={"anchor", "period_start", "period_end"})
         return each.model_copy(update={"plan": given.plan, "addons": given.addons, **dates})
 
