@@ -75,7 +75,6 @@ def create_app(
     # Matched in this order, so the busiest come first.
     for module in (gate, ledger, webhooks, refusals, usage, system, scrape, console, docs):
         app.include_router(module.router)
-    app.include_router(system.liveness_router)
     if settings.test_clock:
         app.include_router(system.test_clock_router)
     return app

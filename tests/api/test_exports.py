@@ -79,9 +79,7 @@ def test_a_heading_matches_however_its_accent_is_written():
     assert parsed(text, account_column="organiza\u00e7\u00e3o") == {("acme", "tokens"): 5}
 
 
-def test_only_the_command_line_names_a_flag():
-    with pytest.raises(ValueError, match=r"starts the decimals$"):
-        read_quantity("1,234")
+def test_an_ambiguous_number_names_the_flag_that_settles_it():
     with pytest.raises(InvalidRequest, match="--decimal"):
         parsed('account,resource,quantity\nacme,tokens,"1,234"')
 

@@ -8,12 +8,10 @@ from quota_ledger_api.api_keys import REVOKED_WITHIN_SECONDS, Scope, create_key,
 from quota_ledger_api.cli.common import AsJson, DataDir, err, out, print_json, print_table, with_ledger
 from quota_ledger_api.database import database_of
 
-commands = typer.Typer()
-keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
-commands.add_typer(keys, name="api-keys")
+commands = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
 
 
-@keys.command()
+@commands.command()
 def create(
     name: Annotated[str, typer.Option(help="Who or what will use it.")] = "unnamed",
     scope: Annotated[Scope, typer.Option(help="Each includes the ones before it.")] = Scope.SPEND,
@@ -29,7 +27,7 @@ def create(
         out.print(new.key)
 
 
-@keys.command("list")
+@commands.command("list")
 def list_(data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """List the keys, without their secrets."""
     found = with_ledger(data_dir, lambda ledger: list_keys(database_of(ledger)))
@@ -39,7 +37,7 @@ def list_(data_dir: DataDir = None, as_json: AsJson = False) -> None:
         print_table(["Id", "Name", "Scope", "Created", "Revoked"], (dict(key).values() for key in found))
 
 
-@keys.command()
+@commands.command()
 def revoke(
     id: Annotated[str, typer.Argument(help="From `api-keys list`.")], data_dir: DataDir = None
 ) -> None:

@@ -16,10 +16,6 @@ _NOT_KEPT_AS_TEXT = re.compile(
 )
 
 
-class AmbiguousNumber(ValueError):
-    """It would have one meaning if the decimal mark were given."""
-
-
 def as_text(id: str) -> str:
     """A cell that a spreadsheet leaves alone."""
     return f"'{id}" if _NOT_KEPT_AS_TEXT.fullmatch(id) else id
@@ -47,7 +43,7 @@ def read_quantity(cell: str, decimal_mark: DecimalMark | None = None) -> int:
             "is not a number" + (f" with the decimal mark '{decimal_mark}'" if decimal_mark else "")
         )
     if len(readings) > 1:
-        raise AmbiguousNumber("is ambiguous: say which mark starts the decimals")
+        raise ValueError("is ambiguous: say which mark starts the decimals, with --decimal . or --decimal ,")
     whole, fraction = readings.pop()
     if fraction:
         raise ValueError("is not a whole number, and the ledger counts whole units")

@@ -109,6 +109,8 @@ def shown_cell(cell: object) -> str:
     match cell:
         case None:
             return "-"
+        case bool():
+            return "yes" if cell else "no"
         case int():
             return f"{cell:,}"
         case datetime():

@@ -19,10 +19,7 @@ _DATE_AND_TIME = re.compile(
     re.ASCII,
 )
 _NOT_A_DATE = "is not a date that can be read: write it as 2026-07-31 or 2026-07-31T09:00:00Z"
-
-
-class AmbiguousDate(ValueError):
-    """It would have one meaning if the order of day and month were given."""
+_SAY_THE_ORDER = "say what comes first, with --dates dmy or --dates mdy"
 
 
 def read_time(cell: str, order: DateOrder | None = None) -> datetime:
@@ -69,7 +66,7 @@ def _read_date(text: str, order: DateOrder | None) -> date:
         by_order = {"dmy": (third, second, first), "mdy": (third, first, second)}
         has_a_name = first in _MONTHS or second in _MONTHS
         if len(third) == 2 and not (order or has_a_name):
-            raise AmbiguousDate("is ambiguous, with a year of two digits")
+            raise ValueError(f"is ambiguous, with a year of two digits: {_SAY_THE_ORDER}")
         spellings = [by_order[order]] if order and not has_a_name else [*by_order.values()]
 
     readings = set()
@@ -78,7 +75,7 @@ def _read_date(text: str, order: DateOrder | None) -> date:
             century = 2000 if len(year) == 2 else 0
             readings.add(date(century + int(year), _MONTHS.get(month) or int(month), int(day)))
     if len(readings) > 1:
-        raise AmbiguousDate("is ambiguous")
+        raise ValueError(f"is ambiguous: {_SAY_THE_ORDER}")
     if not readings:
         raise ValueError("is no day of the calendar" + (f" in the order {order}" if order else ""))
     return readings.pop()

@@ -9,7 +9,7 @@ from typing import TextIO
 from quota_ledger.billing.comparison.usage import Billed
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.values import check_id
-from quota_ledger_api.cli.cells import AmbiguousNumber, DecimalMark, from_text, read_quantity
+from quota_ledger_api.cli.cells import DecimalMark, from_text, read_quantity
 from quota_ledger_api.cli.sheets import BLANK, TOTAL, MissingColumns, Sheet, read_file
 
 MAX_FAULTS_LISTED = 20
@@ -86,8 +86,7 @@ def _read_row(cells: list[str], sheet: Sheet, layout: Layout) -> tuple[str, str,
     try:
         return account, resource, read_quantity(quantity, layout.decimal_mark)
     except ValueError as error:
-        remedy = ", with --decimal . or --decimal ," if isinstance(error, AmbiguousNumber) else ""
-        raise ValueError(f"the quantity {quantity[:80]!r} {error}{remedy}") from None
+        raise ValueError(f"the quantity {quantity[:80]!r} {error}") from None
 
 
 def _fault_in_ids(**ids: str) -> str | None:

@@ -12,8 +12,8 @@ from quota_ledger import Policy
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.ledger.importing import Fault, Newcomer, Opening
 from quota_ledger.values import EARLIEST_YEAR, LATEST_YEAR, MAX_AMOUNT, check_id, did_you_mean, zone_names
-from quota_ledger_api.cli.cells import AmbiguousNumber, DecimalMark, from_text, read_quantity
-from quota_ledger_api.cli.dates import AmbiguousDate, DateOrder, in_utc, read_time
+from quota_ledger_api.cli.cells import DecimalMark, from_text, read_quantity
+from quota_ledger_api.cli.dates import DateOrder, in_utc, read_time
 from quota_ledger_api.cli.sheets import BLANK, TOTAL, Sheet, plain
 
 MAX_ROWS = 1_000_000
@@ -115,7 +115,7 @@ class ImportFile:
             try:
                 values[column] = self._readers[column](cell)
             except ValueError as error:
-                yield f"{column} {cell[:80]!r} {error}{_REMEDIES.get(type(error), '')}"
+                yield f"{column} {cell[:80]!r} {error}"
         if len(values) == len(cells):
             self._merge(number, values, self._opening(values))
 
@@ -167,12 +167,6 @@ class ImportFile:
             )
         self.assumed_a_zone |= moment.tzinfo is None
         return in_utc(moment, self._conventions.zone)
-
-
-_REMEDIES = {
-    AmbiguousNumber: ", with --decimal . or --decimal ,",
-    AmbiguousDate: ": say what comes first, with --dates dmy or --dates mdy",
-}
 
 
 def _place_of(resource: str) -> str:

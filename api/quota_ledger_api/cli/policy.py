@@ -10,9 +10,7 @@ from quota_ledger.errors import InvalidRequest
 from quota_ledger.policy import PolicyError, cautions, is_empty, new_keys, policy_changes
 from quota_ledger_api.cli.common import AsJson, DataDir, err, out, print_json, with_ledger
 
-commands = typer.Typer()
-policy = typer.Typer(no_args_is_help=True, help="Check, apply and show the policy.")
-commands.add_typer(policy, name="policy")
+commands = typer.Typer(no_args_is_help=True, help="Check, apply and show the policy.")
 
 MAX_PLACES_NAMED = 30
 
@@ -60,7 +58,7 @@ def _first_few(places: list[str]) -> str:
     return ", ".join(places[:MAX_PLACES_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
-@policy.command()
+@commands.command()
 def check(file: PolicyFile = Path("quota.toml"), data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Find every fault in a policy file. Needs no ledger."""
     checked = load_policy(file)
@@ -76,7 +74,7 @@ def check(file: PolicyFile = Path("quota.toml"), data_dir: DataDir = None, as_js
         out.print(f"{file} is valid. " + ", ".join(f"{table}: {count}" for table, count in counts.items()))
 
 
-@policy.command()
+@commands.command()
 def apply(
     file: PolicyFile = Path("quota.toml"),
     data_dir: DataDir = None,
@@ -94,7 +92,7 @@ def apply(
     )
 
 
-@policy.command()
+@commands.command()
 def show(
     data_dir: DataDir = None,
     version: Annotated[int | None, typer.Option(min=1, max=2**31, help="An earlier version.")] = None,

@@ -141,15 +141,12 @@ def stripe(
         if report.plans:
             print_table(
                 ["Subscription", "Account", "Stripe", "Ledger", "Fixed", "Note"],
-                ((dict(each) | {"fixed": "yes" if each.fixed else "no"}).values() for each in report.plans),
+                (dict(each).values() for each in report.plans),
             )
         if report.payments:
             print_table(
                 ["Finding", "Payment", "Account", "Fixed", "Note"],
-                (
-                    (dict(each) | {"fixed": "yes" if each.fixed else "no"}).values()
-                    for each in report.payments
-                ),
+                (dict(each).values() for each in report.payments),
             )
         if report.meters:
             print_table(

@@ -21,7 +21,7 @@ from quota_ledger_api.cli.reporting import From, Month, To, Zone, chosen_range
 
 commands = typer.Typer()
 
-FIGURES = ("charged", "refunded", "net", "from_allowance", "from_grants", "from_overage", "uncovered")
+FIGURES = tuple(name for name, field in AccountLine.model_fields.items() if field.annotation is int)
 _NOT_TAGS = ("account", "resource", "day", "member", "rate")
 
 

@@ -1,6 +1,7 @@
 """`webhooks list`, `replay`, `dismiss` and `resend`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -19,15 +20,15 @@ from quota_ledger_api.cli.common import (
     read_settings,
     with_ledger,
 )
-from quota_ledger_api.database import database_of
+from quota_ledger_api.database import Query, database_of
 from quota_ledger_api.payments import Payments
 
-commands = typer.Typer()
-webhooks = typer.Typer(no_args_is_help=True, help="See and retry billers' events, and those going out.")
-commands.add_typer(webhooks, name="webhooks")
+T = TypeVar("T")
+
+commands = typer.Typer(no_args_is_help=True, help="See and retry billers' events, and those going out.")
 
 
-@webhooks.command("list")
+@commands.command("list")
 def list_(
     everything: Annotated[bool, typer.Option("--all", help="Also those that are done or dismissed.")] = False,
     outgoing: Annotated[
@@ -39,14 +40,11 @@ def list_(
 ) -> None:
     """List the events that are waiting or have failed, with the reason. Exits 1 if there are any."""
     if not outgoing:
-        wanted = list_events(only_open=not everything, limit=limit)
-        _report(with_ledger(data_dir, lambda ledger: database_of(ledger).run(wanted)), as_json)
+        _report(_run(data_dir, list_events(only_open=not everything, limit=limit)), as_json)
         return
     if everything:
         raise InvalidRequest("--all is for incoming events, and does not go with --outgoing.")
-    messages = with_ledger(
-        data_dir, lambda ledger: database_of(ledger).run(unsent(sends_events=True, limit=limit))
-    )
+    messages = _run(data_dir, unsent(sends_events=True, limit=limit))
     if as_json:
         print_json(messages)
     elif messages:
@@ -59,7 +57,7 @@ def list_(
     raise typer.Exit(FINDING if messages else 0)
 
 
-@webhooks.command()
+@commands.command()
 def replay(
     id: Annotated[
         str | None, typer.Argument(help="Default: every event that is waiting or has failed.")
@@ -85,21 +83,25 @@ def replay(
     _report(with_ledger(data_dir, work), as_json)
 
 
-@webhooks.command()
+@commands.command()
 def dismiss(
     id: Annotated[str, typer.Argument(help="From `webhooks list`.")], data_dir: DataDir = None
 ) -> None:
     """Stop retrying and reporting an event. `replay ID` takes it up again."""
-    if not with_ledger(data_dir, lambda ledger: database_of(ledger).run(dismiss_event(checked_id("id", id)))):
+    if not _run(data_dir, dismiss_event(checked_id("id", id))):
         raise InvalidRequest(f"There is no event {id!r} that is waiting or has failed.")
     out.print(f"Dismissed {id}.")
 
 
-@webhooks.command()
+@commands.command()
 def resend(data_dir: DataDir = None) -> None:
     """Have the service send again, at once, every event of ours that has not got through."""
-    count = with_ledger(data_dir, lambda ledger: database_of(ledger).run(resend_events()))
+    count = _run(data_dir, resend_events())
     out.print(f"Events to be sent again: {count}.")
+
+
+def _run(data_dir: Path | None, query: Query[T]) -> T:
+    return with_ledger(data_dir, lambda ledger: database_of(ledger).run(query))
 
 
 def _report(events: list[WebhookEvent], as_json: bool) -> None:

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from fastapi import APIRouter
 from pydantic import Field
 
 from quota_ledger.errors import InvalidRequest, Unavailable
@@ -23,19 +22,16 @@ class TestClock(Input):
     now: Time | None = Field(description="The time to hold. Null lets it run.")
 
 
-async def healthz() -> Health:
-    """The process is alive. It answers even when it is shedding load."""
-    return Health()
-
-
-liveness_router = APIRouter(tags=["Service"])
-liveness_router.get("/healthz", operation_id="healthz")(healthz)
-
-
 @router.get("/readyz", responses=documented(InvalidRequest, Unavailable))
 async def readyz(service: Open) -> Health:
     """PostgreSQL can take a write and keep it, in a schema that this release serves. Redis does not count."""
     await service.database.check_ready()
+    return Health()
+
+
+@router.get("/healthz")
+async def healthz() -> Health:
+    """The process is alive. It answers even when it is shedding load."""
     return Health()
 
 
