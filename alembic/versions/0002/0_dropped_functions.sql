@@ -19,6 +19,7 @@ DROP FUNCTION quota.new_entry;
 DROP FUNCTION quota.new_slot;
 DROP FUNCTION quota.not_in_plan;
 DROP FUNCTION quota.open_slots;
+DROP FUNCTION quota.pack;
 DROP FUNCTION quota.post;
 DROP FUNCTION quota.refund;
 DROP FUNCTION quota.refuse_debit;

@@ -151,6 +151,15 @@ LANGUAGE sql IMMUTABLE AS $$
     )::quota.slot
 $$;
 
+CREATE OR REPLACE FUNCTION quota.stored_slot(p_account text, p_counter bigint) RETURNS quota.slot
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_counter quota.counters;
+BEGIN
+    SELECT * INTO v_counter FROM quota.counters WHERE account = p_account AND id = p_counter;
+    RETURN quota.as_slot(v_counter, v_counter.size);
+END $$;
+
 CREATE OR REPLACE FUNCTION quota.key(p_resource text, p_kind quota.counter_kind, p_per text) RETURNS text
 LANGUAGE sql STABLE AS $$
     SELECT concat(p_resource, '/', p_kind, '/', p_per, '/')
@@ -672,8 +681,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slot := v_slots[v_place];
         ELSE  -- it no longer applies: an ended period, say, or a spent grant
-            v_slot := (SELECT quota.as_slot(ROW(c.*)::quota.counters, c.size) FROM quota.counters c
-                WHERE account = entry.account AND id = v_part.counter);
+            v_slot := quota.stored_slot(entry.account, v_part.counter);
         END IF;
 
         v_had := v_part.end_unit - v_part.first_unit;
@@ -2147,7 +2155,8 @@ BEGIN
     IF p_ids IS NULL THEN
         RETURN;
     END IF;
-    v_holds := ARRAY(SELECT r FROM quota.reservations r WHERE account = p_account AND id = ANY (p_ids));
+    SELECT array_agg(ROW(r.*)::quota.reservations) INTO v_holds FROM quota.reservations r
+     WHERE account = p_account AND id = ANY (p_ids);
     UPDATE quota.reservations
        SET state = 'expired', changed_at = expires_at, parts = NULL, also = CASE WHEN also IS NOT NULL THEN ARRAY(
                SELECT ROW(resource, reserved, committed, refunded, uncovered, /* parts */ NULL)::quota.line
@@ -2176,8 +2185,7 @@ BEGIN
                unnest(quota.parts(alike.parts))
          GROUP BY counter
     LOOP
-        v_slot := (SELECT quota.as_slot(ROW(c.*)::quota.counters, c.size) FROM quota.counters c
-            WHERE account = p_account AND id = v_move.counter);
+        v_slot := quota.stored_slot(p_account, v_move.counter);
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;

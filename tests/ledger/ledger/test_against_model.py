@@ -9,6 +9,7 @@ import pytest
 
 from quota_ledger import AsyncLedger, AsyncRemoteLedger, RemoteLedger
 from tests.ledger.ledger.stories.budgets import BUDGETS
+from tests.ledger.ledger.stories.in_transactions import JoiningLedger, OneByOneTelling
 from tests.ledger.ledger.stories.minting import MINTING, Watch
 from tests.ledger.ledger.stories.price_lists import EVERYTHING, PRICED, SUBSCRIBED
 from tests.ledger.ledger.stories.remotely import Awaited, RemoteTelling
@@ -50,6 +51,13 @@ async def test_a_remote_ledgers_answers_match_the_model(tell_stories, database_u
             await tell_stories(partial(RemoteTelling, client=client), genre, count=1)
         finally:
             await client.close()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("genre", [BUDGETS, EVERYTHING], ids=lambda genre: genre.name)
+async def test_calls_inside_a_transaction_match_the_model(tell_stories, database_url, genre):
+    async with JoiningLedger(database_url, timeout=30) as client:
+        await tell_stories(partial(OneByOneTelling, client=client), genre, count=1)
 
 
 @pytest.mark.slow

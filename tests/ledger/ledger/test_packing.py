@@ -33,9 +33,10 @@ def test_each_spelling_of_a_uuid_is_an_id_of_its_own(books, sql):
     ],
 )
 def test_triples_are_stored_as_short_text(admin, triples, packed):
-    query = "SELECT quota.pack(%s::bigint[]), quota.unpack(%s)"
+    moves = [f"({counter},{used},{held})" for counter, used, held in triples]
+    query = "SELECT quota.packed(%s::quota.move[]), quota.unpack(%s)"
 
-    assert admin.execute(query, [triples, packed]).fetchone() == (packed, triples)
+    assert admin.execute(query, [moves, packed]).fetchone() == (packed, triples)
 
 
 def test_the_few_constructors_put_each_figure_under_its_own_name(sql):

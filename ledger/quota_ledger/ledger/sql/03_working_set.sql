@@ -50,6 +50,16 @@ LANGUAGE sql IMMUTABLE AS $$
     )::quota.slot
 $$;
 
+-- A counter by its number, with the size that its row has.
+CREATE FUNCTION quota.stored_slot(p_account text, p_counter bigint) RETURNS quota.slot
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_counter quota.counters;
+BEGIN
+    SELECT * INTO v_counter FROM quota.counters WHERE account = p_account AND id = p_counter;
+    RETURN quota.as_slot(v_counter, v_counter.size);
+END $$;
+
 CREATE FUNCTION quota.key(p_resource text, p_kind quota.counter_kind, p_per text) RETURNS text
 LANGUAGE sql STABLE AS $$
     SELECT concat(p_resource, '/', p_kind, '/', p_per, '/')

@@ -271,8 +271,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slot := v_slots[v_place];
         ELSE  -- it no longer applies: an ended period, say, or a spent grant
-            v_slot := (SELECT quota.as_slot(ROW(c.*)::quota.counters, c.size) FROM quota.counters c
-                WHERE account = entry.account AND id = v_part.counter);
+            v_slot := quota.stored_slot(entry.account, v_part.counter);
         END IF;
 
         v_had := v_part.end_unit - v_part.first_unit;

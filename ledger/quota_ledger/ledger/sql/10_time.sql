@@ -239,7 +239,8 @@ BEGIN
     IF p_ids IS NULL THEN
         RETURN;
     END IF;
-    v_holds := ARRAY(SELECT r FROM quota.reservations r WHERE account = p_account AND id = ANY (p_ids));
+    SELECT array_agg(ROW(r.*)::quota.reservations) INTO v_holds FROM quota.reservations r
+     WHERE account = p_account AND id = ANY (p_ids);
     UPDATE quota.reservations
        SET state = 'expired', changed_at = expires_at, parts = NULL, also = CASE WHEN also IS NOT NULL THEN ARRAY(
                SELECT ROW(resource, reserved, committed, refunded, uncovered, /* parts */ NULL)::quota.line
@@ -268,8 +269,7 @@ BEGIN
                unnest(quota.parts(alike.parts))
          GROUP BY counter
     LOOP
-        v_slot := (SELECT quota.as_slot(ROW(c.*)::quota.counters, c.size) FROM quota.counters c
-            WHERE account = p_account AND id = v_move.counter);
+        v_slot := quota.stored_slot(p_account, v_move.counter);
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;

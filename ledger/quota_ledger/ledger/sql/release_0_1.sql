@@ -1,10 +1,6 @@
 -- All that the ledger keeps for instances of release 0.1, so that they serve on through an upgrade. Their calls
 -- run on the same engine, and only the answers are reshaped. Drop this file when 0.1 no longer has to run.
 
-CREATE FUNCTION quota.pack(p_triples bigint[]) RETURNS text
-LANGUAGE sql STABLE AS $$
-    SELECT nullif(btrim(replace(p_triples::text, '},{', ' '), '{}'), '')
-$$;
 CREATE FUNCTION quota.unpack(p_packed text) RETURNS bigint[]
 LANGUAGE sql STABLE AS $$
     SELECT coalesce('{{' || replace(p_packed, ' ', '},{') || '}}', '{}')::bigint[]
