@@ -58,6 +58,11 @@ def check_text(text: str) -> str:
     return text
 
 
+def storable(text: str) -> str:
+    """For text that is ours to record, and not a caller's to correct."""
+    return _FORBIDDEN_IN_TEXT.sub("?", text)
+
+
 def _check_json(value: JsonValue, depth: int) -> None:
     if isinstance(value, str):
         check_text(value)
@@ -166,7 +171,7 @@ def validated(model: type[Model], /, **fields: object) -> Model:
 def checked_id(field: str, value: object) -> str:
     """`value` if it is a valid id; else `InvalidRequest`, naming `field`."""
     if not isinstance(value, str):
-        raise InvalidRequest(f"{field}: must be a string")
+        raise InvalidRequest(f"{field}: must be a string, not {type(value).__name__}")
     try:
         return check_id(value)
     except ValueError as error:

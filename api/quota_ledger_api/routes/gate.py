@@ -11,7 +11,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from quota_ledger import Decision, Identity, Reservation, errors
-from quota_ledger.gate.asgi import forwarded_for, is_preflight
+from quota_ledger.gate.asgi.middleware import forwarded_for
+from quota_ledger.gate.charging import terms_of
+from quota_ledger.gate.http import is_preflight
 from quota_ledger.policy import RateName, Tags, Usage
 from quota_ledger.policy.addresses import parse_address
 from quota_ledger.values import Amount, Flag, Id, Input, Metadata, Output, checked_id, did_you_mean
@@ -138,7 +140,7 @@ async def admit(service: Spending, request: Request, body: AdmitRequest) -> Resp
     headers = decision.headers
     if decision.reservation and decision.reservation.replayed:
         headers["Idempotent-Replayed"] = "true"
-    terms = Terms(**service.gate._visit(decision).terms) if body.terms and decision.reservation else None
+    terms = Terms(**terms_of(decision)) if body.terms and decision.reservation else None
     answer = Admission(allowed=True, plan=decision.plan, reservation=decision.reservation, terms=terms)
     return Response(answer.model_dump_json(), headers=headers, media_type="application/json")
 

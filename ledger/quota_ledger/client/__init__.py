@@ -4,6 +4,7 @@ asynchronous/   The methods, each of which binds a command. Only ledger.py needs
 blocking/       The same with no `await`, written by scripts/generate_blocking.py.
 base.py         What the two cannot share: how to shield a settlement, and how to keep a hold alive.
 postgres.py     How commands reach PostgreSQL, with handlers.py, batcher.py and transactions.py.
+giving_up.py    Takes back a debit that got no answer, for the remote ledgers and the gate.
 remote/         How they reach the REST service instead: `RemoteLedger` and `AsyncRemoteLedger`.
 """
 

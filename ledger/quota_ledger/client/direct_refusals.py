@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from quota_ledger import commands, errors
+from quota_ledger import commands, errors, milliseconds
 from quota_ledger.client.refusal_log import RefusalLog, Refused
 from quota_ledger.commands import BoundCommand
 from quota_ledger.ledger.requests import ReserveRequest
@@ -42,5 +42,5 @@ def record(log: RefusalLog, bound: BoundCommand[Any], error: errors.QuotaError) 
         member=request.member,
         metadata=request.metadata,
     )
-    log.record(refused, int(grounds.at.timestamp() * 1000) if grounds.at else None, grounds.lifts_at)
+    log.record(refused, milliseconds.of(grounds.at) if grounds.at else None, grounds.lifts_at)
     return True

@@ -74,7 +74,7 @@ class AsyncPostgres:
             return await run_in_async_transaction(holder, work, self.database.pool.timeout)
         finally:
             if account := self.outdated_plan(work):
-                await self.forget_plan(account)
+                await self.forget_plans([account])
 
     async def job(self, work: Callable[["AsyncPostgres"], Awaitable[T]]) -> T:
         """Runs work of many statements. Written so, it reads the same for `Postgres`."""
@@ -87,21 +87,14 @@ class AsyncPostgres:
         """The account whose cached plan the work may outdate, even if it seems to fail."""
         return work.account if self.redis_url and isinstance(work, Call) and work.changes_plan else None
 
-    async def forget_plan(self, account: str) -> None:
-        """Before a caller's commit is soon enough, since no plan is cached while its account is locked."""
-        try:
-            await plan_cache.forget(self._redis.get(), account)
-        except FAILURES as error:
-            # The change stands. Only the rate-limit tier can lag, until the cached plan expires.
-            log.warning("could not drop the cached plan of %r: %s", account, type(error).__name__)
-
     async def forget_plans(self, accounts: Collection[str]) -> None:
-        """`forget_plan` for many, with one command."""
+        """Before a caller's commit is soon enough, since no plan is cached while its account is locked."""
         try:
             if self.redis_url and accounts:
                 await self._redis.get().delete(*map(plan_cache.key, accounts))
         except FAILURES as error:
-            log.warning("could not drop %d cached plans: %s", len(accounts), type(error).__name__)
+            # The change stands. Only the rate-limit tier can lag, until the cached plan expires.
+            log.warning("could not drop the cached plans of %.300r: %s", accounts, type(error).__name__)
 
     async def forget_in_redis(self, account: str) -> None:
         try:
@@ -163,7 +156,7 @@ class Postgres:
             return run(work) if isinstance(work, Query) else run_until_free(run, work, self._pool.timeout)
         finally:
             if account := self._awaited.outdated_plan(work):
-                self._background.run(self._awaited.forget_plan(account))
+                self._background.run(self._awaited.forget_plans([account]))
 
     def job(self, work: Callable[[AsyncPostgres], Coroutine[Any, Any, T]]) -> T:
         return self._background.run(work(self._awaited))

@@ -10,17 +10,19 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, NamedTuple, Self
 from uuid import UUID, uuid4
 
 from pydantic_core import to_json
 
+from quota_ledger import milliseconds
 from quota_ledger.db.buffer import Buffer
 from quota_ledger.db.calls import Query, only_value
 from quota_ledger.db.database import Database
 from quota_ledger.policy import versions
+from quota_ledger.values import storable
 
 FLUSH_SECONDS = 0.5
 PRUNE_SECONDS = 600
@@ -64,8 +66,8 @@ class Refused(NamedTuple):
         **rest: Any,
     ) -> Self:
         return cls(
-            method=method and _storable(method[:20]),
-            path=path and _storable(path[:MAX_PATH_CHARACTERS]),
+            method=method and storable(method[:20]),
+            path=path and storable(path[:MAX_PATH_CHARACTERS]),
             metadata=to_json(dict(metadata)) if metadata else None,
             **rest,
         )
@@ -76,11 +78,6 @@ class Refused(NamedTuple):
 
     def up_to(self, last: str) -> "Refused":
         return Refused(*self[: self._fields.index(last) + 1])  # type: ignore[arg-type]
-
-
-def _storable(text: str) -> str:
-    """PostgreSQL takes neither NUL nor a lone surrogate."""
-    return text.encode(errors="replace").decode().replace("\0", "?")
 
 
 @dataclass(slots=True, eq=False)
@@ -94,14 +91,11 @@ class _Row:
     id: UUID = field(default_factory=uuid4)
 
     def fields(self) -> dict[str, Any]:
-        at, last_at = (
-            datetime.fromtimestamp(each / 1000, UTC).isoformat() for each in (self.at, self.last_at)
-        )
         metadata = self.refused.metadata and json.loads(self.refused.metadata)
         return self.refused._asdict() | {
             "metadata": metadata,
-            "at": at,
-            "last_at": last_at,
+            "at": milliseconds.as_time(self.at).isoformat(),
+            "last_at": milliseconds.as_time(self.last_at).isoformat(),
             "count": self.count,
             "lifts_at": self.lifts_at and self.lifts_at.isoformat(),
         }
@@ -121,7 +115,7 @@ class RefusalLog(Buffer):
 
     def record(self, refused: Refused, now: int | None = None, lifts_at: datetime | None = None) -> None:
         """`now` is the ledger's or a test's time, in Unix milliseconds. Follow it with `write_soon`."""
-        now = time.time_ns() // 1_000_000 if now is None else now
+        now = milliseconds.now_unless(now)
         with self._lock:
             # While PostgreSQL is down, a full backlog keeps the rows used up, and all in the last of them.
             backlogged = len(self._unsaved) >= MAX_UNSAVED_ROWS

@@ -16,7 +16,7 @@ _OWNER_OF_BAN = re.compile(r"[^ ]*:(?:account|member)\.[^ ]* ([^/]*)(?:/.*)?")
 
 async def forget_account(client: Any, account: str) -> None:
     """It scans the keys, since nothing lists an account's members, or the rules that a policy once had."""
-    await plan_cache.forget(client, account)  # from here on, a gate asks the ledger before it counts
+    await client.delete(plan_cache.key(account))  # from here on, a gate asks the ledger before it counts
     literally = re.sub(r"[][*?\\]", r"\\\g<0>", account)
     async for key in client.scan_iter(match=f"ql:{{account:{literally}}}*", count=_KEYS_PER_SCAN):
         if _owner(_OWNER_OF_KEY, key) == account:

@@ -34,7 +34,7 @@ from quota_ledger.db import clock
 from quota_ledger.db.calls import CallersConnection, Query, Row
 from quota_ledger.db.database import Database
 from quota_ledger.errors import QuotaError, Unavailable
-from quota_ledger.values import MAX_REASON_CHARACTERS
+from quota_ledger.values import MAX_REASON_CHARACTERS, storable
 
 log = logging.getLogger("quota_ledger.retries")
 
@@ -262,7 +262,7 @@ def _setback(queue: Queue, row: Row, error: Exception, now: datetime) -> Query[R
         _WAITING,
         column("attempts") == row["attempts"],  # a later claim has the last word
         state="failed" if failed else "waiting",
-        reason=str(error)[:MAX_REASON_CHARACTERS].replace("\0", "").encode(errors="replace").decode(),
+        reason=storable(str(error)[:MAX_REASON_CHARACTERS]),
         finished_at=now if failed else None,
         due_at=func.now() + timedelta(seconds=pause),
     )

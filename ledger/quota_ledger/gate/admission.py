@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import partial
 from os import PathLike
 from typing import NamedTuple
 
+from quota_ledger import milliseconds
 from quota_ledger.client import AsyncLedger, internals
 from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.db.local import PerProcess
@@ -29,7 +30,6 @@ from quota_ledger.values import did_you_mean
 logger = logging.getLogger("quota_ledger.gate")
 
 _NO_OPERATION = Operation()
-_EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
 
 
 class GateStats(NamedTuple):
@@ -231,7 +231,7 @@ class Gate:
 
     async def _test_time(self) -> int | None:
         moment = await self._clock() if self._clock else None
-        return None if moment is None else (moment - _EPOCH) // _MILLISECOND
+        return None if moment is None else milliseconds.of(moment)
 
     async def _decide(
         self,

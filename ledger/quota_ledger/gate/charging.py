@@ -61,6 +61,15 @@ def _headers_if_given_back(decision: Decision) -> dict[str, str]:
     return decision.headers
 
 
+def terms_of(decision: Decision) -> dict[str, Any]:
+    """What a middleware in another process needs of the policy, to end the visit there."""
+    return {
+        "free_statuses": sorted(decision._free_statuses),
+        "slash_redirects": _REDIRECTS_THAT_REPEAT,
+        "headers_if_given_back": _headers_if_given_back(decision),
+    }
+
+
 class _Ending(Enum):
     SERVED = auto()
     """Also when the client hung up, which does not make the work free."""
@@ -92,15 +101,6 @@ class Visit:
         """The limit headers, which do not count a debit that is about to be given back."""
         decision = self.quota.decision
         return _headers_if_given_back(decision) if self._is_given_back else decision.headers
-
-    @property
-    def terms(self) -> dict[str, Any]:
-        """What a middleware in another process needs of the policy, to end the visit there."""
-        return {
-            "free_statuses": sorted(self.quota.decision._free_statuses),
-            "slash_redirects": _REDIRECTS_THAT_REPEAT,
-            "headers_if_given_back": _headers_if_given_back(self.quota.decision),
-        }
 
     def keep_alive(self) -> None:
         """Until `end`, renew the hold with the usage so far, which is charged if this process dies."""

@@ -4,15 +4,17 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from quota_ledger import commands
+from quota_ledger.client.giving_up import take_back
 from quota_ledger.client.hold import Report, passing_over_a_bad_report
 from quota_ledger.client.postgres import AsyncPostgres
-from quota_ledger.db.calls import Call
+from quota_ledger.commands import BoundCommand
 from quota_ledger.db.database import in_background
-from quota_ledger.errors import QuotaError, ReservationClosed, Unavailable
+from quota_ledger.errors import QuotaError, Unavailable
 from quota_ledger.ledger import calls as budgets
 from quota_ledger.ledger.answers import Debit
 from quota_ledger.ledger.models import Reservation
@@ -47,7 +49,8 @@ class Debits:
             return await self._postgres.run(budgets.with_figures(call))
         except (Unavailable, asyncio.CancelledError):
             if key is None:  # the debit may land, and nobody else knows its key
-                self._start_undoing(account, id)
+                command = commands.RESERVE if hold else commands.CHARGE
+                self._start_undoing(command.bind(request, key=id, account=account))
             raise
 
     async def extend(self, hold: Reservation, seconds: int, report: Report) -> Reservation:
@@ -62,8 +65,7 @@ class Debits:
         await self._wait_a_little(self._commit(hold, report))
 
     async def give_back(self, debit: Reservation, reason: str) -> None:
-        refund = budgets.refund(debit.account, debit.id, debit.id, RefundRequest(reason=reason))
-        await self._wait_a_little(self._settle(refund))
+        await self._wait_a_little(self._refund(debit, reason))
 
     async def finish(self) -> None:
         if unfinished := self._settling | self._undoing:
@@ -76,50 +78,51 @@ class Debits:
         """The settlement goes on after that, and if the waiting task is cancelled."""
         await asyncio.wait([in_background(settlement, self._settling)], timeout=SETTLEMENT_PATIENCE_SECONDS)
 
-    def _start_undoing(self, account: str, id: str) -> None:
+    def _start_undoing(self, debit: BoundCommand[Reservation]) -> None:
         # The debits that were under way when PostgreSQL went fail first, so they find room.
         if len(self._undoing) < MAX_UNDOING:
             self._overflowing = self._overflowing and bool(self._undoing)
-            in_background(self._undo(account, id), self._undoing)
+            in_background(self._undo(debit), self._undoing)
         elif not self._overflowing:
             self._overflowing = True
             logger.error(
                 "Over %d debits have had no answer. Any more that land are not given back.", MAX_UNDOING
             )
 
-    async def _undo(self, account: str, id: str) -> None:
-        """A release ends a hold, or shuts out a debit that has yet to land. Only a charge refuses it."""
-        with _logging_failure(release := budgets.release(account, id)):
-            try:
-                await self._insist(release)
-            except ReservationClosed:
-                whole = RefundRequest(reason="The request was not let in.")
-                await self._settle(budgets.refund(account, id, id, whole))
+    async def _undo(self, debit: BoundCommand[Reservation]) -> None:
+        with _logging_failure("take back", debit.ids["account"], debit.key):
+            await take_back(
+                debit,
+                lambda step: _insist(self._postgres.execute, step, None),
+                reason="The request was not let in.",
+            )
 
     async def _commit(self, hold: Reservation, report: Report) -> None:
-        with _logging_failure(whole := budgets.commit(hold.account, hold.id, CommitRequest())):
+        account, id = hold.account, hold.id
+        with _logging_failure("commit", account, id):
             with passing_over_a_bad_report(hold, instead="the reserved amount is committed"):
-                await self._insist(budgets.commit(hold.account, hold.id, report._commit_request()))
+                await _insist(self._postgres.run, budgets.commit(account, id, report._commit_request()))
                 return
-            await self._insist(whole)
+            await _insist(self._postgres.run, budgets.commit(account, id, CommitRequest()))
 
-    async def _settle(self, call: Call[Reservation]) -> None:
-        with _logging_failure(call):
-            await self._insist(call)
+    async def _refund(self, debit: Reservation, reason: str) -> None:
+        account, id = debit.account, debit.id
+        with _logging_failure("refund", account, id):
+            await _insist(self._postgres.run, budgets.refund(account, id, id, RefundRequest(reason=reason)))
 
-    async def _insist(self, call: Call[Reservation]) -> Reservation:
-        for pause in RETRY_SECONDS:
-            with suppress(Unavailable):
-                return await self._postgres.run(call)
-            await asyncio.sleep(pause)
-        return await self._postgres.run(call)
+
+async def _insist(attempt: Callable[..., Awaitable[object]], *arguments: object) -> object:
+    for pause in RETRY_SECONDS:
+        with suppress(Unavailable):
+            return await attempt(*arguments)
+        await asyncio.sleep(pause)
+    return await attempt(*arguments)
 
 
 @contextmanager
-def _logging_failure(call: Call[Reservation]) -> Iterator[None]:
+def _logging_failure(verb: str, account: str, id: str | None) -> Iterator[None]:
     """Nobody awaits these calls, so the log must have what it takes to make them by hand."""
     try:
         yield
     except (QuotaError, asyncio.CancelledError) as error:
-        cause = str(error) or "the gate was closed"
-        logger.error("Could not %s %r of %r: %s", call.body["op"], call.body["id"], call.account, cause)
+        logger.error("Could not %s %r of %r: %s", verb, id, account, str(error) or "the gate was closed")

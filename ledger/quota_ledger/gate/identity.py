@@ -8,7 +8,7 @@ from typing import Any
 from quota_ledger.errors import InvalidRequest
 from quota_ledger.policy import Tags
 from quota_ledger.policy.addresses import UNKNOWN, address_key
-from quota_ledger.values import MAX_ID_BYTES, Input, Metadata, check_id, checked_id, validated
+from quota_ledger.values import MAX_ID_BYTES, Input, Metadata, checked_id, validated
 
 Skip = bool | Collection[str]
 
@@ -38,16 +38,12 @@ class Identity:
     """Such as `{"team": "search"}`, for caps and statements. The policy declares their names."""
 
     def __post_init__(self) -> None:
-        for name, value in ("account", self.account), ("member", self.member), ("subject", self.subject):
-            if value is None:
-                continue
-            if not isinstance(value, str):
-                raise InvalidRequest(f"{name}: must be a string, not {type(value).__name__}")
-            try:
-                if name != "subject":
-                    check_id(value)
-            except ValueError as error:
-                raise InvalidRequest(f"{name}: {error}") from None
+        if self.account is not None:
+            checked_id("account", self.account)
+        if self.member is not None:
+            checked_id("member", self.member)
+        if not isinstance(self.subject, str | None):
+            raise InvalidRequest(f"subject: must be a string, not {type(self.subject).__name__}")
         if self.skip_rate_limits:
             either_skip(self.skip_rate_limits, False)
         if self.metadata or self.tags:

@@ -62,7 +62,7 @@ class Tiers:
     async def forget(self, account: str) -> None:
         """For a debit that shows the cached plan to be wrong, as when a writer could not reach Redis."""
         if self._limiter.shared and not self._limiter.shared.connection.is_down:
-            await self._postgres.forget_plan(account)
+            await self._postgres.forget_plans([account])
 
     def _guess(self, shared: SharedLimiter, policy: Policy, account: str) -> str:
         if shared.connection.outages != self._outages_seen and not shared.connection.is_down:

@@ -58,8 +58,7 @@ class ResourceFilter(Paging):
     resource: Id | None = Field(None, description="Only those of this resource.")
 
 
-class HistoryFilter(Paging):
-    resource: Id | None = Field(None, description="Only those of this resource.")
+class HistoryFilter(ResourceFilter):
     member: Id | None = Field(None, description="Only this member's.")
     from_: Time | None = Field(None, alias="from", description="Included.")
     to: Time | None = Field(None, description="Excluded.")

@@ -88,5 +88,5 @@ async def test_what_cannot_be_given_back_is_bounded_and_logged(gate, database_ur
         await gate.close()
 
     logged = [record.message for record in caplog.records if record.name == "quota_ledger.gate"]
-    assert sum(line.startswith("Could not release") and "'acme'" in line for line in logged) == 2
+    assert sum(line.startswith("Could not take back") and "'acme'" in line for line in logged) == 2
     assert sum("not given back" in line for line in logged) == 1

@@ -4,19 +4,16 @@ import asyncio
 import logging
 import random
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from hashlib import sha256
 from typing import Any
 
 from quota_ledger import commands
+from quota_ledger.client.giving_up import KEY_IS_TAKEN, take_back
 from quota_ledger.client.remote.batches import Batches
 from quota_ledger.client.remote.wire import NoAnswer, Wire, as_call
 from quota_ledger.commands import IN_BATCHES, BoundCommand
-from quota_ledger.errors import IdempotencyConflict, QuotaError, ReservationClosed, Unavailable
-from quota_ledger.ledger.requests import RefundRequest
-from quota_ledger.values import EMPTY
+from quota_ledger.errors import QuotaError, Unavailable
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 1.0
 
@@ -24,7 +21,6 @@ log = logging.getLogger("quota_ledger.remote")
 
 _DEBITS = (commands.RESERVE, commands.CHARGE)
 _SETTLEMENTS = (commands.COMMIT, commands.RELEASE, commands.REFUND)
-_KEY_IS_TAKEN = (IdempotencyConflict, ReservationClosed)  # so no attempt of ours can land
 
 
 @dataclass(slots=True)
@@ -57,7 +53,7 @@ class Retrying:
         except QuotaError as error:
             if bound.command in _SETTLEMENTS and isinstance(error, Unavailable):
                 _log_a_lost_settlement(bound, error.detail)
-            may_have_landed = call.in_doubt and not isinstance(error, _KEY_IS_TAKEN)
+            may_have_landed = call.in_doubt and not isinstance(error, KEY_IS_TAKEN)
             if bound.command in _DEBITS and may_have_landed and self._gives_up:
                 await asyncio.wait(
                     [self._carry_on(self._take_back(bound), partial(_log_a_left_debit, bound))]
@@ -92,17 +88,8 @@ class Retrying:
         return task
 
     async def _take_back(self, debit: BoundCommand[Any]) -> None:
-        """A release ends a hold, or shuts out a debit that has yet to land. Only a charge refuses it."""
-        account, key, deadline = debit.ids["account"], debit.key or "", self._now() + self._timeout
-        with suppress(ReservationClosed):
-            await self._until_answered(_Call(commands.RELEASE.bind(EMPTY, account=account, id=key), deadline))
-            return
-        if debit.command is commands.CHARGE:
-            refund_key = f"give-up:{sha256(key.encode()).hexdigest()}"
-            refund = commands.REFUND.bind(RefundRequest(), key=refund_key, account=account, id=key)
-            with suppress(*_KEY_IS_TAKEN):
-                await self._until_answered(_Call(debit, deadline))  # refused if the key is other work's
-                await self._until_answered(_Call(refund, deadline))
+        deadline = self._now() + self._timeout
+        await take_back(debit, lambda step: self._until_answered(_Call(step, deadline)))
 
     async def _until_answered(self, call: _Call) -> Any:
         bound, pause = call.bound, FIRST_PAUSE_SECONDS

@@ -1,20 +1,15 @@
 """Redis while it answers, and each rule's `on_outage` while it does not."""
 
-import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 
+from quota_ledger import milliseconds
 from quota_ledger.db.local import PerProcess
 from quota_ledger.errors import Unavailable
 from quota_ledger.gate.rate_limits.connection import RedisDown
 from quota_ledger.gate.rate_limits.local import LocalLimiter
 from quota_ledger.gate.rate_limits.rules import ActiveBan, Outcome, Rule, RuleSet, Verdict
 from quota_ledger.gate.rate_limits.shared import Guess, SharedLimiter
-
-
-def _or_real(now: int | None) -> int:
-    return time.time_ns() // 1_000_000 if now is None else now
 
 
 class Limiter:
@@ -44,7 +39,7 @@ class Limiter:
             RedisDown: Redis could not check the guess. Go on with `check_in_outage`.
         """
         if self.shared is None:
-            now = _or_real(now)
+            now = milliseconds.now_unless(now)
             return self.local.check(rules.in_process, values, cost, now), now
 
         verdicts: list[Verdict] = []
@@ -70,7 +65,7 @@ class Limiter:
                             await self.shared.note_ban(verdict.rule, values[verdict.rule.by], decided_at)
             if refused:
                 break
-        return verdicts, decided_at or _or_real(now)
+        return verdicts, decided_at or milliseconds.now_unless(now)
 
     def check_in_outage(
         self, rules: RuleSet, values: Mapping[str, str], cost: int, now: int | None
@@ -79,7 +74,7 @@ class Limiter:
             if rule.terms.on_outage == "deny" and not (rule.dry_run or rule.ban_only):
                 detail = f"The rate limit {rule.name!r} cannot be checked at the moment. Retry shortly."
                 raise Unavailable(detail, blocked_by=rule.name)
-        now = _or_real(now)
+        now = milliseconds.now_unless(now)
         return self.local.check(rules.in_outage, values, cost, now), now
 
     async def clear(self, rule: Rule, value: str) -> None:
@@ -98,11 +93,10 @@ class Limiter:
         bans = None
         if self.shared:
             with suppress(RedisDown):
-                bans = await self.shared.bans(rules, _or_real(now))
+                bans = await self.shared.bans(rules, milliseconds.now_unless(now))
         if bans is None:
-            bans = self.local.bans(rules, _or_real(now))
-        bans.sort(key=lambda ban: -ban[2])
-        return [ActiveBan(rule, value, datetime.fromtimestamp(end / 1000, UTC)) for rule, value, end in bans]
+            bans = self.local.bans(rules, milliseconds.now_unless(now))
+        return sorted(bans, key=lambda ban: ban.until, reverse=True)
 
     async def close(self) -> None:
         if self.shared:

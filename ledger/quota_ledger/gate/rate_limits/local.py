@@ -6,8 +6,9 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from quota_ledger import milliseconds
 from quota_ledger.gate.rate_limits.counters import COUNTERS, Counter
-from quota_ledger.gate.rate_limits.rules import NEVER, Outcome, Rule, Verdict
+from quota_ledger.gate.rate_limits.rules import NEVER, ActiveBan, Outcome, Rule, Verdict
 
 MAX_KEYS_PER_RULE = 50_000
 SWEEP_MILLISECONDS = 10_000
@@ -81,11 +82,10 @@ class LocalLimiter:
         with self._lock:
             self._stores[rule.store].pop(value, None)
 
-    def bans(self, rules: Iterable[Rule], now: int) -> list[tuple[str, str, int]]:
-        """The rule's name, the value and the end of each ban in force."""
+    def bans(self, rules: Iterable[Rule], now: int) -> list[ActiveBan]:
         with self._lock:
             return [
-                (rule.name, value, counter.banned_until)
+                ActiveBan(rule.name, value, milliseconds.as_time(counter.banned_until))
                 for rule in rules
                 for value, counter in self._stores[rule.store].items()
                 if now < counter.banned_until

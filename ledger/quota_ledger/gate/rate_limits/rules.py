@@ -9,13 +9,12 @@ from functools import cached_property
 from typing import NamedTuple, Self
 from zoneinfo import ZoneInfo
 
+from quota_ledger.milliseconds import MILLISECOND
 from quota_ledger.policy import RateLimit
 from quota_ledger.policy.rules import CLOCK_WINDOW_SECONDS
 
 NEVER = 2**52
 """The wait for something that is larger than the limit itself."""
-
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 class Calendar:
@@ -36,7 +35,7 @@ class Calendar:
             start, end = (int(day.timestamp()) * 1000 for day in (midnight, midnight + timedelta(days=1)))
         else:
             length = CLOCK_WINDOW_SECONDS[self._unit] * 1000
-            start = now - (now + (local.utcoffset() or timedelta()) // _MILLISECOND) % length
+            start = now - (now + (local.utcoffset() or timedelta()) // MILLISECOND) % length
             end = start + length
         self._latest = (start, end)
         return start, end
@@ -73,7 +72,7 @@ class Rule:
     def of(cls, name: str, terms: RateLimit, timezone: str = "UTC") -> Self:
         window, ban = terms.window, terms.ban
         follows_clock = isinstance(window, str) and terms.algorithm in ("fixed_window", "sliding_counter")
-        length = CLOCK_WINDOW_SECONDS[window] * 1000 if isinstance(window, str) else window // _MILLISECOND
+        length = CLOCK_WINDOW_SECONDS[window] * 1000 if isinstance(window, str) else window // MILLISECOND
         meaning = [terms.by, terms.algorithm, str(window if follows_clock else length)]
         meaning += ["cost"] * (terms.counts == "cost") + ["dry"] * terms.dry_run
         return cls(
@@ -87,10 +86,10 @@ class Rule:
             capacity=terms.burst or terms.limit,
             window=length,
             calendar=Calendar(str(window), timezone) if follows_clock else None,
-            cooldown=terms.cooldown // _MILLISECOND if terms.cooldown else 0,
+            cooldown=terms.cooldown // MILLISECOND if terms.cooldown else 0,
             ban_after=ban.after if ban else 0,
-            ban_within=ban.within // _MILLISECOND if ban else 0,
-            ban_lasts=ban.lasts // _MILLISECOND if ban else 0,
+            ban_within=ban.within // MILLISECOND if ban else 0,
+            ban_lasts=ban.lasts // MILLISECOND if ban else 0,
             dry_run=terms.dry_run,
         )
 

@@ -1,14 +1,14 @@
 """Rate limits and cached plans in Redis, shared by every instance. Any method may raise `RedisDown`."""
 
 import secrets
-import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from quota_ledger import milliseconds
 from quota_ledger.db import plan_cache
 from quota_ledger.db.redis_keys import BANS
 from quota_ledger.gate.rate_limits.connection import Connection, Script
-from quota_ledger.gate.rate_limits.rules import Outcome, Rule, RuleSet, Verdict
+from quota_ledger.gate.rate_limits.rules import ActiveBan, Outcome, Rule, RuleSet, Verdict
 
 LEASE_MILLISECONDS = 10_000
 
@@ -56,7 +56,7 @@ class SharedLimiter:
             keys += _keys(rule, values[rule.by])
         arguments: list[str | bytes | int] = [rules.as_json, cost, b"" if now is None else now]
         for calendar in rules.calendars:
-            arguments += calendar.around(time.time_ns() // 1_000_000 if now is None else now)
+            arguments += calendar.around(milliseconds.now_unless(now))
         if guess:
             keys.append(plan_cache.key(guess.account))
             arguments += guess.policy_version, guess.plan
@@ -80,8 +80,7 @@ class SharedLimiter:
     async def note_ban(self, rule: Rule, value: str, now: int) -> None:
         await self.connection.run(_NOTE_BAN, [BANS], f"{rule.store} {value}", now + rule.ban_lasts, now)
 
-    async def bans(self, rules: Iterable[Rule], now: int) -> list[tuple[str, str, int]]:
-        """The rule's name, the value and the end of each ban in force."""
+    async def bans(self, rules: Iterable[Rule], now: int) -> list[ActiveBan]:
         names = {rule.store: rule.name for rule in rules}
         command = ("ZRANGE", BANS, f"({now}", "+inf", "BYSCORE", "WITHSCORES")
         reply = await self.connection.send([BANS], command)
@@ -89,7 +88,7 @@ class SharedLimiter:
         for ban, end in zip(reply[::2], reply[1::2], strict=True):
             store, _, value = ban.decode().partition(" ")
             if store in names:
-                bans.append((names[store], value, int(end)))
+                bans.append(ActiveBan(names[store], value, milliseconds.as_time(int(end))))
         return bans
 
     async def lease_plan(self, account: str) -> bytes:

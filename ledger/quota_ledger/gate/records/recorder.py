@@ -1,8 +1,9 @@
 """What is kept of decisions: the refusal log and the traffic tally. Neither makes a request wait."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 
+from quota_ledger import milliseconds
 from quota_ledger.client.postgres import AsyncPostgres
 from quota_ledger.client.refusal_log import RefusalLog, Refused
 from quota_ledger.gate import explain
@@ -91,4 +92,4 @@ def _lifts_at(decision: Decision) -> datetime | None:
 
 
 def _after(now: int, wait: int) -> datetime | None:
-    return datetime.fromtimestamp((now + wait) / 1000, UTC) if 0 < wait < NEVER else None
+    return milliseconds.as_time(now + wait) if 0 < wait < NEVER else None

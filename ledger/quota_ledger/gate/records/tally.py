@@ -6,14 +6,15 @@ they are forgotten, so an address's count is never too high.
 
 import heapq
 import logging
-import time
 from collections.abc import Callable
 from datetime import timedelta
 
+from quota_ledger import milliseconds
 from quota_ledger.db.buffer import Buffer
 from quota_ledger.db.calls import Query
 from quota_ledger.db.database import Database
 from quota_ledger.gate.records import traffic as queries
+from quota_ledger.gate.records.traffic import Count, Counts
 
 FLUSH_SECONDS = 1.0
 PRUNE_SECONDS = 60
@@ -23,20 +24,18 @@ ADDRESSES_PER_WRITE = 200
 
 logger = logging.getLogger("quota_ledger.traffic")
 
-_Counts = dict[tuple[int, str], list[int]]
-
 
 class Tally(Buffer):
     def __init__(self, database: Database, retention: Callable[[], timedelta]) -> None:
         super().__init__(database, logger, flush_seconds=FLUSH_SECONDS, prune_seconds=PRUNE_SECONDS)
         self._retention = retention
-        self._plans: _Counts = {}
-        self._addresses: _Counts = {}
+        self._plans: Counts = {}
+        self._addresses: Counts = {}
         self._batches = 0
 
     def count(self, plan: str | None, address: str | None, refused: bool, now: int | None = None) -> None:
         """`now` is a test's time, in Unix milliseconds."""
-        second = int(time.time()) if now is None else now // 1000
+        second = milliseconds.now_unless(now) // 1000
         with self._lock:
             if len(self._plans) >= MAX_PLAN_ROWS:
                 del self._plans[next(iter(self._plans))]
@@ -62,13 +61,11 @@ class Tally(Buffer):
         await database.run(queries.prune(self._retention()))
 
 
-def _add(counts: _Counts, key: tuple[int, str], refused: bool) -> None:
-    if figures := counts.get(key):
-        figures[0] += 1
-        figures[1] += refused
-    else:
-        counts[key] = [1, int(refused)]
+def _add(counts: Counts, key: tuple[int, str], refused: bool) -> None:
+    count = counts.get(key) or counts.setdefault(key, Count())
+    count.requests += 1
+    count.refused += refused
 
 
-def _busiest(counts: _Counts, most: int) -> _Counts:
-    return dict(heapq.nlargest(most, counts.items(), key=lambda item: item[1][0]))
+def _busiest(counts: Counts, most: int) -> Counts:
+    return {key: counts[key] for key in heapq.nlargest(most, counts, key=lambda key: counts[key].requests)}

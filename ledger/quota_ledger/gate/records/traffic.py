@@ -1,6 +1,6 @@
 """The statements of the traffic tally."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from uuid import UUID
@@ -11,8 +11,15 @@ from pydantic_core import to_json
 from quota_ledger.db.calls import Query, only_value
 from quota_ledger.values import Output
 
-Counts = Mapping[tuple[int, str], Sequence[int]]
-"""Requests and refusals, by Unix time and plan, or by Unix time and address."""
+
+@dataclass(slots=True)
+class Count:
+    requests: int = 0
+    refused: int = 0
+
+
+Counts = dict[tuple[int, str], Count]
+"""By Unix time and plan, or by Unix time and address."""
 
 
 class Total(NamedTuple):
@@ -31,8 +38,8 @@ class AddressTraffic(Output):
 def add(writer: UUID, batch: int, plans: Counts, addresses: Counts) -> Query[None]:
     def rows(counts: Counts, name: str) -> str:
         return to_json(
-            {"at": datetime.fromtimestamp(at, UTC), name: value, "requests": requests, "refused": refused}
-            for (at, value), (requests, refused) in counts.items()
+            {"at": datetime.fromtimestamp(at, UTC), name: value, **asdict(count)}
+            for (at, value), count in counts.items()
         ).decode()
 
     return Query(
