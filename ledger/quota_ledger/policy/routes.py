@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from http import HTTPMethod
 from typing import NamedTuple, Self
@@ -101,15 +101,16 @@ class Router:
             entry = self._best(method, [path])
             return entry.match if entry else _NO_MATCH
 
-        tidy = _SLASHES.sub("/", path)
-        resolved = _SLASHES.sub("/", _SEGMENT_PARAMETERS.sub("", tidy.replace("\\", "/")))
-        resolved = posixpath.normpath(resolved) + ("/" if resolved.endswith("/") else "")
-        readings = [[path], *([text, text.rstrip("/") or "/"] for text in (tidy, resolved))]
-        found = [(self._best(method, spellings), spellings) for spellings in readings]
-
-        counted = [(entry, spellings) for entry, spellings in found if entry and entry.match.operation]
+        tidied = {text: [text, text.rstrip("/") or "/"] for text in _ways_to_tidy(path)}
+        counted = [
+            (entry, spellings)
+            for spellings in ([path], *tidied.values())
+            if (entry := self._best(method, spellings)) and entry.match.operation
+        ]
         if not counted:
-            return Match(exempt=all(entry for entry, _ in found[1:]))
+            # No pattern has a doubled slash, and one alone does not end an exemption.
+            plain = (spellings for text, spellings in tidied.items() if "//" not in text)
+            return Match(exempt=all(self._best(method, spellings) for spellings in plain))
         winner, spellings = max(counted, key=lambda pair: pair[0].pattern.specificity)
         for rival, _ in counted:
             if rival.match != winner.match and not _covers(rival, method, spellings):
@@ -121,6 +122,20 @@ class Router:
             if _covers(entry, method, spellings):
                 return entry
         return None
+
+
+def _ways_to_tidy(path: str) -> list[str]:
+    """A server may take any of these steps without the others."""
+    steps: list[Callable[[str], str]] = [
+        lambda text: text.replace("\\", "/"),
+        lambda text: _SEGMENT_PARAMETERS.sub("", text),
+        lambda text: _SLASHES.sub("/", text),
+        lambda text: _SLASHES.sub("/", posixpath.normpath(text) + ("/" if text.endswith("/") else "")),
+    ]
+    ways = [path]
+    for step in steps:
+        ways = list(dict.fromkeys([*ways, *map(step, ways)]))
+    return ways
 
 
 def _covers(entry: _Entry, method: str, spellings: list[str]) -> bool:

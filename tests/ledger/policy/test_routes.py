@@ -41,6 +41,8 @@ EXEMPT = "exempt"
         ("GET", "/../api/search", "lookup"),
         ("POST", "/api/auth/login/", "login"),
         ("POST", "/api/auth/x/../login", "login"),
+        pytest.param("GET", "/api/cnpj/./export.csv;v=1", "export", id="parameters dropped, dots kept"),
+        pytest.param("GET", "/api\\cnpj/../export.csv", "export", id="a backslash read, dots kept"),
         pytest.param("GET", "/static/../api/search", "lookup", id="out of an exempt folder"),
         pytest.param("GET", "/api/cnpj/../health", "lookup", id="into an exempt route"),
         pytest.param("GET", "/api/cnpj/../x", "lookup", id="into a wider operation"),
