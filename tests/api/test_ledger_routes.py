@@ -122,7 +122,7 @@ async def test_a_refusal_is_a_problem_with_the_limit_and_the_remedy(api):
         "code": "budget_exhausted",
         "blocked_by": "allowance",
         "retry_after": 43200,
-        "detail": "Account 'acme' has 0 tokens available, and 1 were asked for. "
+        "detail": "Account 'acme' has 0 tokens available, and the call needs 1. "
         "Its allowance is 100 per day. Wait until 2026-06-16T00:00:00Z, or upgrade the plan or add credits.",
     }
 

@@ -4,6 +4,19 @@ import hmac
 from collections import defaultdict
 from collections.abc import Iterable
 
+from quota_ledger.errors import BadSignature
+
+TOLERANCE_SECONDS = 300
+
+
+def mismatch(header: str, given: str | None, signed: str = "body") -> BadSignature:
+    cause = f"does not match this {signed} and secret" if given else "is missing"
+    return BadSignature(f"{header}: {cause}.")
+
+
+def out_of_date(header: str) -> BadSignature:
+    return BadSignature(f"{header}: matches, but its time is more than 5 minutes from the real time here.")
+
 
 def parts_of(header: str, separator: str) -> defaultdict[str, list[str]]:
     """A name repeats while a secret is being replaced."""

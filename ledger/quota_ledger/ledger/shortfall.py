@@ -50,12 +50,12 @@ def explain(answer: dict[str, Any], account: str) -> Shortfall:
     terms_end_at = datetime.fromisoformat(answer["terms_end_at"]) if answer["terms_end_at"] else _NEVER
     retry_after = ceil((fits_at - now).total_seconds()) if fits_at < terms_end_at else None
 
-    asked = blocker.asked
+    asked, lifts_at = blocker.asked, fits_at if retry_after else None
     cap = next((slot for slot in blocker.slots if slot.is_cap), None)
     detail = (
         f"Account {account!r} has {asked['available']} {asked['resource']} available, "
-        f"and {asked['amount']} were asked for. {_name_cap(cap) if cap else _name_payers(blocker.slots)} "
-        f"{_remedy(cap, asked['is_stock'], fits_at if retry_after else None)}"
+        f"and the call needs {asked['amount']}. {_name_cap(cap) if cap else _name_payers(blocker.slots)} "
+        f"{_remedy_for_stock(blocker) if asked['is_stock'] else _remedy(cap, lifts_at)}"
     )
     error = BudgetExhausted(
         detail,
@@ -70,7 +70,7 @@ def explain(answer: dict[str, Any], account: str) -> Shortfall:
         limit=_size(blocker.slots),
         available=asked["available"],
         terms=_cap_terms(cap) if cap else _payers_terms(blocker.slots),
-        lifts_at=fits_at if retry_after else None,
+        lifts_at=lifts_at,
     )
     return Shortfall(error, error._grounds.limit, asked["available"], _resets_at(blocker.slots))
 
@@ -129,10 +129,11 @@ def _period(slot: Slot) -> str:
 
 
 def _name_payers(payers: Sequence[Slot]) -> str:
-    allowance = next((slot for slot in payers if slot.kind == "allowance"), None)
-    return (
-        f"Its allowance is {allowance.size} {_period(allowance)}." if allowance else "It has only its grants."
-    )
+    by_kind = {slot.kind: slot for slot in payers}
+    if (allowance := by_kind.get("allowance")) is None:
+        return "It has only its grants."
+    overage = f", with up to {by_kind['overage'].size} of overage" if "overage" in by_kind else ""
+    return f"Its allowance is {allowance.size} {_period(allowance)}{overage}."
 
 
 def _name_cap(cap: Slot) -> str:
@@ -160,9 +161,12 @@ def _cap_terms(cap: Slot) -> str:
     return f"{which} of {cap.size:,} {_period(cap)}{whose}"
 
 
-def _remedy(cap: Slot | None, is_stock: bool, fits_at: datetime | None) -> str:
-    if is_stock:
-        return "Remove an item, or upgrade the plan."
+def _remedy_for_stock(stock: _Limit) -> str:
+    kept = sum(slot.used for slot in stock.slots)
+    return f"It has {kept} in use, so remove some, or raise the allowance with a plan or an add-on."
+
+
+def _remedy(cap: Slot | None, fits_at: datetime | None) -> str:
     more = "raise the cap" if cap else "upgrade the plan or add credits"
     if fits_at is None:
         return f"Ask for less, or {more}."

@@ -47,6 +47,18 @@ async def test_a_bad_signature_gets_400_and_stores_nothing(shop, sql, sign, even
     assert sql("SELECT * FROM quota.webhook_events") == sql("SELECT * FROM quota.accounts") == []
 
 
+@pytest.mark.parametrize(
+    ("spoiler", "cause"),
+    [("unsigned", "is missing"), ("changed", "does not match"), ("stale", "matches, but its time")],
+)
+async def test_a_bad_signature_from_stripe_is_told_its_own_cause(shop, spoiler, cause):
+    response = await shop.post(
+        **SPOILERS[spoiler](from_stripe, subscription_event("created", subscription()))
+    )
+
+    assert response.json()["detail"].startswith(f"Stripe-Signature: {cause}")
+
+
 @pytest.mark.parametrize("secret", [None, "", " \n"])
 async def test_with_no_secret_the_route_is_off(database_url, secret):
     async with in_process(database_url, stripe_webhook_secret=secret, standard_webhook_secret=secret) as api:

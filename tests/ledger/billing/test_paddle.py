@@ -60,7 +60,10 @@ async def test_a_bad_signature_gets_400_and_stores_nothing(shop, sql):
         ),
     ]
 
-    assert {(await shop.post(**each)).status_code for each in spoiled} == {400}
+    answers = [await shop.post(**each) for each in spoiled]
+
+    assert {answer.status_code for answer in answers} == {400}
+    assert sum("matches, but its time" in answer.text for answer in answers) == 1
     assert sql("SELECT * FROM quota.webhook_events") == []
 
 

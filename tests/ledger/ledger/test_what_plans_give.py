@@ -182,6 +182,16 @@ def test_stock_grows_within_its_limit_always_shrinks_and_outlives_pruning(books,
     assert books.statement("acme", start, clock.now + timedelta(days=1)).lines == []
 
 
+def test_a_refusal_names_the_overage_and_the_items_in_use(books, credits):
+    credits(overage=50)
+    books.set_item("acme", "projects", "site", amount=5, force=True)
+
+    with pytest.raises(BudgetExhausted, match="allowance is 100 per month, with up to 50 of overage"):
+        books.charge("acme", "credits", 151, key="job")
+    with pytest.raises(BudgetExhausted, match=r"needs 1\. Its allowance is 2 in all\. It has 5 in use"):
+        books.set_item("acme", "projects", "shop")
+
+
 def test_stock_is_not_spent_and_stays_stock(books, use_policy):
     books.set_item("acme", "projects", "site")
 

@@ -12,9 +12,8 @@ from quota_ledger.billing.biller import Delivery, Incoming
 from quota_ledger.billing.customers import Customers
 from quota_ledger.billing.mercado_pago.api import Api
 from quota_ledger.billing.mercado_pago.resources import Chargeback, Payment, ResourceId
-from quota_ledger.billing.signatures import is_signed, parts_of
+from quota_ledger.billing.signatures import is_signed, mismatch, parts_of
 from quota_ledger.db.retries import GiveUp
-from quota_ledger.errors import BadSignature
 from quota_ledger.policy import Policy
 
 _CHARGEBACKS = ("topic_chargebacks_wh", "chargebacks")
@@ -41,13 +40,13 @@ class MercadoPago:
 
     def verify(self, delivery: Delivery) -> None:
         # Its age is not checked: a retry may keep its first time, and a repeat only fetches again.
-        signatures = parts_of(delivery.headers.get("x-signature", ""), ",")["v1"]
+        signatures = parts_of(given := delivery.headers.get("x-signature", ""), ",")["v1"]
         id = delivery.query.get("data.id", "")
         # Its own libraries differ on whether the id is signed in lower case.
         if not any(
             is_signed(_signed_text(delivery, each), self._secret, signatures) for each in (id, id.lower())
         ):
-            raise BadSignature("x-signature: is missing, or does not match this data.id and secret.")
+            raise mismatch("x-signature", given, signed="data.id")
 
     def identify(self, delivery: Delivery) -> Incoming | None:
         type = delivery.query.get("type") or _type_in(delivery.body)

@@ -8,11 +8,9 @@ from quota_ledger.billing import facts
 from quota_ledger.billing.biller import Delivery, Incoming
 from quota_ledger.billing.customers import Customers
 from quota_ledger.billing.paddle.entities import Adjustment, Envelope, Event, Subscription, Transaction
-from quota_ledger.billing.signatures import is_signed, parts_of
-from quota_ledger.errors import BadSignature
+from quota_ledger.billing.signatures import TOLERANCE_SECONDS, is_signed, mismatch, out_of_date, parts_of
 from quota_ledger.policy import Policy
 
-_TOLERANCE_SECONDS = 300
 _PAYMENTS = ("transaction.paid", "transaction.completed")
 
 
@@ -23,15 +21,13 @@ class Paddle:
         self._secret = secret
 
     def verify(self, delivery: Delivery) -> None:
-        parts = parts_of(delivery.headers.get("paddle-signature", ""), ";")
+        parts = parts_of(given := delivery.headers.get("paddle-signature", ""), ";")
         sent_at = ",".join(parts["ts"])
-        is_fresh = (
-            re.fullmatch("[0-9]{1,12}", sent_at) and abs(time.time() - int(sent_at)) < _TOLERANCE_SECONDS
-        )
-        if not (is_fresh and is_signed(f"{sent_at}:".encode() + delivery.body, self._secret, parts["h1"])):
-            raise BadSignature(
-                "Paddle-Signature: is missing, is over 5 minutes old, or does not match this body and secret."
-            )
+        is_a_time = re.fullmatch("[0-9]{1,12}", sent_at)
+        if not (is_a_time and is_signed(f"{sent_at}:".encode() + delivery.body, self._secret, parts["h1"])):
+            raise mismatch("Paddle-Signature", given)
+        if abs(time.time() - int(sent_at)) >= TOLERANCE_SECONDS:
+            raise out_of_date("Paddle-Signature")
 
     def identify(self, delivery: Delivery) -> Incoming | None:
         event = Envelope.model_validate_json(delivery.body)

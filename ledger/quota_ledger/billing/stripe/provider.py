@@ -11,13 +11,13 @@ from pydantic import ValidationError
 from quota_ledger.billing import facts
 from quota_ledger.billing.applying import mend, starting_point
 from quota_ledger.billing.biller import Delivery, Incoming
+from quota_ledger.billing.signatures import TOLERANCE_SECONDS, mismatch, out_of_date
 from quota_ledger.billing.stripe import objects
 from quota_ledger.billing.stripe.api import Json, fetch_invoice_id, fetch_subscription, or_later, patiently
 from quota_ledger.billing.stripe.customers import CUSTOMERS
 from quota_ledger.billing.stripe.objects import Event
 from quota_ledger.client import AsyncLedger
 from quota_ledger.db.retries import GiveUp
-from quota_ledger.errors import BadSignature
 from quota_ledger.policy import Policy
 from quota_ledger.values import invalid_request
 
@@ -36,16 +36,16 @@ class Stripe:
         self._is_live = is_live
 
     def verify(self, delivery: Delivery) -> None:
-        signature = delivery.headers.get("stripe-signature")
-        try:
-            stripe.WebhookSignature.verify_header(
-                delivery.body, signature, self._secret, stripe.Webhook.DEFAULT_TOLERANCE
-            )
-        except (stripe.SignatureVerificationError, ValueError, TypeError):  # the last two: not text
-            # The library's own message may describe the secret.
-            raise BadSignature(
-                "Stripe-Signature: is missing, is over 5 minutes old, or does not match this body and secret."
-            ) from None
+        given = delivery.headers.get("stripe-signature")
+        if not self._is_signed(delivery.body, given, within_seconds=TOLERANCE_SECONDS):
+            is_late = self._is_signed(delivery.body, given, within_seconds=None)
+            raise out_of_date("Stripe-Signature") if is_late else mismatch("Stripe-Signature", given)
+
+    def _is_signed(self, body: bytes, header: str | None, within_seconds: int | None) -> bool:
+        # The library's own message may describe the secret. The last two are for what is not text.
+        with suppress(stripe.SignatureVerificationError, ValueError, TypeError):
+            return stripe.WebhookSignature.verify_header(body, header, self._secret, within_seconds)
+        return False
 
     def identify(self, delivery: Delivery) -> Incoming | None:
         event = objects.Envelope.model_validate_json(delivery.body)
