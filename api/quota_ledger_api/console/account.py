@@ -8,6 +8,7 @@ from quota_ledger import Balance, Entry, Page
 from quota_ledger.commands import LIST_ENTRIES
 from quota_ledger.errors import InvalidRequest, UnknownAccount
 from quota_ledger.gate.records.refusals import RefusalFilter, list_refusals
+from quota_ledger.ledger.account_lists import list_plan_changes
 from quota_ledger.policy.model import rate_names
 from quota_ledger.policy.tags import BUILT_IN_TAGS
 from quota_ledger.values import Input, checked_id
@@ -119,6 +120,6 @@ async def _lists(visit: Visit, account: str) -> dict[str, Page[Any] | dict[str, 
         "kept": {name: await ledger.list_items(account, name, **paging(f"items-{name}")) for name in stock},
         "held": await ledger.list_reservations(account, state="held", **paging("held")),
         "plan_changes": await visit.run(
-            activity.latest_plan_changes(account, visit.paging("plans", FEW_ROWS))
+            list_plan_changes(account, visit.paging("plans", FEW_ROWS), newest_first=True)
         ),
     }

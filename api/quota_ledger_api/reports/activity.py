@@ -1,4 +1,4 @@
-"""One account lately: its usage by day, member, rate and tag, and its changes of plan."""
+"""One account lately: its usage by day, member, rate and tag."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -7,17 +7,11 @@ from datetime import date, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from pydantic import TypeAdapter
-
-from quota_ledger import Page, PlanChange
-from quota_ledger_api.database import Paging, Query, Row, paged, quota_table
+from quota_ledger_api.database import Query, Row
 from quota_ledger_api.reports.spans import midnight
 
 DAYS = 30
 MOST_ENTRIES = 100_000  # a statement is the way to add up more
-
-_PLAN_CHANGES = quota_table("plan_changes", "account", "id")
-_BY_ID = TypeAdapter(tuple[int])
 
 
 @dataclass
@@ -89,16 +83,4 @@ def recent_activity(
             "most": MOST_ENTRIES,
         },
         parse,
-    )
-
-
-def latest_plan_changes(account: str, paging: Paging) -> Query[Page[PlanChange]]:
-    return paged(
-        _PLAN_CHANGES,
-        _PLAN_CHANGES.c.account == account,
-        paging=paging,
-        key=("id",),
-        key_type=_BY_ID,
-        item=lambda row: PlanChange.model_validate(dict(row)),
-        descending=True,
     )

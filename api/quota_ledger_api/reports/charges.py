@@ -25,7 +25,8 @@ _QUICK_SECONDS = 1.0
 _FROM_THE_JOURNAL = """
 SELECT date_bin(:step, e.at, :origin) AS at, resource,
        coalesce((SELECT coalesce(previous_plan, '') FROM quota.plan_changes c
-                  WHERE c.account = e.account AND c.at > e.at ORDER BY c.id LIMIT 1), a.plan, '') AS plan,
+                  WHERE c.account = e.account AND c.at > e.at
+                  ORDER BY c.at, c.id LIMIT 1), a.plan, '') AS plan,
        coalesce(rate, '') AS rate, net, from_overage
   FROM quota.entry e JOIN quota.accounts a USING (account)
  WHERE e.account = ANY (ARRAY(SELECT account FROM quota.accounts))

@@ -27,8 +27,8 @@ def list_accounts(wanted: AccountFilter) -> Query[Page[Account]]:
     return paged(_accounts, *conditions, paging=wanted, key=("account",), key_type=_BY_ID, item=parse_account)
 
 
-def list_plan_changes(account: str, paging: Paging) -> Query[Page[PlanChange]]:
-    """Oldest first."""
+def list_plan_changes(account: str, paging: Paging, *, newest_first: bool = False) -> Query[Page[PlanChange]]:
+    """By time first, since under Citus each node hands out ids of its own."""
     return paged(
         _plan_changes,
         _plan_changes.c.account == account,
@@ -36,4 +36,5 @@ def list_plan_changes(account: str, paging: Paging) -> Query[Page[PlanChange]]:
         key=("at", "id"),
         key_type=_BY_TIME,
         item=lambda row: PlanChange.model_validate(dict(row)),
+        descending=newest_first,
     )

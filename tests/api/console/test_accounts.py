@@ -147,6 +147,17 @@ async def test_every_list_of_an_account_goes_on(api, use_policy, ledger, clock):
     assert "3 more of its grants have 15 left" in await read_page(api, "/account", id="acme")
 
 
+async def test_changes_of_plan_are_ordered_by_time_whatever_their_ids(api, ledger, clock, sql):
+    for plan in ("pro", "free"):
+        clock.advance(minutes=1)
+        ledger.set_account("acme", plan=plan)
+    sql("UPDATE quota.plan_changes SET id = -id")  # as two nodes of Citus may number them
+
+    plans = await read_page(api, "/account", "plans", id="acme")
+
+    assert plans.index("pro → free") < plans.index("free → pro")
+
+
 async def test_a_filtered_journal_says_so(api, ledger):
     for key in ("wanted", "other"):
         ledger.charge("acme", "requests", 1, key=key)

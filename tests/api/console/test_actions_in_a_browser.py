@@ -84,6 +84,7 @@ class Desk:
 def desk(request, browser, database_url, redis_url, use_policy, ledger, clock):
     use_policy(POLICY)
     ledger.set_account("acme", plan="pro")
+    clock.advance(seconds=1)
     width, height = request.param
     settings = {"test_clock": True, "redis_url": emptied(redis_url), **webhooks.SECRETS}
     with (

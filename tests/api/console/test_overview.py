@@ -48,6 +48,17 @@ async def test_a_team_that_never_uses_the_gate_sees_what_it_charged(api, morning
     assert "The gate" not in page
 
 
+async def test_a_charge_gets_the_plan_of_its_time_whatever_the_changes_ids(api, ledger, morning, clock, sql):
+    before = await charged(api)
+    clock.advance(seconds=1)
+    ledger.set_account("acme", plan="free")
+    sql("UPDATE quota.plan_changes SET id = -id")  # as two nodes of Citus may number them
+
+    assert [(each["plan"], each["net"]) for each in await charged(api)] == [
+        (each["plan"], each["net"]) for each in before
+    ]
+
+
 async def test_charges_equal_the_statements_whether_or_not_they_have_been_summed(
     api, ledger, morning, clock, sql
 ):
