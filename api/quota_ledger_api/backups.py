@@ -80,12 +80,10 @@ def back_up(database_url: str, file: Path) -> None:
                 "This ledger is sharded, and a dump would read each node at a different moment. "
                 "Back up the cluster itself, with `citus_create_restore_point`."
             )
-    with _explaining_os_errors(file), _replacing(file.resolve()) as output:
-        _run(
-            server.command("pg_dump", "--format=custom", "--schema=quota"),
-            env=server.variables,
-            stdout=output,
-        )
+    with _explaining_os_errors(file), _replacing(file.resolve()) as unfinished:
+        # Not through stdout, to which pg_dump 17 appends its table of contents a second time.
+        dump = server.command("pg_dump", "--format=custom", "--schema=quota", f"--file={unfinished}")
+        _run(dump, env=server.variables)
 
 
 def check_backup(file: Path) -> None:
@@ -219,15 +217,15 @@ def _is_dump(file: Path) -> bool:
 
 
 @contextmanager
-def _replacing(file: Path) -> Iterator[IO[bytes]]:
+def _replacing(file: Path) -> Iterator[Path]:
     """A file that only its owner can read, which takes the name if the block succeeds."""
     descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=".quota-ledger-", suffix=".unfinished")
     try:
-        with os.fdopen(descriptor, "wb") as output:
-            yield output
-            os.fsync(descriptor)
+        yield Path(name)
+        os.fsync(descriptor)
         Path(name).replace(file)
     finally:
+        os.close(descriptor)
         Path(name).unlink(missing_ok=True)
     with machine.opened(file.parent) as folder:
         os.fsync(folder)

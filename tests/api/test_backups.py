@@ -10,6 +10,7 @@ from itertools import count
 import psutil
 import psycopg
 import pytest
+import redis
 from sqlalchemy import make_url
 
 from quota_ledger import Ledger
@@ -89,6 +90,8 @@ def test_a_backup_under_load_restores_audits_clean_and_knows_its_keys(data_dir, 
     with serving("--data-dir", data_dir, "--policy", policy, admin_key="") as server:
         api_key = server.output.partition("only this once: ")[2].split()[0]
         url = run_command("url", "--data-dir", data_dir).stdout.removesuffix("\n")
+        with redis.from_url(run_command("url", "--redis", "--data-dir", data_dir).stdout.strip()) as client:
+            assert client.ping()
         with load(url, ["acme", "globex", "hooli"]) as done:
             wait_until(lambda: len(done) >= 30, seconds=90)
             before = list(done)

@@ -15,13 +15,16 @@ commands = typer.Typer()
 
 
 @commands.command()
-def url(data_dir: DataDir = None) -> None:
+def url(
+    data_dir: DataDir = None,
+    redis: Annotated[bool, typer.Option("--redis", help="Print the private Redis's instead.")] = False,
+) -> None:
     """Print the private PostgreSQL's URL, for psql or the library. It works while `serve` runs."""
     folder = data_dir or embedded.default_data_dir()
-    if (running := embedded.running_postgres(folder)) is None:
+    if (running := embedded.running_redis(folder) if redis else embedded.running_postgres(folder)) is None:
         raise InvalidRequest(
-            f"No private PostgreSQL is running in {folder}. Start `quota-ledger serve` first, "
-            "or name its folder with --data-dir."
+            f"No private {'Redis' if redis else 'PostgreSQL'} is running in {folder}. "
+            "Start `quota-ledger serve` first, or name its folder with --data-dir."
         )
     print(running)
 
