@@ -58,6 +58,7 @@ IN_THE_DATABASE = {
     "webhook_order": on_write("latest_changes", "NEW.as_of := clock_timestamp()"),
     "webhooks": on_write("plan_sources", "RETURN NULL"),
     "pruning": on_write("entries", "NEW.usage := NULL", when="NEW.kind = 'checkpoint'"),
+    "expiry": on_write("reservations", "NEW.expires_at := NEW.expires_at + interval '1 day'"),
     "migration": "UPDATE quota.counters SET size = size + 1, used = used + 1 WHERE kind = 'cap'",
 }
 

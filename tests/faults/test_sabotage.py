@@ -38,6 +38,7 @@ TRIALS = [
     Trial((Sign("durability", "lost", "was acknowledged"),), fault="crash_postgres"),
     Trial((Sign("standby", "lost", "was acknowledged"),), fault="failover"),
     Trial((Sign("migration", "wrong_figure", "used by its cap"),), is_upgrade=True),
+    Trial((Sign("expiry", "stuck", "still held"),)),
     Trial(
         (
             Sign("prices", "wrong_price", "priced at"),

@@ -81,6 +81,13 @@ def database_url(postgres_url, admin):
 
 
 @pytest.fixture
+def one_server(admin):
+    """For a test of something that Citus does differently."""
+    if has_citus(admin):
+        pytest.skip("it assumes that one server has every account")
+
+
+@pytest.fixture
 def sql(admin, database_url):
     """Runs a statement behind the ledger's back, and returns its rows as dicts."""
 

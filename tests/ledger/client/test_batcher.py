@@ -147,6 +147,7 @@ async def test_a_burst_on_one_account_shares_no_statement(async_ledger, stuck):
     await others
 
 
+@pytest.mark.usefixtures("one_server")
 async def test_an_account_that_was_slow_shares_no_statement_until_it_is_quick(async_ledger, stuck):
     sizes = []
     with stuck():

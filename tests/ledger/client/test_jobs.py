@@ -67,6 +67,7 @@ def test_a_statement_gives_the_others_and_then_names_a_locked_account(ledger, cl
         assert lines_until_the_error(impatient) == [("a", 1), ("c", 1)]
 
 
+@pytest.mark.usefixtures("one_server")
 def test_a_database_that_takes_no_writes_ends_a_job(ledger, clock, database_url):
     for account in "abcdefgh":
         ledger.reserve(account, "tokens", 1, key="held")

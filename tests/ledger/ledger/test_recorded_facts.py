@@ -172,6 +172,7 @@ def test_a_counter_whose_end_was_moved_back_outlives_the_reservations_on_it(book
     assert books.commit("acme", "job").committed == 5
 
 
+@pytest.mark.usefixtures("one_server")
 async def test_a_batch_writes_each_counter_once_whatever_its_verbs_and_members(
     books, async_ledger, terms, sql
 ):
