@@ -1643,8 +1643,7 @@ BEGIN
         IF v_place IS NOT NULL THEN
             v_slot := v_slots[v_place];
         ELSE  -- it no longer applies: an ended period, say, or a spent grant
-            v_slot := (SELECT quota.as_slot(ROW(c.*)::quota.counters, c.size) FROM quota.counters c
-                WHERE account = entry.account AND id = v_part.counter);
+            v_slot := quota.stored_slot(entry.account, v_part.counter);
         END IF;
 
         v_had := v_part.end_unit - v_part.first_unit;
@@ -2056,7 +2055,8 @@ BEGIN
     IF p_ids IS NULL THEN
         RETURN;
     END IF;
-    v_holds := ARRAY(SELECT r FROM quota.reservations r WHERE account = p_account AND id = ANY (p_ids));
+    SELECT array_agg(ROW(r.*)::quota.reservations) INTO v_holds FROM quota.reservations r
+     WHERE account = p_account AND id = ANY (p_ids);
     UPDATE quota.reservations
        SET state = 'expired', changed_at = expires_at, parts = NULL, also = CASE WHEN also IS NOT NULL THEN ARRAY(
                SELECT ROW(resource, reserved, committed, refunded, uncovered, /* parts */ NULL)::quota.line
@@ -2085,8 +2085,7 @@ BEGIN
                unnest(quota.parts(alike.parts))
          GROUP BY counter
     LOOP
-        v_slot := (SELECT quota.as_slot(ROW(c.*)::quota.counters, c.size) FROM quota.counters c
-            WHERE account = p_account AND id = v_move.counter);
+        v_slot := quota.stored_slot(p_account, v_move.counter);
         v_slot.held := v_slot.held - v_move.units;
         v_slots := v_slots || v_slot;
     END LOOP;
@@ -3480,17 +3479,6 @@ BEGIN
     RETURN CASE WHEN NOT FOUND AND p_value <> '' THEN quota.own_cap(p_account, p_resource, p_tag, p_per, '')
         ELSE v_cap END;
 END $$;
-
-
---
--- Name: pack(bigint[]); Type: FUNCTION; Schema: quota; Owner: -
---
-
-CREATE FUNCTION quota.pack(p_triples bigint[]) RETURNS text
-    LANGUAGE sql STABLE
-    AS $$
-    SELECT nullif(btrim(replace(p_triples::text, '},{', ' '), '{}'), '')
-$$;
 
 
 --
@@ -5387,6 +5375,21 @@ END $$;
 
 
 --
+-- Name: stored_slot(text, bigint); Type: FUNCTION; Schema: quota; Owner: -
+--
+
+CREATE FUNCTION quota.stored_slot(p_account text, p_counter bigint) RETURNS quota.slot
+    LANGUAGE plpgsql STABLE
+    AS $$
+DECLARE
+    v_counter quota.counters;
+BEGIN
+    SELECT * INTO v_counter FROM quota.counters WHERE account = p_account AND id = p_counter;
+    RETURN quota.as_slot(v_counter, v_counter.size);
+END $$;
+
+
+--
 -- Name: sum_usage(jsonb[]); Type: FUNCTION; Schema: quota; Owner: -
 --
 
@@ -6534,7 +6537,7 @@ INSERT INTO quota.alembic_version VALUES
 --
 
 INSERT INTO quota.api_keys VALUES
-	('4b0482fa', 'of the dump, and nothing else', 'admin', '\xf058fb881f2d76214926452c5c7a30a818da5634812d64876b79d37610bb6273', '2026-12-29 05:59:54.552192+00', NULL);
+	('7c948c79', 'of the dump, and nothing else', 'admin', '\x4f574d07f9d7fd5e47741a06a9203ee04885c837957709483bafc61c90a47ffc', '2026-12-31 11:12:51.427046+00', NULL);
 
 
 --
@@ -6624,36 +6627,36 @@ INSERT INTO quota.counters VALUES
 --
 
 INSERT INTO quota.entries VALUES
-	('2026-05-30 12:00:00+00', 1, 1, NULL, NULL, NULL, NULL, 'item', 'initech', 'projects', NULL, NULL, NULL, 'website', NULL, '4b0482fa', '2,1,0', NULL, NULL, NULL),
-	('2026-05-30 12:00:00+00', 2, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, NULL, '4b0482fa', '1,4500,0 3,4500,0 4,4500,0', NULL, NULL, NULL),
-	('2026-05-30 12:00:00+00', 3, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, '4b0482fa', '1,0,300 3,0,300 6,0,300 5,0,1', NULL, NULL, NULL),
-	('2026-05-30 12:00:00+00', 4, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, NULL, '4b0482fa', '1,900,0', NULL, NULL, NULL),
-	('2026-05-30 12:00:00+00', 5, 600, 600, NULL, NULL, NULL, 'charge', 'initech', 'tokens', NULL, 'priced', NULL, NULL, NULL, '4b0482fa', '3,50,0 1,550,0 4,600,0 5,600,0', 'large', '{"input": 1000, "output": 200}', '{"team": "search"}'),
-	('2026-05-30 12:00:00+00', 6, 1, 1, NULL, NULL, NULL, 'charge', 'initech', 'requests', NULL, 'priced', NULL, NULL, NULL, '4b0482fa', '7,1,0', 'large', NULL, '{"team": "search"}'),
+	('2026-05-30 12:00:00+00', 1, 1, NULL, NULL, NULL, NULL, 'item', 'initech', 'projects', NULL, NULL, NULL, 'website', NULL, '7c948c79', '2,1,0', NULL, NULL, NULL),
+	('2026-05-30 12:00:00+00', 2, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, NULL, '7c948c79', '1,4500,0 3,4500,0 4,4500,0', NULL, NULL, NULL),
+	('2026-05-30 12:00:00+00', 3, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, '7c948c79', '1,0,300 3,0,300 6,0,300 5,0,1', NULL, NULL, NULL),
+	('2026-05-30 12:00:00+00', 4, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, NULL, '7c948c79', '1,900,0', NULL, NULL, NULL),
+	('2026-05-30 12:00:00+00', 5, 600, 600, NULL, NULL, NULL, 'charge', 'initech', 'tokens', NULL, 'priced', NULL, NULL, NULL, '7c948c79', '3,50,0 1,550,0 4,600,0 5,600,0', 'large', '{"input": 1000, "output": 200}', '{"team": "search"}'),
+	('2026-05-30 12:00:00+00', 6, 1, 1, NULL, NULL, NULL, 'charge', 'initech', 'requests', NULL, 'priced', NULL, NULL, NULL, '7c948c79', '7,1,0', 'large', NULL, '{"team": "search"}'),
 	('2026-05-30 12:01:00+00', 8, 120, 120, NULL, NULL, NULL, 'expire', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, NULL, '1,120,-300 3,120,-300 6,120,-300 5,0,-1', NULL, NULL, NULL),
 	('2026-06-01 03:00:00+00', 9, 1450, NULL, NULL, NULL, NULL, 'grant', 'initech', 'tokens', NULL, NULL, NULL, 'rollover-tokens-20260601T030000Z', 'Rollover', NULL, NULL, NULL, NULL, NULL),
 	('2026-07-01 03:00:00+00', 10, 2000, NULL, NULL, NULL, NULL, 'grant', 'initech', 'tokens', NULL, NULL, NULL, 'rollover-tokens-20260701T030000Z', 'Rollover', NULL, NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 11, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'welcome', 'Welcome', '4b0482fa', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 12, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '4b0482fa', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 13, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '4b0482fa', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 14, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, NULL, '4b0482fa', '9,0,100 11,0,100 12,0,100 5,0,1', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 15, 0, NULL, NULL, NULL, NULL, 'charge', 'acme', 'tokens', NULL, NULL, '0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05', NULL, NULL, '4b0482fa', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 16, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '4b0482fa', '9,0,50 11,0,50 13,0,50 5,0,1', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 17, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '4b0482fa', '9,0,-50 11,0,-50 13,0,-50 5,0,-1', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 18, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '4b0482fa', '9,0,4900 7,0,100 11,0,5000 14,0,5000 5,0,1', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 19, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '4b0482fa', '9,4900,-4900 7,100,-100 11,5000,-5000 14,5000,-5000 5,0,-1 7,400,0 10,400,0 11,800,0 14,800,0', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 20, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', NULL, 'part', 'Cut short', '4b0482fa', '10,-150,0 11,-150,0 14,-150,0', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 21, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, NULL, 'import', 'Imported', '4b0482fa', '1,400,0', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 22, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '4b0482fa', '1,0,500 2,0,1', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 23, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '4b0482fa', '1,500,-500 2,0,-1 1,100,0', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 24, 100, NULL, NULL, NULL, NULL, 'grant', 'initech', 'tokens', NULL, NULL, NULL, 'promotion', NULL, '4b0482fa', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 25, 600, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'tokens', NULL, 'from-rollover', NULL, NULL, NULL, '4b0482fa', '13,0,50 12,0,100 9,0,450 14,0,600 15,0,600 6,0,1', 'large', NULL, '{"team": "search"}'),
-	('2026-07-01 12:00:00+00', 26, 1, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'requests', NULL, 'from-rollover', NULL, NULL, NULL, '4b0482fa', '16,0,1', 'large', NULL, '{"team": "search"}'),
-	('2026-07-01 12:00:00+00', 27, 330, 50, 280, NULL, NULL, 'commit', 'initech', 'tokens', NULL, 'from-rollover', NULL, NULL, NULL, '4b0482fa', '13,50,-50 12,100,-100 9,180,-450 14,330,-600 15,330,-600 6,0,-1', 'large', '{"input": 1000, "output": 20}', '{"team": "search"}'),
-	('2026-07-01 12:00:00+00', 28, 1, 1, NULL, NULL, NULL, 'commit', 'initech', 'requests', NULL, 'from-rollover', NULL, NULL, NULL, '4b0482fa', '16,1,-1', 'large', NULL, '{"team": "search"}'),
-	('2026-07-01 12:00:00+00', 29, 600, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'tokens', NULL, 'held', NULL, NULL, NULL, '4b0482fa', '9,0,600 14,0,600 15,0,600 6,0,1', 'large', NULL, '{"team": "search"}'),
-	('2026-07-01 12:00:00+00', 30, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '4b0482fa', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 31, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b334c5ag5V2eTmDTmk', NULL, NULL, NULL, '4b0482fa', '4,1,0', NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', 11, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'welcome', 'Welcome', '7c948c79', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 12, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '7c948c79', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 13, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '7c948c79', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 14, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, NULL, '7c948c79', '9,0,100 11,0,100 12,0,100 5,0,1', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 15, 0, NULL, NULL, NULL, NULL, 'charge', 'acme', 'tokens', NULL, NULL, '0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05', NULL, NULL, '7c948c79', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 16, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '7c948c79', '9,0,50 11,0,50 13,0,50 5,0,1', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 17, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '7c948c79', '9,0,-50 11,0,-50 13,0,-50 5,0,-1', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 18, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '7c948c79', '9,0,4900 7,0,100 11,0,5000 14,0,5000 5,0,1', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 19, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '7c948c79', '9,4900,-4900 7,100,-100 11,5000,-5000 14,5000,-5000 5,0,-1 7,400,0 10,400,0 11,800,0 14,800,0', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 20, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', NULL, 'part', 'Cut short', '7c948c79', '10,-150,0 11,-150,0 14,-150,0', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 21, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, NULL, 'import', 'Imported', '7c948c79', '1,400,0', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 22, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '7c948c79', '1,0,500 2,0,1', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 23, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '7c948c79', '1,500,-500 2,0,-1 1,100,0', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 24, 100, NULL, NULL, NULL, NULL, 'grant', 'initech', 'tokens', NULL, NULL, NULL, 'promotion', NULL, '7c948c79', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 25, 600, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'tokens', NULL, 'from-rollover', NULL, NULL, NULL, '7c948c79', '13,0,50 12,0,100 9,0,450 14,0,600 15,0,600 6,0,1', 'large', NULL, '{"team": "search"}'),
+	('2026-07-01 12:00:00+00', 26, 1, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'requests', NULL, 'from-rollover', NULL, NULL, NULL, '7c948c79', '16,0,1', 'large', NULL, '{"team": "search"}'),
+	('2026-07-01 12:00:00+00', 27, 330, 50, 280, NULL, NULL, 'commit', 'initech', 'tokens', NULL, 'from-rollover', NULL, NULL, NULL, '7c948c79', '13,50,-50 12,100,-100 9,180,-450 14,330,-600 15,330,-600 6,0,-1', 'large', '{"input": 1000, "output": 20}', '{"team": "search"}'),
+	('2026-07-01 12:00:00+00', 28, 1, 1, NULL, NULL, NULL, 'commit', 'initech', 'requests', NULL, 'from-rollover', NULL, NULL, NULL, '7c948c79', '16,1,-1', 'large', NULL, '{"team": "search"}'),
+	('2026-07-01 12:00:00+00', 29, 600, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'tokens', NULL, 'held', NULL, NULL, NULL, '7c948c79', '9,0,600 14,0,600 15,0,600 6,0,1', 'large', NULL, '{"team": "search"}'),
+	('2026-07-01 12:00:00+00', 30, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '7c948c79', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 31, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b3638b4Y5CyzjsHFGw', NULL, NULL, NULL, '7c948c79', '4,1,0', NULL, NULL, NULL);
 
 
 --
@@ -6756,16 +6759,16 @@ INSERT INTO quota.low_balances VALUES
 --
 
 INSERT INTO quota.outbox VALUES
-	('acme', '93c0c3e3-4688-4322-92c3-645af1aa7a50', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-29 05:59:54.595171+00', NULL, NULL, NULL),
-	('initech', '28701eba-54ef-4d35-bb5b-c2c960a46c9c', 'plan.changed', '{"plan": "team", "cause": "direct", "account": "initech", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-29 05:59:54.611836+00', NULL, NULL, NULL),
-	('acme', '2190185b-52ac-47dc-a4bd-ffd248b0231f', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-29 05:59:54.635592+00', NULL, NULL, NULL),
-	('são-joão', '45b32192-5f7f-4ead-95c2-4128ee69f7ce', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-29 05:59:54.651775+00', NULL, NULL, NULL),
-	('são-joão', '5e92bb8c-ca39-4b11-bc95-b832efb14ff3', 'balance.low', '{"low": 100, "account": "são-joão", "resource": "tokens", "remaining": 100}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-29 05:59:54.651775+00', NULL, NULL, NULL),
-	('acme', '92b35471-1d76-435a-98e8-2da3f1e6c78e', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-29 05:59:54.667774+00', NULL, NULL, NULL),
-	('acme', 'e46ad460-06bf-4d17-85fb-476e3d32c00f', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-29 05:59:54.71656+00', NULL, NULL, NULL),
-	('acme', '59ad9f7a-2ece-4041-b54f-324cb4425dc7', 'balance.low', '{"low": 100, "account": "acme", "resource": "tokens", "remaining": 100}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-29 05:59:54.71656+00', NULL, NULL, NULL),
-	('auth0|42', '2636a5c6-4854-4a56-885f-5615598f3eac', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-29 05:59:54.734607+00', NULL, NULL, NULL),
-	('auth0|42', 'cb1fdd74-3115-43f8-ba0c-38c8615210c9', 'balance.low', '{"low": 100, "account": "auth0|42", "resource": "tokens", "remaining": 0}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-29 05:59:54.734607+00', NULL, NULL, NULL);
+	('acme', '618df815-d1fd-4e4f-861b-0a3ec35440b5', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-31 11:12:51.701609+00', NULL, NULL, NULL),
+	('initech', 'ca7410cc-f88e-4a1f-b794-33ecaeec9fc0', 'plan.changed', '{"plan": "team", "cause": "direct", "account": "initech", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-31 11:12:51.720967+00', NULL, NULL, NULL),
+	('acme', '20268f45-23aa-46a2-8f2f-97b4f65a1c62', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-31 11:12:51.759955+00', NULL, NULL, NULL),
+	('são-joão', '967b20c2-84cd-4b50-ba1d-a8a8fdce532b', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-31 11:12:51.791654+00', NULL, NULL, NULL),
+	('são-joão', 'c8fc5b71-2581-4c8f-acc8-2b5844c162a1', 'balance.low', '{"low": 100, "account": "são-joão", "resource": "tokens", "remaining": 100}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-31 11:12:51.791654+00', NULL, NULL, NULL),
+	('acme', 'c69794a4-27fe-4061-b3b2-ff1c0b45621c', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-31 11:12:51.823685+00', NULL, NULL, NULL),
+	('acme', 'e14a2a8f-3ed2-4b01-a465-1ce77be6ac99', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-31 11:12:51.901795+00', NULL, NULL, NULL),
+	('acme', '9e2a07f5-07c9-4180-9c51-8106ad645a37', 'balance.low', '{"low": 100, "account": "acme", "resource": "tokens", "remaining": 100}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-31 11:12:51.901795+00', NULL, NULL, NULL),
+	('auth0|42', 'a92ff47d-6979-4b49-9851-ffd0d260053a', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-31 11:12:51.931386+00', NULL, NULL, NULL),
+	('auth0|42', 'd1f33b0f-32d6-4ce7-9e6e-e798d3b754c7', 'balance.low', '{"low": 100, "account": "auth0|42", "resource": "tokens", "remaining": 0}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-31 11:12:51.931386+00', NULL, NULL, NULL);
 
 
 --
@@ -6781,8 +6784,8 @@ INSERT INTO quota.payments VALUES
 --
 
 INSERT INTO quota.plan_changes VALUES
-	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '4b0482fa'),
-	('initech', 2, '2026-05-30 12:00:00+00', 'free', 'team', 'direct', '4b0482fa');
+	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '7c948c79'),
+	('initech', 2, '2026-05-30 12:00:00+00', 'free', 'team', 'direct', '7c948c79');
 
 
 --
@@ -6855,7 +6858,7 @@ amount = 2000
 
 [operations.lookup]
 resource = "requests"
-', '2026-12-29 05:59:54.525665+00', 'free', 'America/Sao_Paulo', '{team}');
+', '2026-12-31 11:12:51.360002+00', 'free', 'America/Sao_Paulo', '{team}');
 
 
 --
@@ -6871,7 +6874,7 @@ INSERT INTO quota.rates VALUES
 --
 
 INSERT INTO quota.refusal_grounds VALUES
-	('2026-07-01 12:00:00+00', '3ccb9430-4373-48b8-83c9-be58fbffe3bd', '2026-07-01 23:00:00+00', 1, 1, 0, NULL, 'requests', 'An allowance of 1 per day');
+	('2026-07-01 12:00:00+00', 'c6e9400c-ef6c-4931-b1c7-10b267acd9c5', '2026-07-01 23:00:00+00', 1, 1, 0, NULL, 'requests', 'An allowance of 1 per day');
 
 
 --
@@ -6888,7 +6891,7 @@ INSERT INTO quota.refusal_totals VALUES
 --
 
 INSERT INTO quota.refusals VALUES
-	('2026-07-01 12:00:00+00', '3ccb9430-4373-48b8-83c9-be58fbffe3bd', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', 'c6e9400c-ef6c-4931-b1c7-10b267acd9c5', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
 
 
 --
@@ -6908,7 +6911,7 @@ INSERT INTO quota.reservations VALUES
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, -2321861097156432375, 'committed', 500, 900, 0, 300, 'auth0|42', 'uncovered', 'tokens', NULL, '1,0,500 1,500,600', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, -3395565188818938020, 'committed', 600, 330, 0, 0, 'initech', 'from-rollover', 'tokens', NULL, '13,0,50 12,50,150 9,150,330 14,0,330 15,0,330', NULL, '{"(requests,1,1,0,0,\"16,0,1\")"}', '{"team": "search"}', 'large', '{"input": 1000, "output": 200}', NULL, '{"input": 1000, "output": 20}', 1),
 	('2026-07-01 12:00:00+00', '2026-07-01 13:00:00+00', NULL, NULL, -5446583282142001172, 'held', 600, 0, 0, 0, 'initech', 'held', 'tokens', NULL, '9,0,600 14,0,600 15,0,600 6,0,1', NULL, NULL, '{"team": "search"}', 'large', '{"input": 1000, "output": 200}', NULL, NULL, 1),
-	('2026-07-01 12:00:00+00', NULL, NULL, NULL, 1804352246323762329, 'committed', 1, 1, 0, 0, 'são-joão', '6b334c5ag5V2eTmDTmk', 'requests', NULL, '4,0,1', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', NULL, NULL, NULL, 1804352246323762329, 'committed', 1, 1, 0, 0, 'são-joão', '6b3638b4Y5CyzjsHFGw', 'requests', NULL, '4,0,1', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 
 --
@@ -6992,7 +6995,7 @@ INSERT INTO quota.traffic_addresses VALUES
 --
 
 INSERT INTO quota.traffic_writers VALUES
-	('06726ef6-0cfb-4e47-a995-e437ed1d60a1', 1, '2026-12-29 05:59:55.000901+00');
+	('9c7a0afb-1513-4aec-beb1-9449cda73db1', 1, '2026-12-31 11:12:52.413647+00');
 
 
 --
@@ -7000,7 +7003,7 @@ INSERT INTO quota.traffic_writers VALUES
 --
 
 INSERT INTO quota.webhook_events VALUES
-	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-29 06:00:54.760996+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
+	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-31 11:13:51.969384+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
 
 
 --
