@@ -26,7 +26,8 @@ class AsyncBudgetMethods(AsyncClient[TransactionT]):
     ) -> Balance:
         """What the account has of a resource now. An account not yet opened shows the default plan's.
 
-        `member`, `rate` and `tags` bring in the caps that a call with those would have to pass.
+        `available` is what a call with this `member`, `rate` and `tags` could spend, within its caps. With no
+        `member`, a cap for each member still bounds it, because the calls that name nobody share one.
         """
         wanted = validated(Labels, member=member, rate=rate, tags=tags).as_filter()
         command = commands.GET_BALANCE.bind(wanted, account=account, resource=resource)
