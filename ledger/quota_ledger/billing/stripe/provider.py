@@ -44,7 +44,7 @@ class Stripe:
     def _is_signed(self, body: bytes, header: str | None, within_seconds: int | None) -> bool:
         # The library's own message may describe the secret. The last two are for what is not text.
         with suppress(stripe.SignatureVerificationError, ValueError, TypeError):
-            return stripe.WebhookSignature.verify_header(body, header, self._secret, within_seconds)
+            return bool(stripe.WebhookSignature.verify_header(body, header, self._secret, within_seconds))
         return False
 
     def identify(self, delivery: Delivery) -> Incoming | None:
