@@ -1,10 +1,16 @@
 """The numbers that the manual works out in its prose, where no example runs them."""
 
+import gc
+import time
 from datetime import UTC, datetime
+from itertools import repeat
 
+import httpx
 import pytest
 
 from quota_ledger import BlockingGate, BudgetExhausted, parse_policy
+from tests.support.servers import wait_until
+from tests.support.threaded import serving_asgi
 from tests.test_docs import ROOT, examples
 
 HUNDRED_A_MONTH = """
@@ -84,3 +90,26 @@ def test_the_gate_sees_through_a_paths_spelling_and_a_callers_own_forwarded_addr
     gate.close()
 
     assert (decision.operation, decision.address) == ("chat", "203.0.113.7")
+
+
+def test_the_recipes_stream_is_settled_when_its_reader_leaves(ledger, database_url, tmp_path, monkeypatch):
+    policy, *blocks = examples(ROOT / "docs/recipes/streaming.md")
+    (tmp_path / "quota.toml").write_text(policy["text"])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DATABASE_URL", database_url)
+    recipe = {"__name__": "example"}
+    exec("".join(block["text"] for block in blocks), recipe)
+    recipe["model"] = lambda: (time.sleep(0.01) or piece for piece in repeat(("Endless. ", 1)))
+
+    def holds():
+        return ledger.balance("acme", "credits").held_reservations
+
+    gc.disable()  # or the collector might close the generator
+    try:
+        with recipe["ledger"], serving_asgi(recipe["app"]) as url:
+            with httpx.stream("POST", f"{url}/chat?prompt_tokens=1000") as answer:
+                assert (next(pieces := answer.iter_text()).startswith("Endless"), holds()) == (True, 1)
+                pieces.close()
+            wait_until(lambda: holds() == 0)
+    finally:
+        gc.enable()

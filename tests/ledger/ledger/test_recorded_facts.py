@@ -46,6 +46,24 @@ def test_a_new_limit_has_thresholds_of_its_own(books, thresholds):
     assert thresholds() == [(100, 80), (100, 100), (10_000, 80), (10_000, 100)]
 
 
+def test_a_limit_that_falls_is_announced_by_the_next_charge(books, thresholds):
+    books.set_account("acme", plan="pro")
+    books.charge("acme", "tokens", 85, key="pro")
+    books.set_account("acme", plan="free")
+    assert thresholds() == []
+
+    books.charge("acme", "tokens", 1, key="free")
+    assert thresholds() == [(100, 80)]
+
+
+def test_what_is_spent_before_the_allowance_reaches_no_threshold(books, thresholds):
+    books.set_account("acme", overrides={"tokens": {"bonus": {"amount": 50, "per": "day"}}})
+    books.grant("acme", "tokens", 50, key="promotion", priority=25)
+    books.charge("acme", "tokens", 179, key="job")
+
+    assert thresholds() == []
+
+
 def test_a_period_that_has_ended_announces_nothing(books, thresholds, clock):
     books.reserve("acme", "tokens", 100, key="job", hold_seconds=86400)
     clock.advance(hours=13)
