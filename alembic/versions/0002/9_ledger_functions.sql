@@ -1116,7 +1116,7 @@ BEGIN
 
     line.parts := quota.packed(v_parts);
     p_entry := v_step.entry;
-    p_entry.uncovered := line.uncovered - v_was_uncovered;
+    p_entry.uncovered := coalesce(p_entry.uncovered, 0) + line.uncovered - v_was_uncovered;
     work := quota.book(v_step.work, p_entry, v_before);
 END $$;
 

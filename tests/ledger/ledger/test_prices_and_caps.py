@@ -116,6 +116,19 @@ def test_a_late_commit_at_another_rate_takes_the_expiry_off_the_first(books, clo
     assert sum((Counter(line.usage) for line in statement.lines), Counter()) == {"output": 1000}
 
 
+def test_a_late_commit_at_another_rate_takes_back_what_the_expiry_left_uncovered_once(books, clock):
+    books.reserve("acme", "credits", rate="small", usage={"input": 500}, key="job")
+    books.extend("acme", "job", 60, used=1_030)
+    clock.advance(minutes=2)
+    books.commit("acme", "job", 1_001, rate="large")
+
+    statement = books.statement(
+        "acme", clock.now - timedelta(days=1), clock.now + timedelta(days=1), by="rate"
+    )
+
+    assert {line.rate: line.uncovered for line in statement.lines} == {"small": 0, "large": 1}
+
+
 def test_further_resources_live_and_end_with_their_reservation(books, clock):
     for key in ("committed", "released", "expired"):
         books.reserve("acme", "credits", 10, key=key, also={"requests": 1})
