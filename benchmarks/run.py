@@ -39,7 +39,7 @@ ON_REQUEST = {
 def print_throughput(rows, options):
     """Returns each row with its ratios."""
     results = []
-    sides = ("Theirs a second", "p50, p99 ms", "Ours a second", "p50, p99 ms")
+    sides = ("Its calls a second", "Its p50, p99 ms", "Our calls a second", "Our p50, p99 ms")
     print_heading("Work", "Baseline", *sides, "Ratio (range)", words=2)
     for contest in rows:
         with contest() as row:
