@@ -108,8 +108,8 @@ def test_the_recipes_stream_is_settled_when_its_reader_leaves(ledger, database_u
     try:
         with recipe["ledger"], serving_asgi(recipe["app"]) as url:
             with httpx.stream("POST", f"{url}/chat?prompt_tokens=1000") as answer:
-                assert (next(pieces := answer.iter_text()).startswith("Endless"), holds()) == (True, 1)
-                pieces.close()
+                pieces = answer.iter_text()
+                assert (next(pieces).startswith("Endless"), holds()) == (True, 1)
             wait_until(lambda: holds() == 0)
     finally:
         gc.enable()

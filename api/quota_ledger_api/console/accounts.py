@@ -1,5 +1,6 @@
 """The lists of accounts."""
 
+import asyncio
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -33,11 +34,10 @@ class _Band(Input):
 async def accounts(visit: Visit) -> dict[str, Any]:
     wanted, narrowed = visit.read(LIST_ACCOUNTS.request, limit=ROWS), visit.read(_Narrowed)
     found = await visit.service.ledger.execute(LIST_ACCOUNTS.bind(wanted))
+    rooms = await asyncio.gather(*(_tightest(visit, each.account, narrowed.resource) for each in found.items))
     values: dict[str, Any] = {
         "found": found,
-        "tightest": {
-            each.account: await _tightest(visit, each.account, narrowed.resource) for each in found.items
-        },
+        "tightest": {each.account: room for each, room in zip(found.items, rooms, strict=True)},
         "unopened": None,
         "nearest": None,
     }
@@ -47,8 +47,9 @@ async def accounts(visit: Visit) -> dict[str, Any]:
         )
     if not (wanted.search or wanted.cursor):
         listed = await ranked(visit, "nearest", FEW_ROWS, partial(shortlist, visit.now, **dict(narrowed)))
-        rooms = filter(None, [await _tightest(visit, each.account, each.resource) for each in listed.items])
-        values["nearest"] = listed.model_copy(update={"items": sorted(rooms, key=lambda each: -each.share)})
+        rooms = await asyncio.gather(*(_tightest(visit, row.account, row.resource) for row in listed.items))
+        fullest_first = sorted(filter(None, rooms), key=lambda each: -each.share)
+        values["nearest"] = listed.model_copy(update={"items": fullest_first})
         values["suspended"] = {each.account for each in listed.items if each.suspended}
     return values
 
