@@ -23,9 +23,8 @@ class Account(Reservations):
         self.items, self.pruned_before = {}, EVER
 
     def call(self, op, **arguments):
-        self.open_rolling_periods()
         answer = getattr(self, op)(**arguments)
-        self.open_rolling_periods()
+        self.open_rolling_periods()  # only now: a new account begins in the zone that it is given
         return answer
 
     def open_rolling_periods(self):
