@@ -82,7 +82,9 @@ def run_console(text, address, shell_environment):
 
 
 @pytest.mark.parametrize("page", [as_case(page) for page in PAGES if runnable(page)])
-def test_the_examples_work(page, ledger, database_url, redis_url, tmp_path, monkeypatch):
+def test_the_examples_work(page, ledger, database_url, redis_url, tmp_path, monkeypatch, request):
+    if page.name == "backups.md":
+        request.getfixturevalue("one_server")  # `backup` refuses a sharded ledger
     with redis.from_url(redis_url) as client:
         client.flushdb()
     monkeypatch.chdir(tmp_path)

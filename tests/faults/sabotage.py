@@ -59,7 +59,9 @@ IN_THE_DATABASE = {
     "webhooks": on_write("plan_sources", "RETURN NULL"),
     "pruning": on_write("entries", "NEW.usage := NULL", when="NEW.kind = 'checkpoint'"),
     "expiry": on_write("reservations", "NEW.expires_at := NEW.expires_at + interval '1 day'"),
-    "migration": "UPDATE quota.counters SET size = size + 1, used = used + 1 WHERE kind = 'cap'",
+    # This one runs under traffic, with which it could deadlock if it locked the rows one by one.
+    "migration": "LOCK quota.counters IN EXCLUSIVE MODE;"
+    "UPDATE quota.counters SET size = size + 1, used = used + 1 WHERE kind = 'cap'",
 }
 
 
