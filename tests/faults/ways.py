@@ -178,6 +178,7 @@ async def ways_to(servers, record, round):
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=ATTEMPT_SECONDS),
         )
+        session._retry_connection = False  # or it sends a PUT again by itself, and the record has no doubt
         remotes = {
             (number, is_impatient): await stack.enter_async_context(
                 AsyncRemoteLedger(server.proxy.url, api_key=ADMIN_KEY, timeout=timeout, give_up=gives_up)
