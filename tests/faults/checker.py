@@ -13,6 +13,7 @@ from tests.faults.record import Violation, seconds
 from tests.faults.replay import check_replay
 
 DEBIT_REFUSALS = {"budget_exhausted", "concurrency_exceeded", "rate_limited"}
+CUTS_OFF_POSTGRES = {"drop_database_replies", "crash_postgres", "crash_pgbouncer", "failover", "switchover"}
 ENTRY_KIND = {"admit": "charge"}  # any other call's entry has the call's name
 
 
@@ -42,6 +43,8 @@ def _check_account(record, account, books, events):
             yield "unasked", f"{id} is in the journal, and no client sent it"
     items = {item["id"]: item["amount"] for item in books.items}
     for job in jobs.values():
+        if _may_have_been_repeated_by_the_server(job, record.faults):
+            job.calls[0] = job.calls[0]._replace(in_doubt=True)
         if job.calls[0].op == "item":
             found = _check_item(job, entries[job.id], items.get(job.id, 0))
         else:
@@ -66,6 +69,19 @@ def _check_job(record, account, job, entries):
     opened_at = max([job.calls[0].answered_at, *(seconds(entry["at"]) for entry in tokens[:1])])
     policies = record.policies_between(job.calls[0].sent_at, opened_at)
     yield from min((list(_check_bill(job, tokens, policy.prices)) for policy in policies), key=len)
+
+
+def _may_have_been_repeated_by_the_server(job, faults):
+    """It repeats a batch whose answer PostgreSQL lost. A reserve then meets the release that came with it."""
+    first, last = job.calls[0], job.calls[-1]
+    if (first.op, first.code, last.op) != ("reserve", "reservation_closed", "release"):
+        return False
+    return last.sent_at < first.answered_at and any(
+        fault.kind in CUTS_OFF_POSTGRES
+        and fault.dealt_at < first.answered_at
+        and first.sent_at < fault.mended_at
+        for fault in faults
+    )
 
 
 def _was_given_up(job):

@@ -124,6 +124,7 @@ class Inbox:
                     for key in keys:
                         await try_once(self._database, INBOX, key, handle, insist=True)
             stored = await self._database.run(list_events(only_open=False, provider=provider, id=id))
+            await self._database.make_durable()  # another instance may have set that state a moment ago
         return stored[0] if stored else _erased(provider, id)
 
     async def retry_due(self) -> int:

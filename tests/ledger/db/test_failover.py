@@ -7,6 +7,7 @@ import psycopg
 import pytest
 
 from quota_ledger import AsyncLedger, Ledger, Unavailable, parse_policy
+from quota_ledger.billing.inbox import Inbox
 from quota_ledger.db.database import Database
 from quota_ledger.db.engines import Pool
 from quota_ledger.db.retries import OUTBOX, drain
@@ -82,6 +83,20 @@ async def test_a_repeated_webhook_waits_for_the_standby_too(pair):
     configure(pair.primary, synchronous_standby_names="*")
 
     assert (await deliver(pair.url, timeout_seconds=1)).status_code == 503
+
+
+async def test_a_webhook_is_not_done_while_only_the_primary_says_so(pair, monkeypatch):
+    async def another_instance_applies_it(inbox, policy_version):
+        pair.standby.stop()
+        with psycopg.connect(pair.primary.url, options="-c synchronous_commit=local") as connection:
+            connection.execute("UPDATE quota.webhook_events SET state = 'done', finished_at = now()")
+        return []
+
+    monkeypatch.setattr(Inbox, "_wake", another_instance_applies_it)  # the last step before the answer
+    event = standard_event("plan.changed", account="acme", plan="not-yet-in-the-policy")
+
+    async with in_process(pair.url, standard_webhook_secret=STANDARD_SECRET, timeout_seconds=2) as api:
+        assert (await api.post(**from_standard(event))).status_code == 503
 
 
 async def test_no_event_goes_out_for_what_only_the_primary_has(pair):
