@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _RECORD = text("""
 INSERT INTO quota.console_actions VALUES (:id, quota.now(), :action, :account, :summary, :reason, :api_key)
-    ON CONFLICT DO NOTHING RETURNING quota.make_durable()
+    ON CONFLICT DO NOTHING RETURNING id
 """)
 _RECORD_OUTCOME = """
 UPDATE quota.console_actions SET summary = :summary, account = coalesce(:account, account) WHERE id = :id
@@ -45,6 +45,7 @@ async def carry_out(form: Form, proposal: Proposal, *, action: str, api_key: str
     database, work = form.service.database, proposal.work
     record = {"id": form.id, "action": action, "account": proposal.account, "summary": proposal.summary}
     async with database.transaction() as connection:
+        await connection.execute(text("SELECT quota.make_durable()"))  # also for a click that writes nothing
         recorded = await connection.execute(
             _RECORD, record | {"reason": form.values["reason"], "api_key": api_key}
         )
