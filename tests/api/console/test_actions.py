@@ -7,10 +7,13 @@ import re
 import psycopg
 import pytest
 
+from quota_ledger import Ledger
 from quota_ledger_api.api_keys import Scope, create_key
 from quota_ledger_api.console.actions.kinds import ACTIONS
 from tests.support.consoles import MARKUP, POLICY, read_page, sign_in
+from tests.support.ledgers import prepare
 from tests.support.services import in_process
+from tests.support.standbys import configure, with_standby
 
 GRANT = "/console/action?do=grant&account=acme"
 FIVE = {"resource": "requests", "amount": "5", "reason": "Ticket 7"}
@@ -70,6 +73,21 @@ async def test_many_clicks_do_it_once(api, written, query, fields):
 
     assert len({(click.status_code, click.headers["Location"]) for click in clicks}) == 1
     assert written() == (1, 1)
+
+
+async def test_a_second_click_is_not_answered_until_the_standby_has_the_first(own_postgres):
+    prepare(own_postgres.url, POLICY)
+    with with_standby(own_postgres) as pair, Ledger(pair.url) as ledger:
+        ledger.set_account("acme", plan="pro")
+        async with in_process(pair.url, timeout_seconds=2) as api:
+            await sign_in(api)
+            confirmed = hidden(await review(api, GRANT, FIVE))
+            pair.standby.stop()
+            configure(pair.primary, synchronous_standby_names="")
+            assert (await api.post(GRANT, data=confirmed)).status_code == 303  # on the primary alone
+            configure(pair.primary, synchronous_standby_names="*")
+
+            assert (await api.post(GRANT, data=confirmed)).status_code == 503
 
 
 async def test_an_old_form_that_is_sent_again_does_not_undo_what_came_since(api, ledger):
