@@ -97,6 +97,16 @@ async def test_a_thousand_large_calls_run_in_order_for_each_account(api):
     assert api.app.state.metrics.ledger_decisions == {"allowed": 300, "budget_exhausted": 700}
 
 
+async def test_a_repeated_reserve_meets_the_release_that_came_with_it(api, ledger):
+    calls = charge("a", 60, op="reserve"), {"op": "release", "account": "acme", "id": "a"}
+
+    first, again = await batch(api, *calls), await batch(api, *calls)
+
+    assert [result["status"] for result in first] == [201, 200]
+    assert (again[0]["body"]["code"], again[1]["replayed"]) == ("reservation_closed", True)
+    assert ledger.balance("acme", "tokens").available == 100
+
+
 async def test_a_batch_past_a_limit_is_refused_whole(api, sql):
     too_many = await api.post("/v1/batch", json={"calls": [charge("k")] * (MAX_CALLS + 1)})
     too_large = await api.post("/v1/batch", content=b" " * (MAX_BATCH_BYTES + 1))
