@@ -4,8 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
-import psycopg
-
+from tests.faults.cluster import until_available
 from tests.faults.record import Books
 from tests.faults.ways import GIVE_UP_SECONDS, Request
 
@@ -37,14 +36,11 @@ async def entries_between(ways, account, start, end):
     return await _every_item(ways, 0, f"{path}/entries", **span)
 
 
-async def drain(database_url, queue):
+async def drain(database, queue, only="true", **values):
     """Waits until `outbox` or `webhook_events` is worked off. It cuts short a killed server's leases."""
-    hurry = f"UPDATE quota.{queue} SET due_at = least(due_at, now()) WHERE state = 'waiting'"
-    async with (
-        asyncio.timeout(GIVE_UP_SECONDS),
-        await psycopg.AsyncConnection.connect(database_url, autocommit=True) as connection,
-    ):
-        while (await connection.execute(hurry)).rowcount:  # noqa: ASYNC110
+    hurry = f"UPDATE quota.{queue} SET due_at = least(due_at, now()) WHERE state = 'waiting' AND {only}"
+    async with asyncio.timeout(GIVE_UP_SECONDS):
+        while await until_available(lambda: database.rows(f"{hurry} RETURNING id", **values)):  # noqa: ASYNC110
             await asyncio.sleep(0.5)
 
 

@@ -18,7 +18,7 @@ from quota_ledger.client import internals
 from quota_ledger.db.urls import sqlalchemy_url
 from quota_ledger.ledger.retention import _prune_account
 from tests.faults.accounts import BUSY_ACCOUNTS
-from tests.faults.books import entries_between
+from tests.faults.books import drain, entries_between
 from tests.faults.cluster import until_available
 from tests.faults.record import Fault
 from tests.faults.sabotage import sabotage_database
@@ -35,6 +35,7 @@ WITH_A_STANDBY = {"failover", "switchover"}
 KINDS = (*IN_AN_UPGRADE, "lock_account", "new_policy", "prune", "read_only", *sorted(WITH_A_STANDBY))
 CALLS_BEFORE_A_CRASH = 200
 ENTRIES_PER_PRUNING_STEP = 100
+OLD_EVENTS = "account = :account AND occurred_at < :before"
 LONGEST_DOUBT_SECONDS = 60  # no attempt arrives later than this after its job has ended
 
 
@@ -178,6 +179,8 @@ class Faults:
                 async with self._turn["postgres"]:  # a former primary would give a stale copy
                     account.archive += await entries_between(self._ways, account.name, start, end)
                 before = datetime.fromtimestamp(end, UTC)
+                # Pruning takes old events too, which a real retention gives weeks to be sent in.
+                await drain(database, "outbox", OLD_EVENTS, account=account.name, before=before)
                 prune = partial(_prune_account, database, account.name, before, ENTRIES_PER_PRUNING_STEP)
                 while (await until_available(prune))["busy_accounts"]:
                     pass

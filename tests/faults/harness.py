@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from random import Random
 
+from quota_ledger.client import internals
 from tests.faults.books import drain, read_books
 from tests.faults.checker import check
 from tests.faults.clients import SHORT_HOLD_SECONDS, Clients
@@ -58,6 +59,7 @@ async def staged(round):
 
 async def _play(round, under_test, record, seed):
     record.policies, record.events = under_test.policies, under_test.events
+    database = internals(under_test.async_ledger).database
     async with ways_to(under_test.servers, record, round) as ways:
         clients = Clients(ways, record, round, seed)
         faults = Faults(under_test, clients, ways, record, round)
@@ -72,9 +74,9 @@ async def _play(round, under_test, record, seed):
         # The last abandoned holds fall due, and the last months end.
         ends = [account.month_ends_at for account in record.accounts.values()]
         await asyncio.sleep(max(SHORT_HOLD_SECONDS, *(end - time.time() for end in ends if end != NEVER), 0))
-        await drain(under_test.postgres.url, "webhook_events")
+        await drain(database, "webhook_events")
         books = await read_books(ways, record.accounts, has_stock=not round.is_upgrade)
-    await drain(under_test.postgres.url, "outbox")
+    await drain(database, "outbox")
     audit = await under_test.async_ledger.audit()
     differences = [*audit.differences, *audit.skipped]
     return Outcome(record, books, check(record, books), differences, under_test.log.read_text())

@@ -4,8 +4,10 @@ import json
 import subprocess
 import sys
 from copy import deepcopy
+from datetime import datetime
 from pathlib import Path
 
+import psycopg
 import pytest
 import uvloop
 
@@ -95,6 +97,32 @@ def test_the_guarantees_hold_through_a_rolling_upgrade():
     assert summary.problems == []
     assert (summary.counts["Faults"]["migrate"], summary.counts["Faults"]["replace_server"]) == (1, 2)
     assert summary.counts["Calls by way"].keys() == {"route", "batch", "remote"}
+
+
+def test_early_pruning_spares_the_events_that_a_killed_server_had_claimed(monkeypatch):
+    def put_every_event_under_a_lease(url, _):
+        with psycopg.connect(url) as connection:
+            connection.execute("ALTER TABLE quota.outbox ALTER due_at SET DEFAULT now() + '10 minutes'")
+
+    def has_pruned_an_event(record):
+        return any(
+            datetime.fromisoformat(event["timestamp"]).timestamp()
+            < record.accounts[event["data"]["account"]].pruned_before
+            for event in record.events.values()
+            if event["data"]["account"] in record.accounts
+        )
+
+    async def play_until_an_event_is_pruned():
+        async with staged(Round(calls=2000, faults=4, seed=1, clients=32, kinds=("prune",))) as play:
+            for _ in range(MOST_PLAYS):
+                outcome = await play()
+                assert outcome.violations == []
+                if has_pruned_an_event(outcome.record):
+                    return
+        pytest.fail("No event was old enough to be pruned.")
+
+    monkeypatch.setattr("tests.faults.cluster.sabotage_database", put_every_event_under_a_lease)
+    uvloop.run(play_until_an_event_is_pruned())
 
 
 @pytest.mark.parametrize("limit", ["allowances", "cap", "member_cap", "concurrency"])
