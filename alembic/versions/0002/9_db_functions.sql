@@ -18,6 +18,11 @@ BEGIN
     RETURN pg_logical_emit_message(true, 'quota-ledger', ''::text) IS NOT NULL;
 END $$;
 
+CREATE OR REPLACE FUNCTION quota.may_be_former_primary() RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT current_setting('default_transaction_read_only') = 'on'
+$$;
+
 CREATE OR REPLACE FUNCTION quota.store_policy(p_policy jsonb, p_force boolean) RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE

@@ -2846,6 +2846,9 @@ DECLARE
     v_now timestamptz;
     v_erased json;
 BEGIN
+    IF v_op = 'features' AND quota.may_be_former_primary() THEN  -- they decide who gets in
+        RAISE read_only_sql_transaction;
+    END IF;
     SELECT * INTO v_settings FROM quota.settings;
     v_account := quota.read_account(p_account, v_settings.distributed);
     v_now := quota.time_for(v_account, v_settings);
@@ -2881,7 +2884,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_settled boolean := quota.lock(p_account.account, 'shared', 0, p_settings.distributed);
 BEGIN
-    v_settled := v_settled AND NOT EXISTS (
+    v_settled := v_settled AND NOT quota.may_be_former_primary() AND NOT EXISTS (
         SELECT FROM quota.accounts
          WHERE account = p_account.account
            AND (plan, plan_due_at) IS DISTINCT FROM (p_account.plan, p_account.plan_due_at));

@@ -1,4 +1,4 @@
-"""Connections that give up in time, and never take an unconfirmed commit for a success."""
+"""Connections that give up in time, and believe no unconfirmed commit and no former primary."""
 
 import asyncio
 from contextlib import suppress
@@ -6,7 +6,7 @@ from threading import Thread
 from typing import Any
 
 import psycopg
-from psycopg.errors import Diagnostic
+from psycopg.errors import Diagnostic, ReadOnlySqlTransaction
 from psycopg.pq import TransactionStatus
 from psycopg.types.json import set_json_loads
 from pydantic_core import from_json
@@ -25,8 +25,8 @@ class _Bounded(psycopg.BaseConnection[Any]):
     Hanging up alone would leave the backend waiting for its lock or its standby, one more each time.
     """
 
-    def bound(self, timeout: float) -> None:
-        self._timeout = timeout
+    def bound(self, timeout: float, *, must_be_writable: bool) -> None:
+        self._timeout, self._must_be_writable = timeout, must_be_writable
         self._unconfirmed = unconfirmed = list[None]()
 
         def note(notice: Diagnostic) -> None:
@@ -37,10 +37,13 @@ class _Bounded(psycopg.BaseConnection[Any]):
         self.add_notice_handler(note)
         set_json_loads(from_json, self)
 
-    def _check_confirmed(self) -> None:
+    def _check_answer(self) -> None:
         if self._unconfirmed:
             self._unconfirmed.clear()
             raise Unconfirmed
+        # A server says that it has turned read-only with its next answer, which may be stale already.
+        if self._must_be_writable and self.pgconn.parameter_status(b"default_transaction_read_only") == b"on":
+            raise ReadOnlySqlTransaction
 
     def _hang_up_if_busy(self) -> None:
         if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
@@ -58,7 +61,7 @@ class BoundedConnection(psycopg.Connection[Any], _Bounded):
             raise
         finally:
             self._hang_up_if_busy()
-        self._check_confirmed()
+        self._check_answer()
         return result
 
     def _ask_to_cancel(self) -> None:
@@ -78,7 +81,7 @@ class BoundedAsyncConnection(psycopg.AsyncConnection[Any], _Bounded):
             raise
         finally:
             self._hang_up_if_busy()
-        self._check_confirmed()
+        self._check_answer()
         return result
 
     async def _ask_to_cancel(self) -> None:

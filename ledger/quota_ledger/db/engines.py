@@ -7,7 +7,6 @@ from typing import Any
 import psycopg
 from sqlalchemy import URL, Engine, NullPool, create_engine, event
 from sqlalchemy.engine import ExceptionContext
-from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from quota_ledger.db.connections import BoundedAsyncConnection, BoundedConnection
@@ -44,6 +43,7 @@ class Pool:
             "client_encoding": "UTF8",
         }
         self._hosts = Hosts(self._options) if Hosts.are_listed_in(self._options) else None
+        self._must_be_writable = bool(self._hosts and self._hosts.must_be_writable)
 
     def engine(self) -> Engine:
         engine = create_engine(self.url, creator=self._connect, **self._engine_options())
@@ -66,13 +66,13 @@ class Pool:
     def _connect(self) -> BoundedConnection:
         options = self._hosts.find_primary() if self._hosts else self._options
         connection = BoundedConnection.connect(**options, prepare_threshold=None)
-        connection.bound(self.timeout)
+        connection.bound(self.timeout, must_be_writable=self._must_be_writable)
         return connection
 
     async def _connect_async(self) -> BoundedAsyncConnection:
         options = await asyncio.to_thread(self._hosts.find_primary) if self._hosts else self._options
         connection = await BoundedAsyncConnection.connect(**options, prepare_threshold=None)
-        connection.bound(self.timeout)
+        connection.bound(self.timeout, must_be_writable=self._must_be_writable)
         return connection
 
     def _engine_options(self) -> dict[str, Any]:
@@ -91,8 +91,6 @@ class Pool:
         event.listen(engine, "connect", _check_encoding)
         event.listen(engine, "connect", self._set_up)
         event.listen(engine, "handle_error", _reconnect_if_outdated)
-        if self._hosts and self._hosts.must_be_writable:
-            event.listen(engine, "checkout", _leave_if_read_only)
 
     def _set_up(self, connection: Any, record: Any) -> None:
         try:
@@ -128,9 +126,3 @@ def _reconnect_if_outdated(context: ExceptionContext) -> None:
         isinstance(error, psycopg.Error) and error.diag.source_function == "RevalidateCachedQuery"
     ):
         context.is_disconnect = True
-
-
-def _leave_if_read_only(_connection: Any, record: Any, _proxy: Any) -> None:
-    """A client that only reads would otherwise stay with a former primary, and its figures, for ever."""
-    if record.driver_connection.pgconn.parameter_status(b"default_transaction_read_only") == b"on":
-        raise DisconnectionError

@@ -8,10 +8,12 @@ import pytest
 
 from quota_ledger import AsyncLedger, Ledger, Unavailable, parse_policy
 from quota_ledger.billing.inbox import Inbox
+from quota_ledger.client import internals
 from quota_ledger.db.database import Database
 from quota_ledger.db.engines import Pool
 from quota_ledger.db.retries import OUTBOX, drain
 from quota_ledger.db.urls import sqlalchemy_url
+from quota_ledger.ledger import accounts
 from tests.support.ledgers import differences, prepare
 from tests.support.servers import wait_until
 from tests.support.services import in_process
@@ -23,6 +25,7 @@ default_plan = "free"
 resources.tokens = {}
 plans.free.budgets.tokens = { allowance = 100, per = "lifetime" }
 plans.pro.budgets.tokens = { allowance = 1000, per = "lifetime" }
+plans.pro.features = ["export"]
 """
 WAITING_FOR_THE_STANDBY = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
@@ -147,13 +150,48 @@ async def test_both_clients_leave_a_primary_that_turns_read_only(pair):
 
             configure(pair.primary, default_transaction_read_only="on")
             assert (await api.get("/readyz")).status_code == 503
-            reading.balance("acme", "tokens")  # the server says what it has become with its next answer
             pair.promote()
 
             assert charge(blocking, "c").available == 97
             assert (await charge(awaited, "d")).available == 96
             assert reading.balance("acme", "tokens").available == 96
             assert (await api.get("/readyz")).status_code == 200
+
+
+def switch_over_and_upgrade(pair):
+    configure(pair.primary, default_transaction_read_only="on")
+    pair.promote()
+    with Ledger(pair.url) as ledger:
+        ledger.set_account("acme", plan="pro")
+
+
+async def test_no_idle_connection_answers_from_a_former_primary(pair, monkeypatch):
+    monkeypatch.setattr("quota_ledger.db.database._STALE_WITHIN_SECONDS", 30)  # for a busy machine
+
+    async def plans_on_several_connections():
+        answers = await asyncio.gather(*(ledger.get_account("acme") for _ in range(8)))
+        return {account.plan for account in answers}
+
+    async with AsyncLedger(pair.url) as ledger:
+        await charge(ledger)
+        assert await plans_on_several_connections() == {"free"}
+
+        switch_over_and_upgrade(pair)
+
+        assert await plans_on_several_connections() == {"pro"}
+
+
+def test_a_former_primary_behind_one_name_decides_no_access(pair):
+    with Ledger(pair.primary.url) as ledger:
+        charge(ledger)
+        assert internals(ledger).run(accounts.tier("acme")).cache_seconds > 0
+
+        switch_over_and_upgrade(pair)
+
+        with pytest.raises(Unavailable, match="read-only"):
+            ledger.features("acme")
+        assert internals(ledger).run(accounts.tier("acme")).cache_seconds == 0
+        assert ledger.balance("acme", "tokens").available == 99
 
 
 async def test_without_its_standby_backends_do_not_pile_up_and_readyz_says_so(pair):

@@ -802,6 +802,9 @@ DECLARE
     v_now timestamptz;
     v_erased json;
 BEGIN
+    IF v_op = 'features' AND quota.may_be_former_primary() THEN  -- they decide who gets in
+        RAISE read_only_sql_transaction;
+    END IF;
     SELECT * INTO v_settings FROM quota.settings;
     v_account := quota.read_account(p_account, v_settings.distributed);
     v_now := quota.time_for(v_account, v_settings);
@@ -3155,6 +3158,17 @@ CREATE FUNCTION quota.max_amount() RETURNS bigint
     LANGUAGE sql IMMUTABLE
     AS $$
     SELECT 9007199254740991
+$$;
+
+
+--
+-- Name: may_be_former_primary(); Type: FUNCTION; Schema: quota; Owner: -
+--
+
+CREATE FUNCTION quota.may_be_former_primary() RETURNS boolean
+    LANGUAGE sql STABLE
+    AS $$
+    SELECT current_setting('default_transaction_read_only') = 'on'
 $$;
 
 
@@ -5544,7 +5558,7 @@ CREATE FUNCTION quota.tier(p_account quota.account, p_settings quota.settings, p
 DECLARE
     v_settled boolean := quota.lock(p_account.account, 'shared', 0, p_settings.distributed);
 BEGIN
-    v_settled := v_settled AND NOT EXISTS (
+    v_settled := v_settled AND NOT quota.may_be_former_primary() AND NOT EXISTS (
         SELECT FROM quota.accounts
          WHERE account = p_account.account
            AND (plan, plan_due_at) IS DISTINCT FROM (p_account.plan, p_account.plan_due_at));
@@ -6537,7 +6551,7 @@ INSERT INTO quota.alembic_version VALUES
 --
 
 INSERT INTO quota.api_keys VALUES
-	('4cca47b0', 'of the dump, and nothing else', 'admin', '\xbba9d912365dbb4b9611cfec63f26094d1a6863aa9843eee57c5aabb17658c58', '2026-12-31 12:03:23.72576+00', NULL);
+	('f1fd0d0a', 'of the dump, and nothing else', 'admin', '\x97647430ceffc70b86d6ade4ea7520002411ab0d0ebd54ac8f94b49876c215fa', '2027-01-01 06:08:16.434049+00', NULL);
 
 
 --
@@ -6627,36 +6641,36 @@ INSERT INTO quota.counters VALUES
 --
 
 INSERT INTO quota.entries VALUES
-	('2026-05-30 12:00:00+00', 1, 1, NULL, NULL, NULL, NULL, 'item', 'initech', 'projects', NULL, NULL, NULL, 'website', NULL, '4cca47b0', '2,1,0', NULL, NULL, NULL),
-	('2026-05-30 12:00:00+00', 2, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, NULL, '4cca47b0', '1,4500,0 3,4500,0 4,4500,0', NULL, NULL, NULL),
-	('2026-05-30 12:00:00+00', 3, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, '4cca47b0', '1,0,300 3,0,300 6,0,300 5,0,1', NULL, NULL, NULL),
-	('2026-05-30 12:00:00+00', 4, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, NULL, '4cca47b0', '1,900,0', NULL, NULL, NULL),
-	('2026-05-30 12:00:00+00', 5, 600, 600, NULL, NULL, NULL, 'charge', 'initech', 'tokens', NULL, 'priced', NULL, NULL, NULL, '4cca47b0', '3,50,0 1,550,0 4,600,0 5,600,0', 'large', '{"input": 1000, "output": 200}', '{"team": "search"}'),
-	('2026-05-30 12:00:00+00', 6, 1, 1, NULL, NULL, NULL, 'charge', 'initech', 'requests', NULL, 'priced', NULL, NULL, NULL, '4cca47b0', '7,1,0', 'large', NULL, '{"team": "search"}'),
+	('2026-05-30 12:00:00+00', 1, 1, NULL, NULL, NULL, NULL, 'item', 'initech', 'projects', NULL, NULL, NULL, 'website', NULL, 'f1fd0d0a', '2,1,0', NULL, NULL, NULL),
+	('2026-05-30 12:00:00+00', 2, 4500, 4500, NULL, NULL, NULL, 'charge', 'acme', 'tokens', 'ana', 'last-month', NULL, NULL, NULL, 'f1fd0d0a', '1,4500,0 3,4500,0 4,4500,0', NULL, NULL, NULL),
+	('2026-05-30 12:00:00+00', 3, 300, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, 'f1fd0d0a', '1,0,300 3,0,300 6,0,300 5,0,1', NULL, NULL, NULL),
+	('2026-05-30 12:00:00+00', 4, 900, 900, NULL, NULL, NULL, 'charge', 'são-joão', 'tokens', NULL, 'yesteryear', NULL, NULL, NULL, 'f1fd0d0a', '1,900,0', NULL, NULL, NULL),
+	('2026-05-30 12:00:00+00', 5, 600, 600, NULL, NULL, NULL, 'charge', 'initech', 'tokens', NULL, 'priced', NULL, NULL, NULL, 'f1fd0d0a', '3,50,0 1,550,0 4,600,0 5,600,0', 'large', '{"input": 1000, "output": 200}', '{"team": "search"}'),
+	('2026-05-30 12:00:00+00', 6, 1, 1, NULL, NULL, NULL, 'charge', 'initech', 'requests', NULL, 'priced', NULL, NULL, NULL, 'f1fd0d0a', '7,1,0', 'large', NULL, '{"team": "search"}'),
 	('2026-05-30 12:01:00+00', 8, 120, 120, NULL, NULL, NULL, 'expire', 'acme', 'tokens', NULL, 'expired', NULL, NULL, NULL, NULL, '1,120,-300 3,120,-300 6,120,-300 5,0,-1', NULL, NULL, NULL),
 	('2026-06-01 03:00:00+00', 9, 1450, NULL, NULL, NULL, NULL, 'grant', 'initech', 'tokens', NULL, NULL, NULL, 'rollover-tokens-20260601T030000Z', 'Rollover', NULL, NULL, NULL, NULL, NULL),
 	('2026-07-01 03:00:00+00', 10, 2000, NULL, NULL, NULL, NULL, 'grant', 'initech', 'tokens', NULL, NULL, NULL, 'rollover-tokens-20260701T030000Z', 'Rollover', NULL, NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 11, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'welcome', 'Welcome', '4cca47b0', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 12, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '4cca47b0', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 13, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, '4cca47b0', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 14, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, NULL, '4cca47b0', '9,0,100 11,0,100 12,0,100 5,0,1', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 15, 0, NULL, NULL, NULL, NULL, 'charge', 'acme', 'tokens', NULL, NULL, '0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05', NULL, NULL, '4cca47b0', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 16, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '4cca47b0', '9,0,50 11,0,50 13,0,50 5,0,1', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 17, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, '4cca47b0', '9,0,-50 11,0,-50 13,0,-50 5,0,-1', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 18, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '4cca47b0', '9,0,4900 7,0,100 11,0,5000 14,0,5000 5,0,1', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 19, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, '4cca47b0', '9,4900,-4900 7,100,-100 11,5000,-5000 14,5000,-5000 5,0,-1 7,400,0 10,400,0 11,800,0 14,800,0', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 20, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', NULL, 'part', 'Cut short', '4cca47b0', '10,-150,0 11,-150,0 14,-150,0', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 21, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, NULL, 'import', 'Imported', '4cca47b0', '1,400,0', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 22, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '4cca47b0', '1,0,500 2,0,1', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 23, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, '4cca47b0', '1,500,-500 2,0,-1 1,100,0', NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 24, 100, NULL, NULL, NULL, NULL, 'grant', 'initech', 'tokens', NULL, NULL, NULL, 'promotion', NULL, '4cca47b0', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 25, 600, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'tokens', NULL, 'from-rollover', NULL, NULL, NULL, '4cca47b0', '13,0,50 12,0,100 9,0,450 14,0,600 15,0,600 6,0,1', 'large', NULL, '{"team": "search"}'),
-	('2026-07-01 12:00:00+00', 26, 1, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'requests', NULL, 'from-rollover', NULL, NULL, NULL, '4cca47b0', '16,0,1', 'large', NULL, '{"team": "search"}'),
-	('2026-07-01 12:00:00+00', 27, 330, 50, 280, NULL, NULL, 'commit', 'initech', 'tokens', NULL, 'from-rollover', NULL, NULL, NULL, '4cca47b0', '13,50,-50 12,100,-100 9,180,-450 14,330,-600 15,330,-600 6,0,-1', 'large', '{"input": 1000, "output": 20}', '{"team": "search"}'),
-	('2026-07-01 12:00:00+00', 28, 1, 1, NULL, NULL, NULL, 'commit', 'initech', 'requests', NULL, 'from-rollover', NULL, NULL, NULL, '4cca47b0', '16,1,-1', 'large', NULL, '{"team": "search"}'),
-	('2026-07-01 12:00:00+00', 29, 600, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'tokens', NULL, 'held', NULL, NULL, NULL, '4cca47b0', '9,0,600 14,0,600 15,0,600 6,0,1', 'large', NULL, '{"team": "search"}'),
-	('2026-07-01 12:00:00+00', 30, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', '4cca47b0', NULL, NULL, NULL, NULL),
-	('2026-07-01 12:00:00+00', 31, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b36448cQkwro95Iw2c', NULL, NULL, NULL, '4cca47b0', '4,1,0', NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', 11, 500, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'welcome', 'Welcome', 'f1fd0d0a', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 12, 700, NULL, NULL, NULL, NULL, 'grant', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, 'f1fd0d0a', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 13, 700, NULL, NULL, NULL, NULL, 'revoke', 'acme', 'tokens', NULL, NULL, NULL, 'mistake', NULL, 'f1fd0d0a', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 14, 100, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'bo', 'held', NULL, NULL, NULL, 'f1fd0d0a', '9,0,100 11,0,100 12,0,100 5,0,1', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 15, 0, NULL, NULL, NULL, NULL, 'charge', 'acme', 'tokens', NULL, NULL, '0b9f6c1e-52d7-4a38-9c41-7e3d2f8a6b05', NULL, NULL, 'f1fd0d0a', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 16, 50, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, 'f1fd0d0a', '9,0,50 11,0,50 13,0,50 5,0,1', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 17, 0, NULL, NULL, NULL, NULL, 'release', 'acme', 'tokens', NULL, 'released', NULL, NULL, NULL, 'f1fd0d0a', '9,0,-50 11,0,-50 13,0,-50 5,0,-1', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 18, 5000, NULL, NULL, NULL, NULL, 'reserve', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, 'f1fd0d0a', '9,0,4900 7,0,100 11,0,5000 14,0,5000 5,0,1', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 19, 5800, 4900, 500, 400, NULL, 'commit', 'acme', 'tokens', 'ana', 'three-payers', NULL, NULL, NULL, 'f1fd0d0a', '9,4900,-4900 7,100,-100 11,5000,-5000 14,5000,-5000 5,0,-1 7,400,0 10,400,0 11,800,0 14,800,0', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 20, 150, NULL, NULL, -150, NULL, 'refund', 'acme', 'tokens', 'ana', 'three-payers', NULL, 'part', 'Cut short', 'f1fd0d0a', '10,-150,0 11,-150,0 14,-150,0', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 21, 400, NULL, NULL, NULL, NULL, 'adjust', 'auth0|42', 'tokens', NULL, NULL, NULL, 'import', 'Imported', 'f1fd0d0a', '1,400,0', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 22, 500, NULL, NULL, NULL, NULL, 'reserve', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, 'f1fd0d0a', '1,0,500 2,0,1', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 23, 900, 600, NULL, NULL, 300, 'commit', 'auth0|42', 'tokens', NULL, 'uncovered', NULL, NULL, NULL, 'f1fd0d0a', '1,500,-500 2,0,-1 1,100,0', NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 24, 100, NULL, NULL, NULL, NULL, 'grant', 'initech', 'tokens', NULL, NULL, NULL, 'promotion', NULL, 'f1fd0d0a', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 25, 600, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'tokens', NULL, 'from-rollover', NULL, NULL, NULL, 'f1fd0d0a', '13,0,50 12,0,100 9,0,450 14,0,600 15,0,600 6,0,1', 'large', NULL, '{"team": "search"}'),
+	('2026-07-01 12:00:00+00', 26, 1, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'requests', NULL, 'from-rollover', NULL, NULL, NULL, 'f1fd0d0a', '16,0,1', 'large', NULL, '{"team": "search"}'),
+	('2026-07-01 12:00:00+00', 27, 330, 50, 280, NULL, NULL, 'commit', 'initech', 'tokens', NULL, 'from-rollover', NULL, NULL, NULL, 'f1fd0d0a', '13,50,-50 12,100,-100 9,180,-450 14,330,-600 15,330,-600 6,0,-1', 'large', '{"input": 1000, "output": 20}', '{"team": "search"}'),
+	('2026-07-01 12:00:00+00', 28, 1, 1, NULL, NULL, NULL, 'commit', 'initech', 'requests', NULL, 'from-rollover', NULL, NULL, NULL, 'f1fd0d0a', '16,1,-1', 'large', NULL, '{"team": "search"}'),
+	('2026-07-01 12:00:00+00', 29, 600, NULL, NULL, NULL, NULL, 'reserve', 'initech', 'tokens', NULL, 'held', NULL, NULL, NULL, 'f1fd0d0a', '9,0,600 14,0,600 15,0,600 6,0,1', 'large', NULL, '{"team": "search"}'),
+	('2026-07-01 12:00:00+00', 30, 2000, NULL, NULL, NULL, NULL, 'grant', 'são-joão', 'tokens', NULL, NULL, NULL, 'pack-b6f8b5447a5b06956045', 'Pack tokens-2k, standard payment são-joão/payment-1', 'f1fd0d0a', NULL, NULL, NULL, NULL),
+	('2026-07-01 12:00:00+00', 31, 1, 1, NULL, NULL, NULL, 'charge', 'são-joão', 'requests', NULL, '6b3742d2wHfEXG9VHRQ', NULL, NULL, NULL, 'f1fd0d0a', '4,1,0', NULL, NULL, NULL);
 
 
 --
@@ -6759,16 +6773,16 @@ INSERT INTO quota.low_balances VALUES
 --
 
 INSERT INTO quota.outbox VALUES
-	('acme', 'ffe7b42f-82bd-44b5-82a4-b8001a72f2e2', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-31 12:03:23.796277+00', NULL, NULL, NULL),
-	('initech', 'fe0102b1-c5a6-4d31-a396-48a4cbfb7332', 'plan.changed', '{"plan": "team", "cause": "direct", "account": "initech", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-31 12:03:23.821048+00', NULL, NULL, NULL),
-	('acme', '725baa2f-afca-4f63-9f95-113f732a45cf', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-31 12:03:23.858116+00', NULL, NULL, NULL),
-	('são-joão', '70ba0977-c6cd-46a6-ba8c-dbcc55900814', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-31 12:03:23.882226+00', NULL, NULL, NULL),
-	('são-joão', 'df5ac232-bc6c-4497-b37c-393530d76ce7', 'balance.low', '{"low": 100, "account": "são-joão", "resource": "tokens", "remaining": 100}', '2026-05-30 12:00:00+00', 'waiting', 0, '2026-12-31 12:03:23.882226+00', NULL, NULL, NULL),
-	('acme', '02c8bea6-631f-4e3b-990e-0e39e0793166', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2026-12-31 12:03:23.905223+00', NULL, NULL, NULL),
-	('acme', '341bebd9-873e-4fdb-b8de-803d7a83ab73', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-31 12:03:23.970462+00', NULL, NULL, NULL),
-	('acme', 'ed395eb8-22a8-402a-9cf0-14bb0a83ed9c', 'balance.low', '{"low": 100, "account": "acme", "resource": "tokens", "remaining": 100}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-31 12:03:23.970462+00', NULL, NULL, NULL),
-	('auth0|42', '59f28486-4572-458a-87b6-631ed9571e39', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-31 12:03:23.993366+00', NULL, NULL, NULL),
-	('auth0|42', '8cab7c79-6231-4ee5-95bc-17f8ca5390d2', 'balance.low', '{"low": 100, "account": "auth0|42", "resource": "tokens", "remaining": 0}', '2026-07-01 12:00:00+00', 'waiting', 0, '2026-12-31 12:03:23.993366+00', NULL, NULL, NULL);
+	('acme', '7a82e01a-23a5-4ae3-a6af-8361f5522d47', 'plan.changed', '{"plan": "pro", "cause": "direct", "account": "acme", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2027-01-01 06:08:16.612267+00', NULL, NULL, NULL),
+	('initech', '90e4e1f3-381f-4d9e-a44f-f5704ebd1e43', 'plan.changed', '{"plan": "team", "cause": "direct", "account": "initech", "previous_plan": "free", "plan_expires_at": null}', '2026-05-30 12:00:00+00', 'waiting', 0, '2027-01-01 06:08:16.659949+00', NULL, NULL, NULL),
+	('acme', 'd9ae789d-7352-4418-afac-9a01ecd2173c', 'budget.threshold', '{"per": "billing_month", "used": 4500, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-06-30T12:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2027-01-01 06:08:16.791175+00', NULL, NULL, NULL),
+	('são-joão', 'e6879764-2351-435b-895b-ceca18cf810a', 'budget.threshold', '{"per": "day", "used": 900, "limit": 1000, "account": "são-joão", "resource": "tokens", "resets_at": "2026-05-31T03:00:00+00:00", "threshold": 80}', '2026-05-30 12:00:00+00', 'waiting', 0, '2027-01-01 06:08:16.857093+00', NULL, NULL, NULL),
+	('são-joão', '3a88aa1b-6421-4383-93a3-5df88d8b5372', 'balance.low', '{"low": 100, "account": "são-joão", "resource": "tokens", "remaining": 100}', '2026-05-30 12:00:00+00', 'waiting', 0, '2027-01-01 06:08:16.857093+00', NULL, NULL, NULL),
+	('acme', '23d54d90-8540-4436-be60-89053c0c87a0', 'reservation.expired', '{"id": "expired", "member": null, "account": "acme", "metadata": {}, "reserved": 300, "resource": "tokens", "committed": 120}', '2026-05-30 12:01:00+00', 'waiting', 0, '2027-01-01 06:08:16.876647+00', NULL, NULL, NULL),
+	('acme', '4a411869-94b0-4385-86b1-5491ef15ab67', 'budget.threshold', '{"per": "billing_month", "used": 4900, "limit": 5000, "account": "acme", "resource": "tokens", "resets_at": "2026-07-30T12:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2027-01-01 06:08:17.25349+00', NULL, NULL, NULL),
+	('acme', 'f8d87a4f-5c72-4948-9bc7-8f68b1ede599', 'balance.low', '{"low": 100, "account": "acme", "resource": "tokens", "remaining": 100}', '2026-07-01 12:00:00+00', 'waiting', 0, '2027-01-01 06:08:17.25349+00', NULL, NULL, NULL),
+	('auth0|42', '29c5e8d4-ad86-4438-a559-ad387fefd60b', 'budget.threshold', '{"per": "day", "used": 1000, "limit": 1000, "account": "auth0|42", "resource": "tokens", "resets_at": "2026-07-02T03:00:00+00:00", "threshold": 80}', '2026-07-01 12:00:00+00', 'waiting', 0, '2027-01-01 06:08:17.352053+00', NULL, NULL, NULL),
+	('auth0|42', '6b17802b-b85a-4f99-942c-552239c35108', 'balance.low', '{"low": 100, "account": "auth0|42", "resource": "tokens", "remaining": 0}', '2026-07-01 12:00:00+00', 'waiting', 0, '2027-01-01 06:08:17.352053+00', NULL, NULL, NULL);
 
 
 --
@@ -6784,8 +6798,8 @@ INSERT INTO quota.payments VALUES
 --
 
 INSERT INTO quota.plan_changes VALUES
-	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', '4cca47b0'),
-	('initech', 2, '2026-05-30 12:00:00+00', 'free', 'team', 'direct', '4cca47b0');
+	('acme', 1, '2026-05-30 12:00:00+00', 'free', 'pro', 'direct', 'f1fd0d0a'),
+	('initech', 2, '2026-05-30 12:00:00+00', 'free', 'team', 'direct', 'f1fd0d0a');
 
 
 --
@@ -6858,7 +6872,7 @@ amount = 2000
 
 [operations.lookup]
 resource = "requests"
-', '2026-12-31 12:03:23.678389+00', 'free', 'America/Sao_Paulo', '{team}');
+', '2027-01-01 06:08:16.34247+00', 'free', 'America/Sao_Paulo', '{team}');
 
 
 --
@@ -6874,7 +6888,7 @@ INSERT INTO quota.rates VALUES
 --
 
 INSERT INTO quota.refusal_grounds VALUES
-	('2026-07-01 12:00:00+00', '9257922a-7590-4ad5-a0aa-489e4e34ae72', '2026-07-01 23:00:00+00', 1, 1, 0, NULL, 'requests', 'An allowance of 1 per day');
+	('2026-07-01 12:00:00+00', '5610aaad-8844-4cf3-9c10-1626e02fcbcd', '2026-07-01 23:00:00+00', 1, 1, 0, NULL, 'requests', 'An allowance of 1 per day');
 
 
 --
@@ -6891,7 +6905,7 @@ INSERT INTO quota.refusal_totals VALUES
 --
 
 INSERT INTO quota.refusals VALUES
-	('2026-07-01 12:00:00+00', '9257922a-7590-4ad5-a0aa-489e4e34ae72', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', '5610aaad-8844-4cf3-9c10-1626e02fcbcd', '2026-07-01 12:00:00+00', 1, false, 'budget_exhausted', 'allowance', 'free', 'lookup', 'são-joão', '203.0.113.7', NULL, NULL, NULL, NULL);
 
 
 --
@@ -6911,7 +6925,7 @@ INSERT INTO quota.reservations VALUES
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, -2321861097156432375, 'committed', 500, 900, 0, 300, 'auth0|42', 'uncovered', 'tokens', NULL, '1,0,500 1,500,600', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1),
 	('2026-07-01 12:00:00+00', '2026-07-01 12:05:00+00', '2026-07-01 12:00:00+00', NULL, -3395565188818938020, 'committed', 600, 330, 0, 0, 'initech', 'from-rollover', 'tokens', NULL, '13,0,50 12,50,150 9,150,330 14,0,330 15,0,330', NULL, '{"(requests,1,1,0,0,\"16,0,1\")"}', '{"team": "search"}', 'large', '{"input": 1000, "output": 200}', NULL, '{"input": 1000, "output": 20}', 1),
 	('2026-07-01 12:00:00+00', '2026-07-01 13:00:00+00', NULL, NULL, -5446583282142001172, 'held', 600, 0, 0, 0, 'initech', 'held', 'tokens', NULL, '9,0,600 14,0,600 15,0,600 6,0,1', NULL, NULL, '{"team": "search"}', 'large', '{"input": 1000, "output": 200}', NULL, NULL, 1),
-	('2026-07-01 12:00:00+00', NULL, NULL, NULL, 1804352246323762329, 'committed', 1, 1, 0, 0, 'são-joão', '6b36448cQkwro95Iw2c', 'requests', NULL, '4,0,1', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+	('2026-07-01 12:00:00+00', NULL, NULL, NULL, 1804352246323762329, 'committed', 1, 1, 0, 0, 'são-joão', '6b3742d2wHfEXG9VHRQ', 'requests', NULL, '4,0,1', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 
 --
@@ -6995,7 +7009,7 @@ INSERT INTO quota.traffic_addresses VALUES
 --
 
 INSERT INTO quota.traffic_writers VALUES
-	('a990b341-2057-4a45-98e6-23c80bd4a457', 1, '2026-12-31 12:03:24.371127+00');
+	('52ba8064-7d53-4093-b7dd-931e6970fcc7', 1, '2027-01-01 06:08:19.129683+00');
 
 
 --
@@ -7003,7 +7017,7 @@ INSERT INTO quota.traffic_writers VALUES
 --
 
 INSERT INTO quota.webhook_events VALUES
-	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2026-12-31 12:04:24.024698+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
+	('standard', 'message-1', 'pack.purchased', '\x7b2274797065223a20227061636b2e707572636861736564222c202274696d657374616d70223a2022323032362d30372d30315431323a30303a30305a222c202264617461223a207b226163636f756e74223a2022735c75303065336f2d6a6f5c75303065336f222c20227061636b223a2022746f6b656e732d326b222c20227061796d656e74223a20227061796d656e742d31227d7d', '2026-07-01 12:00:00+00', 'são-joão', NULL, NULL, NULL, 'done', 1, '2027-01-01 06:09:17.534128+00', NULL, '2026-07-01 12:00:00+00', '2026-07-01 12:00:00+00');
 
 
 --

@@ -20,6 +20,12 @@ BEGIN
     RETURN pg_logical_emit_message(true, 'quota-ledger', ''::text) IS NOT NULL;
 END $$;
 
+-- A pooler may still lead here after a switchover, when the new primary has moved on.
+CREATE FUNCTION quota.may_be_former_primary() RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT current_setting('default_transaction_read_only') = 'on'
+$$;
+
 -- The ledger's time: the database's clock, unless the test clock holds it still.
 CREATE FUNCTION quota.now() RETURNS timestamptz
 LANGUAGE plpgsql AS $$
