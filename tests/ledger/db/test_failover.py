@@ -181,6 +181,15 @@ async def test_no_idle_connection_answers_from_a_former_primary(pair, monkeypatc
         assert await plans_on_several_connections() == {"pro"}
 
 
+def test_a_feature_bought_just_after_a_switchover_counts_at_once(pair):
+    with Ledger(pair.url) as ledger:
+        assert ledger.features("acme") == []
+
+        switch_over_and_upgrade(pair)
+
+        assert ledger.features("acme") == ["export"]
+
+
 def test_a_former_primary_behind_one_name_decides_no_access(pair):
     with Ledger(pair.primary.url) as ledger:
         charge(ledger)
